@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+FOLDERS := cli compiler grammar runtime vm
+
+.PHONY: demo test lint types bench generated clean
+
+demo: $(VENV)/.installed
+	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
+
+test: lint types
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow setuptools' package-dir, so it reads a tree of links laid out as the installed package is.
+types: $(VENV)/.dev
+	@mkdir -p build/typecheck/otari_guardrails
+	@for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/typecheck/otari_guardrails/$$folder; done
+	$(BIN)/mypy -p otari_guardrails
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+generated: $(VENV)/.installed
+	$(BIN)/python -m scripts.generate_docs
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@ $(VENV)/.installed
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis

@@ -1,0 +1,1 @@
+"""Arguments and rendering for the `otari` program."""

@@ -1,0 +1,1 @@
+"""Policy sources in, a verified program out."""

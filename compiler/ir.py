@@ -1,0 +1,122 @@
+"""The one representation that every syntax is read into. Each value that a finding can point at keeps its place."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+
+class Span(Struct, frozen=True):
+    """A stretch of one source line. Lines and columns count from 1, and `end_column` is exclusive.
+
+    A policy given as a mapping has no text: there `line` is 0 and `source_line` is a path such as `checks[0].words`.
+    """
+
+    file: str
+    line: int
+    column: int
+    end_column: int
+    source_line: str
+
+
+class Text(Struct, frozen=True):
+    value: str
+    span: Span
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    id: str  # as written, or `<type>#<index>`
+    index: int  # position among all the composed checks
+    span: Span
+    stage: str
+    on_fail: str = "block"
+    advisory: bool = False  # its file's mode
+    replacement: str | None = None
+    accept_warnings: tuple[Text, ...] = ()
+    user: bool = False  # from the user's own `~/.otari/`
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class RegexCheck(Check, frozen=True, kw_only=True, tag="regex"):
+    patterns: tuple[Text, ...]
+
+
+class BlocklistCheck(Check, frozen=True, kw_only=True, tag="blocklist"):
+    words: tuple[Text, ...]
+    case_sensitive: bool = False
+    whole_words: bool = False
+
+
+class ToolPatternCheck(Check, frozen=True, kw_only=True, tag="tool_pattern"):
+    tools: tuple[Text, ...]
+
+
+class AsyncCheck(Check, frozen=True, kw_only=True):
+    on_error: str = "allow"
+
+
+class JudgeCheck(AsyncCheck, frozen=True, kw_only=True, tag="llm_judge"):
+    prompt: str
+
+
+class McpCheck(AsyncCheck, frozen=True, kw_only=True, tag="mcp"):
+    server: str
+    tool: str
+
+
+class ModerationCheck(AsyncCheck, frozen=True, kw_only=True, tag="moderation"):
+    categories: tuple[str, ...]  # never empty: the built-in six are filled in
+    threshold: int = 50
+
+
+class Gate(Struct, frozen=True, kw_only=True):
+    id: str  # with `user:` in front for the user's own
+    span: Span
+    runs: tuple[str, ...]
+    enforcement: str
+    message: str | None = None  # trimmed; None when absent or blank
+    accept_warnings: tuple[Text, ...] = ()
+    user: bool = False
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class PathGate(Gate, frozen=True, kw_only=True, tag="path"):
+    forbidden: tuple[Text, ...]
+
+
+class CommandGate(Gate, frozen=True, kw_only=True, tag="command"):
+    forbidden: tuple[Text, ...]
+
+
+class ChangeGate(Gate, frozen=True, kw_only=True):
+    """A gate that runs at Stop when a changed path matches, or always if it has no globs."""
+
+    when_changed: tuple[Text, ...] = ()
+
+
+class CommandIfChangedGate(ChangeGate, frozen=True, kw_only=True, tag="command_if_changed"):
+    require: tuple[Text, ...]
+
+
+class JudgeGate(ChangeGate, frozen=True, kw_only=True, tag="judge"):
+    rubric: str
+    judge_cli: tuple[str, ...] = ()
+    priority: int = 0
+
+
+class VerifierGate(ChangeGate, frozen=True, kw_only=True, tag="verifier"):
+    verifier: Text
+    priority: int = 0
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """All the files of a policy, composed. Disabled checks are already gone."""
+
+    files: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    gates: tuple[Gate, ...] = ()

@@ -1,0 +1,1 @@
+"""The regex dialect: text to tree, and tree to RE2."""

@@ -1,0 +1,33 @@
+"""Every limit that a user can meet. Past one, the answer is a quick refusal that names it."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+SOURCE_BYTES = 4 * MIB
+SOURCE_FILES = 256
+SOURCE_NODES = 1_000_000
+NESTING = 64
+
+CHECKS = 1024
+GATES = 1024
+PATTERNS_IN_STAGE = 1024
+ENTRY_BYTES = 4096
+WORDS = 100_000
+
+ID_CHARACTERS = 200
+REPLACEMENT_BYTES = 2000
+PROMPT_BYTES = 4000
+RUBRIC_BYTES = 16_384
+
+# In characters and classes, once counted repeats are written out.
+PATTERN_SIZE = 50_000
+STAGE_SIZE = 500_000
+
+CONTENT_BYTES = 64 * MIB
+COMMAND_BYTES = MIB
+MATCHED_BYTES = 200
+
+CALLS = 4
+DEFAULT_JUDGE_GATES = 5
+JUDGE_GATES = 20
+VERIFIER_GATES = 20
