@@ -1,0 +1,76 @@
+"""What reading a text gives: the simple commands that it would run."""
+
+from __future__ import annotations
+
+
+class Command:
+    """One simple command.
+
+    `words` are the program and its arguments, expanded as far as the text allows. `redirections` are pairs of
+    operator and target. `written` is everything in source order with only the quotes removed; it is empty for a
+    command found behind a wrapper. `wrappers` names the programs that it was found behind. `text` is the source of
+    the simple command, wrappers included. `counts` says whether success of the whole text vouches for this command.
+    """
+
+    __slots__ = ("assignments", "counts", "redirections", "text", "words", "wrappers", "written")
+
+    def __init__(self, text: str, words: list[str], redirections: list[tuple[str, str]], counts: bool) -> None:
+        self.text = text
+        self.words = words
+        self.redirections = redirections
+        self.counts = counts
+        self.assignments: list[str] = []
+        self.written: list[str] = []
+        self.wrappers: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Command({self.words!r})"
+
+    def rows(self) -> list[tuple[list[str], int]]:
+        """The rows of words in which a phrase may stand, each with the index of its program."""
+        row = self.assignments + self.words
+        for operator, target in self.redirections:
+            row += (plain_operator(operator), target)
+        rows = [(row, len(self.assignments))]
+        if self.written and self.written != row:
+            rows.append((self.written, len(self.assignments)))
+        return rows
+
+
+class Script:
+    """The commands of a text, and the `unread` pieces of it that did not parse or passed a limit."""
+
+    __slots__ = ("commands", "unread")
+
+    def __init__(self, commands: list[Command], unread: list[str]) -> None:
+        self.commands = commands
+        self.unread = unread
+
+    @property
+    def parsed(self) -> bool:
+        return not self.unread
+
+
+def program_name(word: str) -> str:
+    """A program without its folder, `.exe` or `.cmd`."""
+    name = word[max(word.rfind("/"), word.rfind("\\")) + 1 :] or word
+    return name[:-4] if len(name) > 4 and name[-4:].lower() in (".exe", ".cmd") else name
+
+
+def plain_word(word: str) -> str:
+    """A word without a leading `./`, and with a leading `${name}` as `$name`."""
+    if word.startswith("./"):
+        start = 2
+        while word.startswith("./", start):
+            start += 2
+        return word[start:] or word
+    if word.startswith("${"):
+        name, brace, rest = word[2:].partition("}")
+        if brace and name.isidentifier() and not (name + rest[:1] if rest else "").isidentifier():
+            return "$" + name + rest
+    return word
+
+
+def plain_operator(operator: str) -> str:
+    """A redirection operator without what only chooses the stream: `2>`, `&>` and `>|` all write a file."""
+    return operator.lstrip("0123456789&").removesuffix("|")

@@ -1,0 +1,104 @@
+"""A command as a set of facts, so that neither order nor spelling matters when a phrase is compared with it."""
+
+from __future__ import annotations
+
+from .command import plain_operator, plain_word
+from .options import Option, is_option, options_of, table_name, takes_subcommand, with_subcommand
+
+Fact = tuple[str, ...]
+
+# How many words before a subcommand may be taken for the values of options that no table lists.
+_MOST_GUESSES = 8
+
+
+class Invocation:
+    """One reading of a command's arguments. `operands` keeps their order, which `facts` does not."""
+
+    __slots__ = ("facts", "guessed", "operands")
+
+    def __init__(self) -> None:
+        self.facts: set[Fact] = set()
+        self.operands: list[str] = []
+        self.guessed = False
+
+    def includes(self, phrase: Invocation) -> bool:
+        remaining = iter(self.operands)
+        return phrase.facts <= self.facts and all(operand in remaining for operand in phrase.operands)
+
+    def add_operand(self, word: str) -> None:
+        self.operands.append(plain_word(word))
+        self.facts.add(("operand", self.operands[-1]))
+
+    def add_redirections(self, redirections: list[tuple[str, str]]) -> None:
+        for operator, target in redirections:
+            if plain_operator(operator) == "<":
+                self.add_operand(target)
+            self.facts.add(("redirection", plain_operator(operator), plain_word(target)))
+
+
+def command_readings(program: str, words: list[str]) -> list[Invocation]:
+    """A command's readings: more than one where an unlisted option may or may not take the word after it."""
+    readings = [_read(program, words, 0, is_phrase=False)]
+    while readings[-1].guessed and len(readings) <= _MOST_GUESSES:
+        readings.append(_read(program, words, len(readings), is_phrase=False))
+    return readings
+
+
+def phrase_readings(program: str, words: list[str]) -> list[Invocation]:
+    """A phrase's readings: a word after an unlisted option is an operand in one, and that option's value in the other."""
+    plain, greedy = _read(program, words, 0, is_phrase=True), _read(program, words, len(words), is_phrase=True)
+    return [plain] if plain.facts == greedy.facts else [plain, greedy]
+
+
+def _read(program: str, words: list[str], values: int, *, is_phrase: bool) -> Invocation:
+    """Read the arguments, taking the first `values` doubtful words for values."""
+    result = Invocation()
+    facts = result.facts
+    path = table_name(program)
+    options = options_of(path)
+    wants_subcommand = takes_subcommand(path) or not options.known
+    unlisted = None
+    only_operands = False
+    index = 1
+    while index < len(words):
+        word = words[index]
+        if is_option(word) and not only_operands:
+            found: list[Option] = []
+            only_operands = word == "--"
+            index = index + 1 if only_operands else options.read(words, index, found)
+            if only_operands:
+                facts.add(("option", "--"))
+            unlisted = None
+            for name, typed, value in found:
+                facts.update(("option", each) for each in name.split("+"))
+                if not is_phrase:
+                    facts.add(("option", typed))
+                if value is not None:
+                    facts.add(("value", name, plain_word(value)))
+                unlisted = name if value is None and name not in options.names else None
+            continue
+        index += 1
+        owner, unlisted = unlisted, None
+        doubtful = owner is not None or (not is_phrase and word.startswith(("$", "`", "+")))
+        skipped = doubtful and values > 0 and (is_phrase or wants_subcommand)
+        if owner is not None and (skipped or not is_phrase):
+            facts.add(("value", owner, plain_word(word)))
+        if skipped:
+            values -= 1
+            if is_phrase or options.known:
+                continue
+        elif wants_subcommand:
+            result.guessed |= doubtful
+            if options.known:
+                path = with_subcommand(path, word)
+                steps = path.split(" ")
+                if is_phrase:
+                    facts -= {fact for fact in facts if fact[0] == "subcommand"}
+                facts.update(("subcommand", *steps[1:length]) for length in range(2, len(steps) + 1))
+                options, wants_subcommand = options_of(path), takes_subcommand(path)
+                continue
+            wants_subcommand = False
+            if word.replace("-", "").replace("_", "").replace(":", "").isalnum():
+                facts.add(("subcommand", word))
+        result.add_operand(word)
+    return result

@@ -1,0 +1,306 @@
+"""Programs that run another command, given as words or as shell text."""
+
+from __future__ import annotations
+
+from .command import program_name
+from .expansion import Budget
+from .options import Option, Options, is_option, options_of, table_name, takes_subcommand, with_subcommand
+from .output import quote
+
+SHELLS = frozenset(("sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash", "fish", "csh", "tcsh"))
+
+# Each wrapper's options, in the notation of `programs.py`. Only those that take a value or change what runs matter.
+WRAPPERS = {
+    "sudo": "u|user= g|group= host= p|prompt= C|close-from= D|chdir= R|chroot= r|role= t|type= T|command-timeout= "
+    "U|other-user= s|shell i|login l|list e|edit",
+    "doas": "u= C= a= s|shell",
+    "pkexec": "user=",
+    "env": "u|unset= C|chdir= S|split-string= a|argv0= P=",
+    "timeout": "s|signal= k|kill-after=",
+    "nice": "n|adjustment=",
+    "ionice": "c|class= n|classdata=",
+    "stdbuf": "i|input= o|output= e|error=",
+    "time": "f|format= o|output=",
+    "exec": "a=",
+    "command": "v|V|lookup",
+    "xargs": "I= J= L= n|max-args= P|max-procs= s|max-chars= a|arg-file= d|delimiter= E= 0|null i|replace",
+    "parallel": "j|P|jobs= I= n|max-args= N= L= a|arg-file= d|delimiter= S|sshlogin= C|colsep= joblog= results= halt= "
+    "delay= timeout= retries= workdir= tagstring=",
+    "watch": "n|interval= q|equexit= x|exec",
+    "flock": "w|wait|timeout= E|conflict-exit-code= c|command=",
+    "su": "c|session-command|command= s|shell= g|group= G|supp-group= w|whitelist-environment=",
+    "runuser": "c|command= u|user= s|shell= g|group= G|supp-group=",
+    "script": "c|command= t T= O= I= B=",
+    "nix-shell": "run|command=",
+    "ssh": "b= B= c= D= E= e= F= I= i= J= L= l= m= O= o= p= Q= R= S= W= w=",
+    "sshpass": "p= f= d= P=",
+    "chroot": "userspec= groups=",
+    "strace": "e= o= p= s= u= E= P= a=",
+    "ltrace": "e= o= p= s= u=",
+    "unshare": "S|setuid= G|setgid= R|root= w|wd=",
+    "nsenter": "t|target= S|setuid= G|setgid=",
+    "systemd-run": "u|unit= p|property= E|setenv= uid= gid= slice=",
+    "xvfb-run": "n|server-num= s|server-args= f|auth-file= e|error-file=",
+    "caffeinate": "t= w=",
+    "npx": "p|package= c|call|command= w|workspace= registry=",
+    "bunx": "p|package=",
+    "uvx": "from= w|with= p|python= index= index-url=",
+    "dotenv": "e= f= v= c=",
+    **dict.fromkeys(("builtin", "nohup", "setsid", "busybox", "chronic", "unbuffer", "fakeroot", "noglob"), ""),
+    **dict.fromkeys(("taskset", "chrt", "gosu", "valgrind", "cross-env", "corepack", "pnpx", "torsocks"), ""),
+}
+# Subcommands that run a command. Their options are in `programs.py`.
+_LAUNCHERS = (
+    "uv run,uv tool run,poetry run,pipenv run,pipx run,pdm run,hatch run,conda run,bundle exec,npm exec,pnpm exec,"
+    "pnpm dlx,yarn exec,yarn dlx,bun x,docker run,docker exec,docker compose run,docker compose exec,"
+    "docker-compose run,docker-compose exec,kubectl exec,git bisect run,git submodule foreach,git rebase,"
+    "direnv exec,mise exec,rustup run"
+)
+LAUNCHERS = frozenset(_LAUNCHERS.split(","))
+_HAS_LAUNCHER = frozenset(path.partition(" ")[0] for path in LAUNCHERS)
+# These take one operand, such as a duration, a host or an image, before the command.
+_AFTER_OPERAND = frozenset(
+    "timeout,flock,chroot,taskset,chrt,gosu,ssh,docker run,docker exec,docker compose run,docker compose exec,"
+    "docker-compose run,docker-compose exec,kubectl exec,direnv exec,rustup run".split(",")
+)
+_JOINS_INTO_TEXT = ("watch", "ssh", "git submodule foreach")
+_RUNS_ONLY_AN_OPTION = ("su", "script", "nix-shell", "git rebase")
+_NAMES_A_PACKAGE = ("npx", "bunx", "pnpx", "uvx", "corepack", "npm exec", "pnpm dlx", "yarn dlx", "bun x")
+_FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+
+_parsed: dict[str, Options] = {}
+
+
+class Call:
+    """A command that another runs. It `inherits` standard input, and `is_script` if a shell reads it from a file."""
+
+    __slots__ = ("certain", "inherits", "is_script", "words")
+
+    def __init__(
+        self, words: list[str], *, certain: bool = True, inherits: bool = True, is_script: bool = False
+    ) -> None:
+        self.words = words
+        self.certain = certain
+        self.inherits = inherits
+        self.is_script = is_script
+
+
+class Code:
+    """Text for a new shell with these `arguments` from `$0` on or, with None, for the current shell."""
+
+    __slots__ = ("arguments", "certain", "text")
+
+    def __init__(self, text: str, arguments: list[str] | None, *, certain: bool = True) -> None:
+        self.text = text
+        self.arguments = arguments
+        self.certain = certain
+
+
+Calls = list[Call | Code]
+
+
+def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) -> Calls:
+    """What the command runs in turn."""
+    if program in SHELLS:
+        return _shell(words, stdin)
+    if program in WRAPPERS:
+        if program not in _parsed:
+            _parsed[program] = Options(WRAPPERS[program], abbreviates=True)
+        return _wrapper(program, _parsed[program], words, 1, stdin, budget)
+    if len(words) == 1:
+        return []
+    if program in ("eval", "trap", "source", "."):
+        arguments = words[2:] if words[1] == "--" else words[1:]
+        if program == "eval":
+            return [Code(" ".join(arguments), None)]
+        if program == "trap":
+            return [Code(arguments[0], [], certain=False)] if len(arguments) > 1 else []
+        return [Call(arguments, is_script=True)] if arguments else []
+    if program == "find":
+        return _find(words)
+    if words[0].startswith(("$", "`")) and "/" not in words[0]:
+        # An unknown value, such as `$SUDO`, is often empty or a wrapper.
+        return [Call(words[1:], certain=False)]
+    name = table_name(program)
+    if name == "python":
+        return _python(words)
+    if name in _HAS_LAUNCHER:
+        return _launcher(name, words, stdin, budget)
+    if not options_of(name).known:
+        # Whatever the program is, a `sh -c` among its arguments is there to be run.
+        for index in range(1, len(words) - 2):
+            if words[index + 1] in ("-c", "-lc", "-ec") and program_name(words[index]) in SHELLS:
+                return [Call(words[index:], certain=False)]
+    return []
+
+
+def _shell(words: list[str], stdin: str | None) -> Calls:
+    letters: set[str] = set()
+    index = 1
+    while index < len(words) and words[index].startswith(("-", "+")):
+        word = words[index]
+        index += 1
+        if word in ("-", "--"):
+            break
+        if word.startswith("--"):
+            index += word in ("--rcfile", "--init-file")
+            letters.update("c" if word == "--command" else "")
+        else:
+            letters.update(word[1:] if word[0] == "-" else "")
+            index += word.count("o") + word.count("O")
+    operands = words[index:]
+    if "n" in letters:
+        return []
+    if "c" in letters:
+        return [Code(operands[0], operands[1:])] if operands else []
+    if operands and "s" not in letters:
+        return [Call(operands, is_script=True)]
+    return [] if stdin is None else [Code(stdin, [words[0], *operands] if operands else [])]
+
+
+def _python(words: list[str]) -> Calls:
+    options = options_of("python")
+    found: list[Option] = []
+    index = 1
+    while index < len(words) and is_option(words[index]):
+        index = options.read(words, index, found)
+        name, _, value = found[-1]
+        if name == "m" and value:
+            return [Call([value, *words[index:]])]
+        if name == "c":
+            return []
+    return [Call(words[index:])] if index < len(words) and words[index].endswith(".py") else []
+
+
+def _find(words: list[str]) -> Calls:
+    calls: Calls = []
+    start = 0
+    for index, word in enumerate([*words, ";"]):
+        if not start and word in _FIND_ACTIONS:
+            start = index + 1
+        elif start and (word == ";" or (word == "+" and words[index - 1] == "{}")):
+            calls.append(Call(words[start:index], certain=False))
+            start = 0
+    return calls
+
+
+def _launcher(path: str, words: list[str], stdin: str | None, budget: Budget) -> Calls:
+    index = 1
+    found: list[Option] = []
+    while path not in LAUNCHERS:
+        index = options_of(path).leading(words, index, found)
+        if index >= len(words) or not takes_subcommand(path):
+            return []
+        if path == "git" and (alias := _git_alias(words, index, found)):
+            return alias
+        path = with_subcommand(path, words[index])
+        index += 1
+    return _wrapper(path, options_of(path), words, index, stdin, budget)
+
+
+def _git_alias(words: list[str], index: int, found: list[Option]) -> Calls:
+    """`git -c alias.p=push p`."""
+    for name, _, value in reversed(found):
+        key, _, meaning = (value or "").partition("=")
+        if name == "c" and key == "alias." + words[index]:
+            text = meaning[1:] if meaning.startswith("!") else "git " + meaning
+            return [Code(" ".join([text, *map(quote, words[index + 1 :])]), [])]
+    return []
+
+
+def _wrapper(name: str, options: Options, words: list[str], index: int, stdin: str | None, budget: Budget) -> Calls:
+    found: list[Option] = []
+    if name == "env":
+        return _env(options, words)
+    index = options.leading(words, index, found)
+    if name in _AFTER_OPERAND:
+        index = options.leading(words, index + 1, found)
+    elif name in _RUNS_ONLY_AN_OPTION or (name == "runuser" and not any(each[0] == "user" for each in found)):
+        while index < len(words):
+            index = options.leading(words, index + 1, found)
+    elif name == "mise exec" and "--" in words:
+        index = words.index("--") + 1
+    while index < len(words) and "=" in words[index] and words[index].partition("=")[0].isidentifier():
+        index += 1
+    rest = words[index:]
+    given = {option: value for option, _, value in found}
+    if texts := [value for option, _, value in found if option == "command" and value]:
+        return [Code(text, []) for text in texts]
+    if "lookup" in given or (name == "sudo" and ("list" in given or "edit" in given)):
+        return []
+    if name == "xargs":
+        return _xargs(rest, given, stdin, budget)
+    if name == "parallel":
+        return _parallel(rest, stdin, budget)
+    if not rest:
+        starts_shell = name in ("su", "ssh", "chroot") or "shell" in given or "login" in given
+        return [Code(stdin, [])] if starts_shell and stdin is not None else []
+    if name in _JOINS_INTO_TEXT and "exec" not in given:
+        return [Code(" ".join(rest), [])]
+    if name in _NAMES_A_PACKAGE and rest[0].rfind("@") > 0:
+        rest[0] = rest[0].rpartition("@")[0]
+    return [Call(rest)]
+
+
+def _env(options: Options, words: list[str]) -> Calls:
+    found: list[Option] = []
+    index = 1
+    while index < len(words) and (words[index].startswith("-") or "=" in words[index]):
+        if words[index] in ("-", "--") or not words[index].startswith("-"):
+            index += 1
+            continue
+        index = options.read(words, index, found)
+        name, _, value = found[-1]
+        if name == "split-string" and value:
+            return [Code(" ".join(["env", value.replace("\\_", " "), *map(quote, words[index:])]), [])]
+    return [Call(words[index:])] if index < len(words) else []
+
+
+def _xargs(rest: list[str], given: dict[str, str | None], stdin: str | None, budget: Budget) -> Calls:
+    if not rest or stdin is None:
+        return [Call(rest or ["echo"], inherits=False)]
+    budget.spend(len(stdin))
+    marker = given.get("I") or given.get("J") or given.get("replace") or ("{}" if "replace" in given else "")
+    delimiter = "\0" if "null" in given else (given.get("delimiter") or "").replace("\\n", "\n")
+    if delimiter or marker:
+        items = [item.strip() for item in stdin.split(delimiter or "\n") if item.strip()]
+    else:
+        items = _unquoted_items(stdin)
+    if marker and items:
+        budget.spend(sum(map(len, rest)) * len(items) + sum(word.count(marker) for word in rest) * len(stdin))
+        return [Call([word.replace(marker, item) for word in rest], inherits=False) for item in items]
+    count = given.get("max-args") or ""
+    size = max(1, int(count) if count.isdecimal() and len(count) < 9 else len(items))
+    starts = range(0, len(items) or 1, size)
+    budget.spend(sum(len(word) + 1 for word in rest) * len(starts))
+    return [Call(rest + items[start : start + size], inherits=False) for start in starts]
+
+
+def _unquoted_items(text: str) -> list[str]:
+    """Input split as `xargs` splits it: at white space, outside quotes and escapes."""
+    items, pieces, inside = [], [], ""
+    characters = iter(text + "\n")
+    for character in characters:
+        if character in "'\"" and inside in ("", character):
+            inside = "" if inside else character
+        elif character == "\\" and not inside:
+            pieces.append(next(characters, ""))
+        elif inside or character not in " \t\n":
+            pieces.append(character)
+        elif pieces:
+            items.append("".join(pieces))
+            pieces.clear()
+    return items
+
+
+def _parallel(rest: list[str], stdin: str | None, budget: Budget) -> Calls:
+    split = next((index for index, word in enumerate(rest) if word.startswith(":::")), len(rest))
+    template = " ".join(rest[:split])
+    budget.spend(len(stdin or ""))
+    items = [word for word in rest[split:] if not word.startswith(":::")] or (stdin or "").splitlines()
+    if not template or not items:
+        return [Code(text, []) for text in items or [template]]
+    if "{}" not in template:
+        template += " {}"
+    budget.spend(len(template) * len(items) + template.count("{}") * sum(map(len, items)))
+    return [Code(template.replace("{}", quote(item)), []) for item in items]
