@@ -1,1 +1,18 @@
 """The Lark grammars and their loader."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, Transformer
+from lark.lexer import Lexer
+
+
+def load(name: str, *, transformer: Transformer[Any, Any] | None = None, lexer: type[Lexer] | None = None) -> Lark:
+    """An LALR parser for `NAME.lark`. Building one takes milliseconds, so keep it.
+
+    A transformer runs as each rule is reduced, so deep input never meets Python's recursion limit.
+    """
+    source = files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
+    return Lark(source, parser="lalr", lexer=lexer or "contextual", transformer=transformer)
