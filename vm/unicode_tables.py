@@ -39,8 +39,8 @@ class CharacterSet:
         """
         ranges = unpack(self._packed)
         rough = _class([*(pair for pair in ranges if pair[0] < _ASTRAL), (_ASTRAL, _END - 1)])
-        edges = [_ASTRAL, *(edge for edge in self._edges if edge > _ASTRAL), _END]
-        gaps = [(start, stop - 1) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+        edges = [max(edge, _ASTRAL) for edge in (0, *self._edges, _END)]
+        gaps = [(start, stop - 1) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop]
         gaps.sort(key=lambda gap: gap[0] - gap[1])
         return re.compile(f"({rough}(?<!{_class(gaps)}){rough}*)")
 
