@@ -46,8 +46,13 @@ def last_boundary(text: str, end: int | None = None) -> int:
     A cut always stands before a visible base character, never before a mark or an invisible character.
     """
     end = len(text) if end is None else min(end, len(text))
+    if end <= 1:
+        return 0
+    if text[end - 1].isascii():
+        return end - 1
+    attached = _tables().attached
     for index in range(end - 1, 0, -1):
-        if text[index].isascii() or _is_boundary(text, index):
+        if text[index] not in attached and _is_boundary(text, index):
             return index
     return 0
 
@@ -110,10 +115,9 @@ def _fold_each(text: str) -> str:
 
 
 def _is_boundary(text: str, index: int) -> bool:
+    """Whether a cut may stand before a character that is not attached to the one before it."""
     data = _tables()
     own = text[index].translate(data.folds)
-    if not own or own[0] in data.combining_classes:
-        return False
     if own[0] not in data.unstable:
         return True
     from .unicode_forms import may_join
@@ -150,10 +154,11 @@ def _uneven_pieces(text: str) -> list[_Piece]:
 
 def _clusters(text: str) -> Iterator[tuple[int, int]]:
     """The spans around irregular characters that fold independently of the rest."""
-    for run in _tables().irregular.runs.finditer(text):
+    data = _tables()
+    for run in data.irregular.runs.finditer(text):
         start = max(run.start() - 1, 0)
         for index in range(start + 1, run.end()):
-            if _is_boundary(text, index):
+            if text[index] not in data.attached and _is_boundary(text, index):
                 yield start, index
                 start = index
         yield start, run.end()

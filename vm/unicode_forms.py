@@ -69,8 +69,11 @@ def _compose_segment(segment: str) -> str:
     classes, compositions = data.combining_classes, data.compositions
     ordered: list[str] = []
     for are_marks, run in groupby(segment.translate(data.decompositions), classes.__contains__):
-        # There are few classes, and merging runs of equal keys keeps this sort linear.
-        ordered.extend(sorted(run, key=classes.__getitem__) if are_marks else run)
+        chars = list(run)
+        if are_marks:
+            # There are few classes, and merging runs of equal keys keeps this sort linear.
+            chars.sort(key=classes.__getitem__)
+        ordered += chars
 
     result: list[str] = []
     starter = -1

@@ -72,6 +72,13 @@ class Tables:
         self.cased = CharacterSet(sets["cased"])
         self.case_ignorable = CharacterSet(sets["case_ignorable"])
 
+    @cached_property
+    def attached(self) -> frozenset[str]:
+        """What folds to nothing, or to something that starts with a combining mark."""
+        marks = self.combining_classes
+        unchanged = (mark for mark in marks if ord(mark) not in self.folds)
+        return frozenset(unchanged).union(chr(point) for point, to in self.folds.items() if not to or to[0] in marks)
+
 
 def _by_code_point(mapping: dict[str, str]) -> dict[int, str]:
     return dict(zip(map(ord, mapping), mapping.values(), strict=True))

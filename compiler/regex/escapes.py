@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from string import ascii_letters, digits, hexdigits
 
 from . import properties
@@ -11,7 +12,11 @@ from .tree import Edge, Look, Ranges
 
 _CONTROLS = {"a": 0x07, "t": 0x09, "n": 0x0A, "v": 0x0B, "f": 0x0C, "r": 0x0D}
 _HEX_WIDTHS = {"x": 2, "u": 4, "U": 8}
-_PERL_CLASSES = {"d": ("digit", properties.digit), "s": ("space", properties.space), "w": ("word", properties.word)}
+_PERL_CLASSES: dict[str, tuple[str, Callable[[], Ranges]]] = {
+    "d": ("digit", properties.digit),
+    "s": ("space", properties.space),
+    "w": ("word", properties.word),
+}
 _TEXT_EDGES = {"A": Edge.TEXT_START, "z": Edge.TEXT_END}
 _WORD_EDGES = {"B": Edge.NOT_WORD, "<": Edge.WORD_START, ">": Edge.WORD_END}
 _NAMED_WORD_EDGES = {
