@@ -11,6 +11,7 @@ UNKNOWN: Choices = (None,)
 
 _BRACE_WORK = 65_536
 _LONGEST_RANGE = 256
+_MOST_REFUSALS = 16
 
 
 class Exhausted(Exception):
@@ -20,13 +21,20 @@ class Exhausted(Exception):
 class Budget:
     """The characters that may be made or read beyond the text itself. It keeps all work linear in the text."""
 
-    __slots__ = ("left",)
+    __slots__ = ("left", "refusals")
 
     def __init__(self, size: int) -> None:
         self.left = size
+        self.refusals = 0
+
+    @property
+    def closed(self) -> bool:
+        """Working out a cost takes time too, so after a few refusals nothing more is tried."""
+        return self.refusals >= _MOST_REFUSALS
 
     def spend(self, cost: int) -> None:
         if cost > self.left:
+            self.refusals += 1
             raise Exhausted
         self.left -= cost
 
@@ -72,7 +80,7 @@ class Variables:
 
 
 class Expander:
-    """Expands words under one choice of `values`. What the text does not give stays as it was written."""
+    """Expands words under one choice of `values`. What the text does not give stays unexpanded."""
 
     __slots__ = ("budget", "outputs", "values")
 
@@ -111,7 +119,7 @@ class Expander:
                 else:
                     self._split(part.inner, pieces, fields, nested=True)
             elif (value := self._value(part)) is None:
-                pieces.append(part.text)
+                pieces.append(_unknown(part))
             elif not part.quoted:
                 self._split_text(" ".join(value), pieces, fields)
             elif "*" in (part.name, part.index):
@@ -136,7 +144,7 @@ class Expander:
         if self._takes_default(part):
             return self.text(part.inner)
         value = self._value(part)
-        return part.text if value is None else " ".join(value)
+        return _unknown(part) if value is None else " ".join(value)
 
     def _takes_default(self, part: Expansion) -> bool:
         if not part.operator:
@@ -171,6 +179,12 @@ class Expander:
 def variable_of(part: Expansion) -> str:
     """The variable that an expansion reads. The positional parameters are one array, named `@`."""
     return "@" if part.name == "*" or part.name.isdigit() else part.name
+
+
+def _unknown(part: Expansion) -> str:
+    """What stands for an unknown value. Longer source could be split into words, or read again, as if it were one."""
+    short = len(part.text) <= 64 and len(part.text.split()) == 1
+    return part.text if short or part.text.startswith(("<(", ">(")) else "$(…)"
 
 
 def _close(pieces: list[str], fields: list[str]) -> None:
@@ -216,14 +230,15 @@ def expand_braces(word: Word, budget: Budget) -> list[Word]:
             else:
                 heads, tails = open_groups.pop()
                 tails += variants
-                share.spend(_size(heads) * len(tails) + _size(tails) * len(heads))
+                share.spend(size_of(heads) * len(tails) + size_of(tails) * len(heads))
                 variants = [head + tail for head in heads for tail in tails]
     finally:
         budget.spend(allowance - share.left)
+        budget.refusals += share.refusals
     return variants
 
 
-def _size(words: list[Word]) -> int:
+def size_of(words: list[Word]) -> int:
     return sum(1 + len(part if isinstance(part, str) else part.text) for word in words for part in word) + len(words)
 
 

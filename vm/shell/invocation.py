@@ -45,7 +45,7 @@ def command_readings(program: str, words: list[str]) -> list[Invocation]:
 
 
 def phrase_readings(program: str, words: list[str]) -> list[Invocation]:
-    """A phrase's readings: a word after an unlisted option is an operand in one, and that option's value in the other."""
+    """A phrase's readings: a word after an unlisted option is an operand in one, and its value in the other."""
     plain, greedy = _read(program, words, 0, is_phrase=True), _read(program, words, len(words), is_phrase=True)
     return [plain] if plain.facts == greedy.facts else [plain, greedy]
 

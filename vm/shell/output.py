@@ -7,6 +7,7 @@ from .escapes import unescape
 from .expansion import Budget
 
 STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+_LOOKUPS = (["command", "-v"], ["type", "-p"], ["type", "-P"], ["which"])
 
 
 def output_of(program: str, words: list[str], stdin: str | None, files: dict[str, str], budget: Budget) -> str | None:
@@ -16,19 +17,17 @@ def output_of(program: str, words: list[str], stdin: str | None, files: dict[str
     if program == "printf":
         return printf(words[2:] if words[1:2] == ["--"] else words[1:], budget)
     if program == "tee":
+        budget.spend(len(stdin or "") // 8)
         return stdin
     if program == "cat":
         sources = [stdin if name in STANDARD_INPUT else files.get(plain_word(name)) for name in words[1:] or ["-"]]
         known = [source for source in sources if source is not None]
-        budget.spend(sum(map(len, known)) // 16)
+        budget.spend(sum(map(len, known)) // 8)
         return "".join(known) if known else None
     # The folder of a program does not matter to a phrase, so its name stands in for its path.
-    if (program == "which" and len(words) == 2) or (program in ("command", "type") and words[1:-1] in _LOOKUPS):
+    if len(words) > 1 and [program, *words[1:-1]] in _LOOKUPS:
         return words[-1] + "\n"
     return None
-
-
-_LOOKUPS = (["-v"], ["-p"], ["-P"])
 
 
 def _echo(arguments: list[str]) -> str:

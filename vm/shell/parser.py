@@ -1,4 +1,4 @@
-"""The upper half of the parser: Bash's grammar of commands, by recursive descent with no backtracking."""
+"""The upper half of the parser: Bash's grammar of commands, by recursive descent."""
 
 from __future__ import annotations
 
@@ -299,7 +299,7 @@ class Parser(Scanner):
                 word = self._required_word()
                 node.written.append(as_written(word))
                 if not node.words:
-                    assigns = node.written[-1] in DECLARATIONS or node.written[-1] == "time"
+                    assigns = node.written[-1] in DECLARATIONS
                 node.words.append(word)
                 end = self.position
         if not node.written:
@@ -309,15 +309,14 @@ class Parser(Scanner):
 
     def _assignment(self, node: Simple) -> bool:
         text, start = self.text, self.position
-        equals = name_end = self.name_end(start)
+        name_end = self.name_end(start)
         if name_end == start or text[start].isdigit():
             return False
-        if text.startswith("[", name_end):
-            equals = self.matching(name_end + 1, "]") + 1
-        if not equals or not text.startswith(("=", "+="), equals):
-            return False
         self.position = name_end
-        subscript = self.enclosed("]", quoted=True) if self.take("[") else []
+        subscript = self.attempt("[", "]", ("=", "+=")) or []
+        if not text.startswith(("=", "+="), self.position):
+            self.position = start if self.position == name_end else self.end
+            return False
         appends = self.take("+")
         self.take("=")
         written = text[start : self.position]
@@ -376,7 +375,7 @@ class Parser(Scanner):
         heredoc.body = self.template_of("".join(lines)) if expands else [Quoted("".join(lines))]
 
     def _heredoc_line(self, *, joins: bool) -> str:
-        pieces = []
+        pieces: list[str] = []
         while True:
             newline = self.text.find("\n", self.position)
             line = self.text[self.position : self.end if newline < 0 else newline]

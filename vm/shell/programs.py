@@ -152,7 +152,7 @@ OPTIONS = {
     "sort": "o|output= k|key= t|field-separator= r|reverse u|unique n|numeric-sort",
     "cut": "d|delimiter= f|fields= c|characters= b|bytes=",
     "base64": "d|decode w|wrap=",
-    "kill": "s|signal= n=",
+    "kill": "s|signal= n= 9|SIGKILL|KILL 15|SIGTERM|TERM 1|SIGHUP|HUP 2|SIGINT|INT",
     "sed": "i|in-place e|expression= f|file= n|silent|quiet E|r|regexp-extended",
     "grep": "e|regexp= f|file= r|recursive R|dereference-recursive i|ignore-case v|invert-match n|line-number "
     "l|files-with-matches E|extended-regexp F|fixed-strings A|after-context= B|before-context= C|context= m|max-count= "

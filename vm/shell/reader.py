@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from .. import limits
 from .command import Command, Script, plain_operator, plain_word, program_name
-from .expansion import Budget, Each, Exhausted, Expander
+from .expansion import Budget, Each, Exhausted, Expander, size_of
 from .output import STANDARD_INPUT, output_of, quote
 from .parser import DECLARATIONS, Parser
 from .state import State
 from .syntax import Chain, Expansion, Function, Loop, Node, Redirected, Scope, Simple, Word, as_written
-from .wrappers import Call, Code, calls_of
+from .wrappers import SHELLS, Call, Code, calls_of
 
 # What success of the whole text says about a command in it.
 _DOUBTFUL, _RAN, _SUCCEEDED = range(3)
 
 _ONLY_MENTION = frozenset(("echo", "printf", ":", "true", "which", "type"))
 _TESTS = frozenset(("false", "test", "[", "[["))
+_SCRIPT_READERS = SHELLS | {"source", "."}
 _SPARE_BUDGET = 512 * limits.KIB
 _COMMAND_COST = 16
+_REREADING_COST = 128
 
 
 def read(command: str) -> Script:
@@ -125,6 +127,7 @@ class _Reader:
             fallback = index > 0 and node.operators[index - 1] == "||"
             if fallback:
                 self._merge(mark)
+                mark = self.state.variables.mark()
             outputs.append(self._node(item, stdin, _DOUBTFUL if fallback or index < handled else status))
             if index == 0:
                 mark = self.state.variables.mark()
@@ -138,7 +141,7 @@ class _Reader:
         values: list[str] = []
         if node.name:
             try:
-                for expander in self.state.expanders(names, outputs, _COMMAND_COST * len(node.words))[0]:
+                for expander in self.state.expanders(names, outputs, _COMMAND_COST + size_of(node.words))[0]:
                     values += expander.fields(node.words)
             except Exhausted:
                 self.give_up()
@@ -177,7 +180,7 @@ class _Reader:
             words += [word for each in node.redirections for word in (each.target, each.body)]
         references, known = self._substitute(words, stdin, _DOUBTFUL if node.words else status)
         try:
-            size = _COMMAND_COST + len(node.text) + sum(len(each.body) for each in node.redirections)
+            size = _COMMAND_COST + len(node.text) + (size_of(words) if references else 0)
             expanders, certain = self.state.expanders(references, known, size)
             readings = [self._expand(node, expander, stdin) for expander in expanders]
             assigned = self.state.assigned(node.assignments, expanders)
@@ -188,7 +191,7 @@ class _Reader:
             assigned, certain = {each.name: (None,) for each in node.assignments}, False
         variables = self.state.variables
         lasting = not node.words or as_written(node.words[0]) in DECLARATIONS
-        mark = variables.mark()
+        earlier = {} if lasting else {name: variables.get(name) for name in assigned}
         for name, choices in assigned.items():
             variables.set(name, choices)
         readings[0][0].written = node.written
@@ -197,9 +200,12 @@ class _Reader:
             output = self._run(command, given, status if certain else _DOUBTFUL)
             if body is not None:
                 output, body = self._node(body, given, status), None
-            outputs.append(self.state.redirect(command, output))
-        if assigned and not lasting and as_written(node.words[0]) != "read":
-            variables.undo(mark)
+            try:
+                outputs.append(self.state.redirect(command, output))
+            except Exhausted:
+                self.give_up()
+        for name, choices in earlier.items():
+            variables.set(name, choices)
         return _joined(outputs)
 
     def _expand(self, node: Simple, expander: Expander, stdin: str | None) -> tuple[Command, str | None]:
@@ -228,6 +234,8 @@ class _Reader:
         """List a command and all that it runs in turn."""
         outputs = []
         start = len(self.commands)
+        # The first few wrappers are free, so that they are seen through even when the budget is gone.
+        spare = 3 * len(first.words)
         waiting = [(first, stdin, _DOUBTFUL if self.exited else status)]
         while waiting:
             command, stdin, status = waiting.pop()
@@ -237,17 +245,22 @@ class _Reader:
                 continue
             program = program_name(command.words[0])
             if program in _ONLY_MENTION or command.words[:2] == ["command", "-v"]:
-                for wrapper in self.commands[start:]:
-                    wrapper.counts = False
+                self._discount(start, len(self.commands))
                 start = len(self.commands)
             try:
-                outputs.append(self._builtin(program, command, stdin, status))
+                if not self.budget.closed:
+                    outputs.append(self._builtin(program, command, stdin, status))
                 for call in reversed(calls_of(program, command.words, stdin, self.budget)):
                     inner_status = status if call.certain else _DOUBTFUL
                     if isinstance(call, Code):
+                        inside = len(self.commands)
                         outputs.append(self._given(call, stdin, inner_status))
+                        if call.joined and not all(each.counts for each in self.commands[inside:]):
+                            self._discount(start, inside)
                         continue
-                    self.budget.spend(len(call.words) + len(command.redirections) + len(command.wrappers))
+                    spare -= len(call.words) + len(command.redirections) + len(command.wrappers)
+                    self.budget.spend(max(0, -spare))
+                    spare = max(0, spare)
                     inner = Command(command.text, call.words, command.redirections, False)
                     inner.wrappers = (*command.wrappers, program)
                     waiting.append((inner, stdin if call.inherits else None, inner_status))
@@ -256,12 +269,17 @@ class _Reader:
                 self.give_up()
         return _joined(outputs)
 
+    def _discount(self, start: int, end: int) -> None:
+        """A wrapper holds the words of its command, and must not vouch for them where that command does not."""
+        for command in self.commands[start:end]:
+            command.counts = False
+
     def _builtin(self, program: str, command: Command, stdin: str | None, status: int) -> str | None:
         """Follow what the shell itself knows of a command: functions, aliases, variables and files just written."""
         state, words = self.state, command.words
         name = words[0]
         if name in state.functions and name not in self.active and not command.wrappers:
-            self.budget.spend(state.functions[name].size)
+            self.budget.spend(_REREADING_COST + state.functions[name].size)
             before = state.variables.get("@")
             state.variables.set("@", (tuple(words),))
             output = self._call(state.functions[name], stdin, status)
@@ -269,16 +287,13 @@ class _Reader:
             return output
         if name in state.aliases and name not in self.active:
             text = " ".join([state.aliases[name], *map(quote, words[1:])])
-            self.budget.spend(_COMMAND_COST + len(text))
+            self.budget.spend(_REREADING_COST + len(text))
             self.active.add(name)
             output = self.code(text, stdin, _DOUBTFUL)
             self.active.remove(name)
             return output
-        if (
-            "/" in name
-            and not command.wrappers[-1:]
-            and _is_shell_script(text := state.files.get(plain_word(name), ""))
-        ):
+        text = state.files.get(plain_word(name), "") if "/" in name else ""
+        if _is_shell_script(text) and _SCRIPT_READERS.isdisjoint(command.wrappers[-1:]):
             return self._given(Code(text, words), stdin, status)
         if program in ("exit", "return") and status != _DOUBTFUL:
             self.exited = True
@@ -304,7 +319,7 @@ class _Reader:
 
     def _given(self, code: Code, stdin: str | None, status: int) -> str | None:
         """Read text that is given to a shell: this one, or with `arguments` a new one."""
-        self.budget.spend(_COMMAND_COST + len(code.text))
+        self.budget.spend(_REREADING_COST + len(code.text))
         if code.arguments is None:
             return self.code(code.text, stdin, status)
         variables, exited = self.state.variables, self.exited

@@ -33,6 +33,8 @@ class Runs:
         words = [plain_word(word) for word in row]
         first = self._anywhere.following
         for start, word in enumerate(words):
+            if start and program is not None and row[start - 1].lstrip("0123456789") in ("<<", "<<-"):
+                continue  # A heredoc's delimiter names nothing.
             if word in first:
                 _follow(first[word], words, start, found)
             elif word.startswith("-") and (flag := first.get(word.partition("=")[0])):

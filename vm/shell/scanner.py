@@ -21,7 +21,7 @@ class Scanner:
     A fault raises nothing. It moves to the end of the text, so that every caller returns what it has read so far.
     """
 
-    __slots__ = ("depth", "end", "faulty", "lookahead", "position", "text")
+    __slots__ = ("allowance", "depth", "end", "faulty", "position", "text")
 
     def __init__(self, text: str, depth: int) -> None:
         self.text = text
@@ -29,7 +29,7 @@ class Scanner:
         self.position = 0
         self.depth = depth
         self.faulty = False
-        self.lookahead = 4 * len(text) + 4096
+        self.allowance = 4 * len(text) + 64 * limits.KIB
 
     def script(self) -> Node:
         """The whole text as commands."""
@@ -64,38 +64,29 @@ class Scanner:
             position += 1
         return position
 
-    def matching(self, position: int, closer: str) -> int:
-        """Look ahead for the bracket that closes the one just before `position`, or return -1.
+    def attempt(self, opener: str, closer: str, followers: tuple[str, ...]) -> Word | None:
+        """Read bracketed arithmetic if one of `followers` comes after it, and otherwise go back.
 
-        All looks share an allowance, so that hostile text cannot make them quadratic.
+        All that is read twice shares one allowance, so that hostile text cannot make the work grow faster than it does.
         """
-        text, opener, start, level = self.text, _OPENERS[closer], position, 1
-        while position < self.end:
-            character = text[position]
-            level += (character == opener) - (character == closer)
-            if not level:
-                break
-            if character in "'\"":
-                close = text.find("'", position + 1) if character == "'" else closing_quote(text, position + 1, '"')
-                position = self.end if close < 0 else close
-            position += 2 if character == "\\" else 1
-        self.lookahead -= position - start
-        if self.lookahead < 0:
+        start, was_faulty = self.position, self.faulty
+        if not self.take(opener):
+            return None
+        inner = self.enclosed(closer, quoted=True)
+        if self.text.startswith(followers, self.position):
+            return inner
+        self.allowance -= self.position - start
+        if self.allowance < 0:
             self.fault()
-            return -1
-        return -1 if level else position
+        else:
+            self.position, self.faulty = start, was_faulty
+        return None
 
     def arithmetic(self) -> Word | None:
         """Read `((...))`, unless what starts here is two subshells."""
-        if not self.text.startswith("((", self.position):
-            return None
-        close = self.matching(self.position + 2, ")")
-        if close < 0 or not self.text.startswith("))", close):
-            return None
-        self.position += 2
-        inner = self.enclosed(")", quoted=True)
-        if not self.take(")"):
-            self.fault()
+        inner = self.attempt("((", ")", (")",))
+        if inner is not None:
+            self.position += 1
         return inner
 
     def word(self) -> Word:
@@ -149,17 +140,31 @@ class Scanner:
         return parts
 
     def template_of(self, text: str) -> Word:
-        scanner = type(self)(text, self.depth)
-        scanner.descend()
+        scanner = self._inner(text)
         parts = scanner.template()
-        self.faulty |= scanner.faulty
+        self._rejoin(scanner)
         return parts
+
+    def _inner(self, text: str) -> Scanner:
+        """A scanner for a piece of this text that must be read a second time, out of the same allowance."""
+        scanner = type(self)(text, self.depth)
+        scanner.allowance = self.allowance - len(text)
+        scanner.descend()
+        if scanner.allowance < 0:
+            scanner.fault()
+        return scanner
+
+    def _rejoin(self, inner: Scanner) -> None:
+        self.allowance = inner.allowance
+        self.faulty |= inner.faulty
 
     def enclosed(self, closer: str, *, quoted: bool) -> Word:
         """Text up to a closing bracket, in which blanks and operators are plain characters."""
         self.descend()
         text, end, opener, level = self.text, self.end, _OPENERS.get(closer), 1
         parts: Word = []
+        # In arithmetic and in "${x:-'...'}", single quotes hide brackets but do not stop expansion.
+        hidden = False
         while level and self.position < end:
             start = position = self.position
             while position < end and text[position] not in _ACTIVE_IN_BRACKETS:
@@ -167,6 +172,10 @@ class Scanner:
             if position > start:
                 parts.append(text[start:position])
                 self.position = position
+            elif (quoted and text[position] == "'") or (hidden and text[position] not in "$`"):
+                hidden ^= text[position] == "'"
+                parts.append(text[position])
+                self.position += 1
             elif text[position] in "\\\"$`'":
                 self._active(parts, quoted=quoted)
             elif not quoted and text.startswith(("<(", ">("), position):
@@ -193,9 +202,7 @@ class Scanner:
             self.position += 1
             parts += self.template('"')
         else:
-            inside = self._until(self.text.find("'", self.position + 1))
-            # In arithmetic and in "${x:-'...'}", single quotes pair up but protect nothing.
-            parts += ["'", *self.template_of(inside), "'"] if quoted else [Quoted(inside)]
+            parts.append(Quoted(self._until(self.text.find("'", self.position + 1))))
 
     def _until(self, close: int) -> str:
         """What lies between the quote here and the one at `close`, which is -1 if there is none."""
@@ -223,10 +230,9 @@ class Scanner:
         pieces = self._until(closing_quote(self.text, start + 1, "`")).split("\\\\")
         for character in escapable.replace("\\", ""):
             pieces = [piece.replace("\\" + character, character) for piece in pieces]
-        scanner = type(self)("\\".join(pieces), self.depth)
-        scanner.descend()
+        scanner = self._inner("\\".join(pieces))
         parts.append(Expansion(self.text[start : self.position], quoted, script=scanner.script()))
-        self.faulty |= scanner.faulty
+        self._rejoin(scanner)
 
     def _dollar(self, parts: Word, *, quoted: bool) -> None:
         start = self.position

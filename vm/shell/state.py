@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .command import Command, plain_operator, plain_word
-from .expansion import UNKNOWN, Budget, Choices, Each, Expander, Value, Variables, variable_of
+from .expansion import UNKNOWN, Budget, Choices, Each, Exhausted, Expander, Value, Variables, variable_of
 from .output import printf
 from .syntax import Assignment, Expansion, Function
 
@@ -22,6 +22,8 @@ class State:
         self, references: list[Expansion], outputs: dict[Expansion, str], size: int
     ) -> tuple[list[Expander], bool]:
         """An expander for each way to choose the variables' values, and whether every one of those ways happens."""
+        if self.budget.closed:
+            raise Exhausted
         if not references and not outputs:
             return [Expander({}, outputs, self.budget)], True
         choices = {name: self.variables.get(name) for name in ("IFS", *map(variable_of, references))}
@@ -66,7 +68,7 @@ class State:
         """Apply a command that changes what the shell knows."""
         variables = self.variables
         if program == "alias":
-            self.aliases.update(word.split("=", 1) for word in words[1:] if "=" in word)
+            self.aliases.update(word.partition("=")[::2] for word in words[1:] if "=" in word)
         elif program == "unset":
             for name in words[1:]:
                 variables.set(name, UNKNOWN)
@@ -104,7 +106,7 @@ class State:
             if kind in (">", ">>") and operator.startswith((">", "1>", "&>")) and target != "/dev/stdout":
                 name = plain_word(target)
                 before = self.files.pop(name, "")
-                if kind == ">>" and len(before) // 64 <= self.budget.left:
+                if kind == ">>":
                     self.budget.spend(len(before) // 64)
                     output = before + (output or "")
                 if output and name != "/dev/null":

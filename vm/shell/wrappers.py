@@ -49,20 +49,19 @@ WRAPPERS = {
     **dict.fromkeys(("builtin", "nohup", "setsid", "busybox", "chronic", "unbuffer", "fakeroot", "noglob"), ""),
     **dict.fromkeys(("taskset", "chrt", "gosu", "valgrind", "cross-env", "corepack", "pnpx", "torsocks"), ""),
 }
-# Subcommands that run a command. Their options are in `programs.py`.
-_LAUNCHERS = (
-    "uv run,uv tool run,poetry run,pipenv run,pipx run,pdm run,hatch run,conda run,bundle exec,npm exec,pnpm exec,"
-    "pnpm dlx,yarn exec,yarn dlx,bun x,docker run,docker exec,docker compose run,docker compose exec,"
-    "docker-compose run,docker-compose exec,kubectl exec,git bisect run,git submodule foreach,git rebase,"
-    "direnv exec,mise exec,rustup run"
-)
-LAUNCHERS = frozenset(_LAUNCHERS.split(","))
-_HAS_LAUNCHER = frozenset(path.partition(" ")[0] for path in LAUNCHERS)
+_IN_CONTAINER = {
+    f"{program} {verb}" for program in ("docker", "docker compose", "docker-compose") for verb in ("run", "exec")
+}
 # These take one operand, such as a duration, a host or an image, before the command.
-_AFTER_OPERAND = frozenset(
-    "timeout,flock,chroot,taskset,chrt,gosu,ssh,docker run,docker exec,docker compose run,docker compose exec,"
-    "docker-compose run,docker-compose exec,kubectl exec,direnv exec,rustup run".split(",")
+_AFTER_OPERAND = {"timeout", "flock", "chroot", "taskset", "chrt", "gosu", "ssh", *_IN_CONTAINER}
+_AFTER_OPERAND |= {"kubectl exec", "direnv exec", "rustup run"}
+# Subcommands that run a command. Their options are in `programs.py`.
+LAUNCHERS = frozenset(
+    {f"{program} run" for program in ("uv", "uv tool", "poetry", "pipenv", "pipx", "pdm", "hatch", "conda", "rustup")}
+    | {f"{program} exec" for program in ("bundle", "npm", "pnpm", "yarn", "kubectl", "direnv", "mise")}
+    | {"pnpm dlx", "yarn dlx", "bun x", "git bisect run", "git submodule foreach", "git rebase", *_IN_CONTAINER}
 )
+_HAS_LAUNCHER = frozenset(path.partition(" ")[0] for path in LAUNCHERS)
 _JOINS_INTO_TEXT = ("watch", "ssh", "git submodule foreach")
 _RUNS_ONLY_AN_OPTION = ("su", "script", "nix-shell", "git rebase")
 _NAMES_A_PACKAGE = ("npx", "bunx", "pnpx", "uvx", "corepack", "npm exec", "pnpm dlx", "yarn dlx", "bun x")
@@ -86,12 +85,16 @@ class Call:
 
 
 class Code:
-    """Text for a new shell with these `arguments` from `$0` on or, with None, for the current shell."""
+    """Text for a new shell with these `arguments` from `$0` on or, with None, for the current shell.
 
-    __slots__ = ("arguments", "certain", "text")
+    It is `joined` if it was made from several words of the command that runs it.
+    """
 
-    def __init__(self, text: str, arguments: list[str] | None, *, certain: bool = True) -> None:
+    __slots__ = ("arguments", "certain", "joined", "text")
+
+    def __init__(self, text: str, arguments: list[str] | None, *, certain: bool = True, joined: bool = False) -> None:
         self.text = text
+        self.joined = joined
         self.arguments = arguments
         self.certain = certain
 
@@ -112,7 +115,7 @@ def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) 
     if program in ("eval", "trap", "source", "."):
         arguments = words[2:] if words[1] == "--" else words[1:]
         if program == "eval":
-            return [Code(" ".join(arguments), None)]
+            return [Code(" ".join(arguments), None, joined=True)]
         if program == "trap":
             return [Code(arguments[0], [], certain=False)] if len(arguments) > 1 else []
         return [Call(arguments, is_script=True)] if arguments else []
@@ -124,6 +127,8 @@ def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) 
     name = table_name(program)
     if name == "python":
         return _python(words)
+    if name == "yarn" and words[1] == "workspace":
+        return [Call([words[0], *words[3:]])]
     if name in _HAS_LAUNCHER:
         return _launcher(name, words, stdin, budget)
     if not options_of(name).known:
@@ -236,7 +241,7 @@ def _wrapper(name: str, options: Options, words: list[str], index: int, stdin: s
         starts_shell = name in ("su", "ssh", "chroot") or "shell" in given or "login" in given
         return [Code(stdin, [])] if starts_shell and stdin is not None else []
     if name in _JOINS_INTO_TEXT and "exec" not in given:
-        return [Code(" ".join(rest), [])]
+        return [Code(" ".join(rest), [], joined=True)]
     if name in _NAMES_A_PACKAGE and rest[0].rfind("@") > 0:
         rest[0] = rest[0].rpartition("@")[0]
     return [Call(rest)]
