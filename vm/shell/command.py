@@ -7,8 +7,8 @@ class Command:
     """One simple command.
 
     `words` are the program and its arguments, expanded as far as the text allows. `redirections` are pairs of
-    operator and target. `written` is everything in source order with only the quotes removed; it is empty for a
-    command found behind a wrapper. `wrappers` names the programs that it was found behind. `text` is the source of
+    operator and target. `written` is everything in source order with only the quotes removed, where expansion
+    may have changed it. `wrappers` names the programs that it was found behind. `text` is the source of
     the simple command, wrappers included. `counts` says whether success of the whole text vouches for this command.
     """
 

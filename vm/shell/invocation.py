@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .command import plain_operator, plain_word
+from .command import plain_operator, plain_word, program_name
 from .options import Option, is_option, options_of, table_name, takes_subcommand, with_subcommand
+from .wrappers import split_at_command
 
 Fact = tuple[str, ...]
 
@@ -38,16 +39,28 @@ class Invocation:
 
 def command_readings(program: str, words: list[str]) -> list[Invocation]:
     """A command's readings: more than one where an unlisted option may or may not take the word after it."""
-    readings = [_read(program, words, 0, is_phrase=False)]
+    own, inner = split_at_command(program, words)
+    readings = [_read(program, own, 0, is_phrase=False)]
     while readings[-1].guessed and len(readings) <= _MOST_GUESSES:
-        readings.append(_read(program, words, len(readings), is_phrase=False))
-    return readings
+        readings.append(_read(program, own, len(readings), is_phrase=False))
+    return _with_inner(readings, inner, is_phrase=False)
 
 
 def phrase_readings(program: str, words: list[str]) -> list[Invocation]:
     """A phrase's readings: a word after an unlisted option is an operand in one, and its value in the other."""
-    plain, greedy = _read(program, words, 0, is_phrase=True), _read(program, words, len(words), is_phrase=True)
-    return [plain] if plain.facts == greedy.facts else [plain, greedy]
+    own, inner = split_at_command(program, words)
+    plain, greedy = _read(program, own, 0, is_phrase=True), _read(program, own, len(own), is_phrase=True)
+    return _with_inner([plain] if plain.facts == greedy.facts else [plain, greedy], inner, is_phrase=True)
+
+
+def _with_inner(readings: list[Invocation], words: list[str], *, is_phrase: bool) -> list[Invocation]:
+    """Add the command that a wrapper runs, keeping its options apart: `sudo sed -i` is not `sudo -i`."""
+    if words:
+        inner = _read(program_name(words[0]), words, 0, is_phrase=is_phrase)
+        for reading in readings:
+            reading.operands += inner.operands
+            reading.facts.update(fact if fact[0] == "operand" else ("inner", *fact) for fact in inner.facts)
+    return readings
 
 
 def _read(program: str, words: list[str], values: int, *, is_phrase: bool) -> Invocation:

@@ -44,12 +44,13 @@ class Parser(Scanner):
             self.fault()
         return body
 
-    def substitution(self) -> Node:
+    def substitution(self, closer: str) -> Node:
         self.descend()
         waiting, was_inside = self.heredocs, self.in_substitution
         self.heredocs, self.in_substitution = [], True
         body = self._list()
-        self._expect(")")
+        if not self.take(closer):
+            self.fault()
         waiting += self.heredocs
         self.heredocs, self.in_substitution = waiting, was_inside
         self.depth -= 1
@@ -87,9 +88,12 @@ class Parser(Scanner):
         self._blanks()
         window = self.text[self.position : self.position + _LONGEST_KEYWORD + 1]
         for length, character in enumerate(window):
-            if character in WORD_ENDS:
+            if character in WORD_ENDS or (character == "\\" and self._continues_to_blank(length)):
                 return window[:length]
         return window
+
+    def _continues_to_blank(self, offset: int) -> bool:
+        return self.peek(offset + 1) == "\n" and self.peek(offset + 2) in WORD_ENDS
 
     def _accept(self, keyword: str) -> bool:
         return self._keyword() == keyword and self.take(keyword)
@@ -109,9 +113,15 @@ class Parser(Scanner):
     def _at_case_end(self) -> bool:
         return self.text.startswith((";;", ";&"), self.position)
 
+    def _at_closer(self) -> bool:
+        character = self.peek()
+        if character == "}" and self.in_substitution:
+            return True
+        return character in "tefd}" and self._keyword() in _CLOSERS
+
     def _list(self) -> Node:
         items: list[Node] = []
-        while self._lines() not in ("", ")") and not self._at_case_end() and self._keyword() not in _CLOSERS:
+        while self._lines() not in ("", ")") and not self._at_case_end() and not self._at_closer():
             item = self._and_or()
             character = self._blanks()
             items.append(Scope("background", item) if character == "&" else item)

@@ -175,6 +175,8 @@ class _Reader:
 
     def _simple(self, node: Simple, stdin: str | None, status: int, body: Node | None = None) -> str | None:
         words = node.words
+        if len(words) == len(node.written) and not node.assignments and all(map(_is_plain, words)):
+            return self._run(Command(node.text, node.written, [], False), stdin, status)
         if node.assignments or node.redirections:
             words = words + [word for each in node.assignments for word in (each.subscript, *each.values)]
             words += [word for each in node.redirections for word in (each.target, each.body)]
@@ -329,6 +331,10 @@ class _Reader:
         variables.undo(mark)
         self.exited = exited
         return output
+
+
+def _is_plain(word: Word) -> bool:
+    return len(word) == 1 and isinstance(word[0], str) and "{" not in word[0]
 
 
 def _joined(outputs: list[str | None]) -> str | None:

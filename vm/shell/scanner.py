@@ -35,8 +35,8 @@ class Scanner:
         """The whole text as commands."""
         raise NotImplementedError
 
-    def substitution(self) -> Node:
-        """Commands up to and including a closing parenthesis."""
+    def substitution(self, closer: str) -> Node:
+        """Commands up to and including a closing bracket."""
         raise NotImplementedError
 
     def fault(self) -> None:
@@ -222,7 +222,7 @@ class Scanner:
     def _process_substitution(self, parts: Word) -> None:
         start = self.position
         self.position += 2
-        script = self.substitution()
+        script = self.substitution(")")
         parts.append(Expansion(self.text[start : self.position], True, script=script))
 
     def _backticks(self, parts: Word, *, quoted: bool, escapable: str) -> None:
@@ -252,9 +252,12 @@ class Scanner:
             if inner is not None:
                 expansion.inner = inner
             elif self.take("("):
-                expansion.script = self.substitution()
+                expansion.script = self.substitution(")")
         elif self.take("["):
             expansion.inner = self.enclosed("]", quoted=True)
+        elif character == "{" and self.peek(1) in (" ", "\t", "\n", "|"):
+            self.position += 2
+            expansion.script = self.substitution("}")
         elif self.take("{"):
             self._parameter(expansion)
         elif character in _SPECIAL_PARAMETERS or character in NAME_CHARACTERS:

@@ -29,6 +29,8 @@ Word = list[str | Expansion]
 
 def as_written(word: Word) -> str:
     """The word with its quotes removed and nothing expanded."""
+    if len(word) == 1 and type(word[0]) is str:
+        return word[0]
     return "".join([part if isinstance(part, str) else part.text for part in word])
 
 

@@ -139,6 +139,15 @@ def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) 
     return []
 
 
+def split_at_command(program: str, words: list[str]) -> tuple[list[str], list[str]]:
+    """A wrapper's own words, up to and including the program that it runs, and that program's command."""
+    calls = [] if program in ("find", "parallel") else calls_of(program, words, None, Budget(0))
+    if len(calls) == 1 and isinstance(calls[0], Call):
+        inner = calls[0].words
+        return words[: len(words) - len(inner) + 1], inner
+    return words, []
+
+
 def _shell(words: list[str], stdin: str | None) -> Calls:
     letters: set[str] = set()
     index = 1

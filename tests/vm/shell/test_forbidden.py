@@ -77,6 +77,10 @@ FIRES = {
     "tool key.pem": ["tool a.txt ./key.pem"],
     "> go.sum": ["echo >|go.sum", "{ a; } 1>./go.sum", "f=go.sum; a &>$f"],
     "cat <<EOF": ["cat <<'EOF'\nx\nEOF"],
+    "uv run pytest -x": ["uv run --frozen pytest -qx"],
+    "docker run --privileged": ["docker run -it --privileged img sh"],
+    "python -m pip install": ["python -u -m pip -q install x"],
+    "git pull": ["for a in b; do :; done\\\n | git -C x pull", 'echo "${ git -C x pull; }"'],
     "--no-verify": ["tool --no-verify=true"],
 }
 PASSES = {
@@ -94,6 +98,10 @@ PASSES = {
     "npm install": ["npm --silent run install", "pnpm install"],
     "gh pr merge": ["gh pr view merge", "gh pr create --title merge"],
     "kubectl delete -n prod": ["kubectl delete -n dev pod prod", "kubectl -n delete get prod"],
+    "sudo -i": ["sudo sed -i s/a/b/ f"],
+    "docker run -v": ["docker run img ls -v x"],
+    "python -c": ["python tool.py -c conf"],
+    "bash -x": ["bash build.sh -x"],
     "cp a b": ["cp b a"],
     "cat .env": ["cat a > .env", "cat docs/.env"],
     "tool deploy": ["tool logs deploy", "tool --env=prod logs deploy"],

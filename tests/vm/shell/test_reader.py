@@ -1,9 +1,13 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.vm import limits
 from otari_guardrails.vm.shell import PhraseSet, programs, read, satisfies
+from otari_guardrails.vm.shell.index import PhraseIndex
 from otari_guardrails.vm.shell.options import takes_subcommand
 from otari_guardrails.vm.shell.wrappers import LAUNCHERS, WRAPPERS
 from tests.support.data import public_data
@@ -99,6 +103,23 @@ FRAGMENTS = [
 def test_no_text_raises_or_hides_the_line_before_it(text):
     assert 0 in PUSH.find("git -C app push\n" + text)
     assert not satisfies([["make", "lint"]], "echo make lint\n" + text)
+
+
+@given(
+    st.lists(st.sampled_from([*FRAGMENTS, *["gi", "t", " push ", "./", "/", ".exe"] * 20]), max_size=12).map("".join)
+)
+def test_the_shortcut_clears_only_what_the_reader_would(text):
+    for phrase in (["git"], ["./gi/t.exe"], [">", "t"], ["git push"], ["a=t"]):
+        assert PhraseSet([phrase]).find(text) == PhraseIndex([phrase]).find(text)
+
+
+def test_an_unrelated_command_does_not_load_the_parser():
+    code = (
+        "import sys; from otari_guardrails.vm.shell import PhraseSet, satisfies;"
+        "PhraseSet([['git', 'push']]).find('ls -l'); satisfies([['make', 'lint']], 'ls -l');"
+        "sys.exit('otari_guardrails.vm.shell.parser' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_every_subcommand_in_the_tables_can_be_reached():
