@@ -120,3 +120,17 @@ class Policy(Struct, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     gates: tuple[Gate, ...] = ()
+
+
+class FileRules(Struct, frozen=True, kw_only=True):
+    """One file, before composition. A check without an id has the label that it would have in this file alone."""
+
+    name: str
+    user: bool = False
+    policy_id: str | None = None
+    checks: tuple[Check, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    disable: tuple[Text, ...] = ()
+    unnamed: frozenset[Span] = frozenset()  # the checks whose id is generated
+    faulty: frozenset[Span] = frozenset()  # the rules in which a blank stands for a field that could not be read
+    complete: bool = True  # false if some rule, or the whole file, could not be read at all

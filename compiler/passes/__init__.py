@@ -1,1 +1,1 @@
-"""Validation passes over the IR."""
+"""Validation. Each pass is a function from the IR to findings, and changes nothing."""

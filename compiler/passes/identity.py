@@ -1,0 +1,28 @@
+"""Ids that are used twice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from .. import catalogue
+from ..diagnostics import Diagnostic, describe_place, escape, quote
+from ..ir import Check, Gate, Policy
+
+
+def duplicate_gate_ids(gates: Iterable[Gate]) -> Iterator[Diagnostic]:
+    seen: dict[str, Gate] = {}
+    # The user's come first, so that a repository's clash is never laid at the door of the user's file.
+    for gate in sorted(gates, key=lambda gate: not gate.user):
+        if (first := seen.setdefault(gate.id, gate)) is not gate:
+            message = f"the gate id {quote(gate.id)} is already used at {escape(describe_place(first.span))}"
+            yield catalogue.DUPLICATE_GATE_ID.at(gate.span, message, "rename one of them", gate)
+
+
+def duplicate_check_ids(policy: Policy) -> Iterator[Diagnostic]:
+    seen: dict[str, Check] = {}
+    for check in policy.checks:
+        if (first := seen.setdefault(check.id, check)) is not check:
+            message = f"the check id {quote(check.id)} is already used at {escape(describe_place(first.span))}"
+            help = "both run, and their hits look alike: rename one, or `disable` the earlier file's to replace it"
+            accepting = first if catalogue.DUPLICATE_CHECK_ID.is_accepted_by(first) else check
+            yield catalogue.DUPLICATE_CHECK_ID.at(check.span, message, help, accepting)

@@ -1,0 +1,159 @@
+"""The compiler from end to end: load each source, compose, run the passes, lower."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct, structs
+
+from ..vm import limits
+from ..vm.program import Program
+from . import catalogue, discovery
+from .compose import compose
+from .diagnostics import Diagnostic, PolicyError
+from .ir import FileRules, Policy, VerifierGate
+from .lower import lower
+from .passes import coverage, globs, identity, phrases, repository, sizes, spelling
+from .sources import Gathered, LoadedFile, Source, gather, gather_discovered
+
+
+class Analysis(Struct, frozen=True):
+    """A policy and all that is wrong with it. `policy` may be lowered only if it `loads`."""
+
+    policy: Policy
+    diagnostics: tuple[Diagnostic, ...]
+    root: str
+    files: tuple[FileRules, ...] = ()
+
+    @property
+    def loads(self) -> bool:
+        return not any(finding.stops_loading for finding in self.diagnostics)
+
+    @property
+    def errors(self) -> tuple[Diagnostic, ...]:
+        return tuple(finding for finding in self.diagnostics if finding.severity == "error")
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return tuple(finding for finding in self.diagnostics if finding.severity == "warning")
+
+
+def compile_policy(
+    *sources: Source | list[Any] | tuple[Source, ...], strict: bool = False, warnings: bool = False
+) -> Program:
+    """Compile files, folders and mappings, composed in order; with no arguments, the repository's `.otari/`.
+
+    Raises `PolicyError` for any error and, if `strict`, for any warning that the policy does not accept. Looking for
+    warnings may run Git, so it is done only if `strict`, or if `warnings` asks for them among an error's diagnostics.
+    """
+    flat = [each for source in sources for each in (source if isinstance(source, list | tuple) else [source])]
+    if sources and not flat:
+        help = "pass at least one, or `None` for a policy with no rules"
+        raise PolicyError([catalogue.NO_POLICY.at(None, "the list of sources is empty", help)])
+    analysis = analyse(flat, include_user=False, warnings=strict or warnings)
+    if analysis.errors or (strict and analysis.warnings):
+        raise PolicyError(analysis.diagnostics)
+    return lower(analysis.policy)
+
+
+def analyse(
+    sources: Sequence[Source] = (),
+    *,
+    include_user: bool = True,
+    max_judges: int = limits.DEFAULT_JUDGE_GATES,
+    cwd: str | os.PathLike[str] | None = None,
+    warnings: bool = True,
+) -> Analysis:
+    """Find every problem in `sources`, or with none in the policy discovered from `cwd`.
+
+    With `warnings=False` only errors are looked for, and Git is never run.
+    """
+    folder = os.fspath(cwd) if cwd is not None else os.curdir
+    gathered = gather(sources, folder) if sources else gather_discovered(folder, include_user=include_user)
+    if gathered.root is None:
+        has_script = any(isinstance(gate, VerifierGate) for file in gathered.files for gate in file.rules.gates)
+        gathered.root = discovery.repository_root(folder) if has_script else folder
+    return _analyse(gathered, max_judges, warnings)
+
+
+def analyse_loaded(
+    files: Sequence[LoadedFile], root: str, *, max_judges: int = limits.DEFAULT_JUDGE_GATES, warnings: bool = True
+) -> Analysis:
+    """Compose and validate files that the caller loaded one by one, with `sources.load_bytes`."""
+    return _analyse(Gathered(root, list(files)), max_judges, warnings)
+
+
+def _analyse(gathered: Gathered, max_judges: int, warnings: bool) -> Analysis:
+    root = gathered.root or os.curdir
+    files = tuple(file.rules for file in gathered.files)
+    policy, findings = compose(files)
+    findings[:0] = [*gathered.diagnostics, *(finding for file in gathered.files for finding in file.diagnostics)]
+    findings += (excess := list(sizes.counts(policy.checks, policy.gates)))
+    if not excess:
+        findings += _errors(policy, files, root)
+    if not warnings:
+        findings = [finding for finding in findings if finding.severity == "error"]
+    elif not excess:
+        findings += _warnings(policy, files, root, max_judges)
+    return Analysis(policy, _arrange(findings, policy, gathered.shown), root, files)
+
+
+def _errors(policy: Policy, files: Sequence[FileRules], root: str) -> Iterator[Diagnostic]:
+    # Each file has already reported the ids that it repeats itself.
+    distinct = [{g.id: g for g in reversed(file.gates) if g.span not in file.unnamed}.values() for file in files]
+    yield from identity.duplicate_gate_ids(gate for gates in distinct for gate in gates)
+    yield from sizes.stage_budgets(policy.checks)
+    yield from globs.dead_globs(policy)
+    yield from phrases.separators(policy)
+    yield from repository.unusable_verifiers(policy, root)
+
+
+def _warnings(policy: Policy, files: Sequence[FileRules], root: str, max_judges: int) -> Iterator[Diagnostic]:
+    # A warning about a rule that was only partly read may be about the missing part.
+    faulty = {span for file in files for span in file.faulty}
+    sound = structs.replace(
+        policy,
+        checks=tuple(check for check in policy.checks if check.span not in faulty),
+        gates=tuple(gate for gate in policy.gates if gate.span not in faulty),
+    )
+    yield from identity.duplicate_check_ids(sound)
+    yield from spelling.match_everything(sound)
+    yield from spelling.control_characters(sound)
+    yield from globs.misleading_globs(sound)
+    yield from repository.globs_without_files(sound, root)
+    yield from phrases.single_words(sound)
+    yield from coverage.unseen_writes(sound)
+    lost_commands = any(gate.type == "command" and gate.span in faulty for gate in policy.gates)
+    if all(file.complete for file in files) and not lost_commands:
+        yield from coverage.unseen_reads(sound)
+    yield from coverage.caps(sound, max_judges)
+
+
+def _arrange(findings: list[Diagnostic], policy: Policy, shown: dict[str, str]) -> tuple[Diagnostic, ...]:
+    """In the order of the source, with the caps last, under the labels and the file names that the reader knows."""
+    file_order = {name: position for position, name in enumerate(policy.files)}
+    labels = {check.span: check.id for check in policy.checks}
+    caps = (catalogue.JUDGE_GATE_CAP.name, catalogue.VERIFIER_GATE_CAP.name)
+
+    def position(finding: Diagnostic) -> tuple[int, ...]:
+        if finding.code in caps:
+            return (len(file_order),)
+        if finding.span is None:
+            return (-1,)
+        rule = finding.rule_span or finding.span
+        # What concerns a whole rule is reported at its id, but follows what concerns its entries.
+        within = (
+            finding.span == finding.rule_span and not finding.stops_loading,
+            finding.span.line,
+            finding.span.column,
+        )
+        return (file_order.get(rule.file, -1), rule.line, rule.column, *within)
+
+    def relabel(finding: Diagnostic) -> Diagnostic:
+        span = finding.span and structs.replace(finding.span, file=shown.get(finding.span.file, finding.span.file))
+        label = labels.get(finding.rule_span, finding.rule_id) if finding.rule_span else finding.rule_id
+        return structs.replace(finding, span=span, rule_id=label)
+
+    return tuple(dict.fromkeys(relabel(finding) for finding in sorted(findings, key=position)))
