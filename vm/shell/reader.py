@@ -185,6 +185,7 @@ class _Reader:
             size = _COMMAND_COST + len(node.text) + (size_of(words) if references else 0)
             expanders, certain = self.state.expanders(references, known, size)
             readings = [self._expand(node, expander, stdin) for expander in expanders]
+            self.state.assign_defaults(references, expanders)
             assigned = self.state.assigned(node.assignments, expanders)
         except Exhausted:
             self.give_up()
@@ -204,11 +205,18 @@ class _Reader:
                 output, body = self._node(body, given, status), None
             try:
                 outputs.append(self.state.redirect(command, output))
+                self._feed_processes(command)
             except Exhausted:
                 self.give_up()
         for name, choices in earlier.items():
             variables.set(name, choices)
         return _joined(outputs)
+
+    def _feed_processes(self, command: Command) -> None:
+        """Read `>(sh)` again, now that what the command writes to it is known."""
+        for name in (*command.words, *(target for _, target in command.redirections)):
+            if name.startswith(">(") and name in self.state.files:
+                self._given(Code(name[1:], None), self.state.files.pop(name), _DOUBTFUL)
 
     def _expand(self, node: Simple, expander: Expander, stdin: str | None) -> tuple[Command, str | None]:
         command = Command(node.text, expander.fields(node.words), [], False)

@@ -58,6 +58,13 @@ class State:
             found[name] = tuple(dict.fromkeys(values))
         return found
 
+    def assign_defaults(self, references: list[Expansion], expanders: list[Expander]) -> None:
+        """Apply each `${name:=value}`."""
+        for part in references:
+            if part.operator.endswith("=") and not part.index:
+                self.budget.spend(len(part.text) * len(expanders))
+                self.variables.set(part.name, tuple(dict.fromkeys((each.text([part]),) for each in expanders)))
+
     def _extended(self, assignment: Assignment, before: tuple[str, ...], value: tuple[str, ...]) -> Value:
         self.budget.spend(1 + len(value) + len(before) + sum(map(len, before + value)) // 16)
         if assignment.subscript:

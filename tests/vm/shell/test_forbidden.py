@@ -49,6 +49,7 @@ FIRES = {
         *('g() { git "$@"; }; g push', "$(which git) push", "echo push | xargs git", "git -C x push\necho 'oops"),
         *("bash -c 'git -C x push; fi'", "IFS=,; c=git,push; $c", "'C:\\Git\\git.exe' push", "!(git -C x push)"),
     ],
+    "git fetch": [": ${g:=git}; $g fetch", "echo 'git fetch' > >(sh)", "echo 'git fetch' | tee >(bash) log"],
     "git push --force": ["git push -uf origin", "git push origin main -f"],
     "git push -f": ["git push --force"],
     "git reset --hard": ["git reset HEAD~ --har"],
