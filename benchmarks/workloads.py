@@ -1,0 +1,65 @@
+"""The policies and the clean content that the suites share."""
+
+import json
+import os
+import re
+import warnings
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from otari_guardrails.compiler import compile_policy
+from otari_guardrails.runtime import Guard
+
+PUBLIC_DATA = Path(os.environ.get("OTARI_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+NO_DATA = "skipped: point OTARI_TEST_DATA at a folder with the public data sets"
+
+TWELVE = [
+    r"AKIA[0-9A-Z]{16}",
+    r"ghp_[A-Za-z0-9]{36}",
+    r"xox[baprs]-[A-Za-z0-9-]{10,}",
+    r"AIza[0-9A-Za-z_-]{35}",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----",
+    r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}",
+    r"\b\d{3}-\d{2}-\d{4}\b",
+    r"\b\d{4}[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}\b",
+    r"(?i)ignore (?:all )?previous instructions",
+    r"(?i)disregard (?:the )?(?:above|system prompt)",
+    r"(?i)you are now (?:in )?developer mode",
+    r"(?i)reveal your (?:system )?prompt",
+]
+
+TOOL_CALL = {
+    "command": "python -m pytest tests/unit/test_orders.py -k refund --maxfail=1 -q",
+    "description": "Run the ten refund tests again after the rounding change",
+    "timeout": 60000,
+}
+
+
+def prose(characters: int) -> str:
+    """English that every Python ships: the language reference, as ASCII."""
+    text = " ".join(" ".join(topics[name] for name in sorted(topics)).encode("ascii", "ignore").decode().split())
+    text = re.sub(r"[-=+*|]{4,}|\d{6,}|\S*@\S*", "", text)
+    return (text * (characters // len(text) + 1))[:characters]
+
+
+def gitleaks(*, all_of_them: bool = False) -> list[str]:
+    """The patterns that Python's `re` accepts, unless all are asked for. Empty where the data set is absent."""
+    path = PUBLIC_DATA / "gitleaks-patterns.json"
+    patterns = [rule["regex"] for rule in json.loads(path.read_text())] if path.exists() else []
+    return [pattern for pattern in patterns if all_of_them or with_re([pattern])]
+
+
+def with_re(patterns: list[str]) -> list[re.Pattern[str]]:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return [re.compile(pattern) for pattern in patterns]
+        except re.error:
+            return []
+
+
+def policy_of(patterns: list[str], *stages: str) -> dict[str, object]:
+    return {"checks": [{"stage": stage, "type": "regex", "patterns": [p]} for stage in stages for p in patterns]}
+
+
+def guard_of(patterns: list[str], *stages: str) -> Guard:
+    return Guard(compile_policy(policy_of(patterns, *stages)))

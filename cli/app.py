@@ -1,0 +1,43 @@
+"""The command tree. Each command lives in a module of its own, imported only when it is named."""
+
+from __future__ import annotations
+
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from ..vm.version import VERSION
+
+_GUARDRAILS = ("init", "validate", "plan", "dry-run", "compile", "schema")
+
+
+class _Guardrails(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_GUARDRAILS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _GUARDRAILS:
+            return None
+        command: click.Command = import_module(f".{cmd_name.replace('-', '_')}", __package__).command
+        return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(VERSION, message="otari %(version)s (otari-guardrails)")
+def otari() -> None:
+    """Compile and enforce guardrails for AI agents."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A locale that lacks a character of the user's text must not end the command.
+            stream.reconfigure(errors="backslashreplace")
+
+
+@otari.group(cls=_Guardrails)
+def guardrails() -> None:
+    """Validate, inspect, compile and try a policy.
+
+    A PATH is a source file, a folder of them, or a compiled file. With none, the repository's .otari/ and your own
+    ~/.otari/ are composed.
+    """

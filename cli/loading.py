@@ -1,0 +1,31 @@
+"""Turns a command's PATH arguments into a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from ..runtime.loading import compiled_program
+from ..vm.program import Program, ProgramError
+from .terminal import console, printable
+
+paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
+
+
+def load(paths: Sequence[str], *, shipping: bool = False) -> Program:
+    """A lint error is reported and passed over, unless the program is for `shipping`, which omits the user's rules."""
+    try:
+        if (program := compiled_program(paths)) is not None:
+            return program
+    except ProgramError as problem:
+        raise click.ClickException(printable(str(problem))) from None
+    from ..compiler.lower import lower
+    from ..compiler.pipeline import analyse
+    from .findings import print_findings
+
+    analysis = analyse(paths, include_user=not shipping, warnings=shipping)
+    print_findings(console(stderr=True), [found for found in analysis.diagnostics if found.severity != "accepted"])
+    if not analysis.loads or (shipping and analysis.errors):
+        raise click.ClickException("the policy has errors")
+    return lower(analysis.policy)

@@ -1,0 +1,80 @@
+"""On generated policies, the VM agrees with a naive evaluator of the IR and keeps within the printed bound."""
+
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from otari_guardrails.compiler.lower import lower
+from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.plan import plan_of
+from otari_guardrails.vm.content import Content, compact_json
+from otari_guardrails.vm.evidence import Evidence
+from otari_guardrails.vm.machine import CheckMachine, GateMachine
+from otari_guardrails.vm.opcodes import OPCODES
+from otari_guardrails.vm.results import Answer
+from tests.support import naive
+from tests.support import strategies as some
+
+
+def compiled(source):
+    analysis = analyse([source], warnings=False)
+    assert analysis.loads, analysis.diagnostics
+    return analysis.policy, lower(analysis.policy)
+
+
+def run_within_bound(machine, answer):
+    machine.trace = []
+    requests = machine.run()
+    if requests:
+        machine.resume({rule: answer(rule) for request in requests for rule in request.rules})
+    [planned] = plan_of(machine.program, machine.entry.name).stages
+    scans = sum(OPCODES[machine.program.code[at][0]].a == "scan" for at in machine.trace)
+    assert len(machine.trace) <= planned.bound.steps
+    assert scans <= planned.bound.scans
+    assert len(requests) <= planned.bound.calls
+
+
+def assert_same_hits(config, stage, tool_name, value, flagged=()):
+    policy, program = compiled(config)
+    structured = not isinstance(value, str)
+    content = Content(compact_json(value) if structured else value, tool_name, stage != "output", structured)
+    machine = CheckMachine(program, program.entries[stage], content)
+    run_within_bound(machine, lambda rule: Answer("fail" if program.checks[rule].id in flagged else "pass"))
+    expected = naive.hits(policy, stage, tool_name, value, flagged)
+    assert [(hit.check_id, hit.action, hit.entry) for hit in machine.hits] == expected
+    assert machine.blocked == any(action == "block" for _, action, _ in expected)
+    assert not machine.errors
+
+
+@given(some.configs("output", some.text_rules, ["block", "log", "redact"]), some.texts)
+def test_text(config, text):
+    assert_same_hits(config, "output", None, text)
+
+
+@given(
+    some.configs("tool_use", some.text_rules | some.tool_rules | some.judge_rules, ["block", "log", "log"], most=7),
+    st.none() | some.tool_names,
+    some.json_values | some.json_values.map(json.dumps) | some.json_values.map(lambda value: [json.dumps(value)]),
+    st.sets(st.sampled_from(["c0", "c1", "c2", "c5"])),
+)
+def test_tool_calls(config, tool_name, arguments, flagged):
+    assert_same_hits(config, "tool_use", tool_name, arguments, flagged)
+
+
+@given(
+    some.gate_files,
+    st.lists(some.paths, max_size=3),
+    some.commands,
+    st.lists(st.tuples(st.just("edit"), some.paths) | st.tuples(st.just("command"), some.commands), max_size=4),
+    st.integers(1, 3),
+)
+def test_gates(source, paths, command, history, max_judges):
+    policy, program = compiled(source)
+    for moment, entry in program.entries.items():
+        given_command = command if moment == "pre_tool_use.command" else None
+        evidence = Evidence(paths=paths, command=given_command, history=lambda: history, max_judges=max_judges)
+        machine = GateMachine(program, entry, evidence)
+        run_within_bound(machine, lambda rule: Answer("fail"))
+        found = {result.gate.id: result.outcome for result in machine.results()}
+        assert found == naive.outcomes(policy, moment, paths, command, history, max_judges)

@@ -1,0 +1,141 @@
+"""Scanners for checks. Each gives, for a check that may fire, a candidate that can find its matches exactly."""
+
+from __future__ import annotations
+
+from .engine import RegexSet, utf8
+from .globs import NameSet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from .content import Content
+    from .patterns import Budget, Span
+    from .program import Program
+    from .words import WordSet
+
+
+class Match:
+    """Why a check fired: the first of its entries that matches, where, and what a dry run shows as matched."""
+
+    __slots__ = ("entry", "matched", "span", "where")
+
+    def __init__(self, entry: str, matched: str, span: Span, where: str) -> None:
+        self.entry = entry
+        self.matched = matched
+        self.span = span
+        self.where = where
+
+
+class ToolCandidate:
+    def __init__(self, glob: str, name: str) -> None:
+        self._match = Match(glob, name, (0, len(name)), "the tool's name")
+
+    def first(self, content: Content) -> Match | None:
+        return self._match
+
+
+class ToolScanner:
+    def __init__(self, program: Program, checks: Sequence[int]) -> None:
+        self._owners = [(index, glob) for index in checks for glob in program.checks[index].entries]
+        self._set = NameSet([glob for _, glob in self._owners])
+
+    def scan(self, content: Content) -> dict[int, ToolCandidate]:
+        name = content.tool_name
+        if name is None or not (found := self._set.match(name)):
+            return {}
+        owners = [self._owners[index] for index in sorted(found, reverse=True)]
+        return {check: ToolCandidate(glob, name) for check, glob in owners}
+
+
+class PatternCandidate:
+    def __init__(self, program: Program, patterns: list[int]) -> None:
+        self._matchers = [program.scanners.pattern(index) for index in patterns]
+
+    def first(self, content: Content) -> Match | None:
+        for matcher in self._matchers:
+            for where, text in content.texts():
+                if (span := matcher.search(text)) is not None:
+                    return Match(matcher.pattern.source, text[span[0] : span[1]], span, where)
+        return None
+
+    def spans(self, text: str, budget: Budget) -> Iterator[Span]:
+        for matcher in self._matchers:
+            yield from matcher.spans(text, budget)
+
+
+class TextScanner:
+    def __init__(self, program: Program, checks: Sequence[int]) -> None:
+        self._program = program
+        self._owners: dict[int, list[int]] = {}
+        for index in checks:
+            for pattern in program.checks[index].patterns:
+                self._owners.setdefault(pattern, []).append(index)
+        self._patterns = list(self._owners)
+        self._matching = RegexSet([program.patterns[index].scan for index in self._patterns]).matching
+
+    def scan(self, content: Content) -> dict[int, PatternCandidate]:
+        found = self._matching(utf8(content.scannable()))
+        if not found:
+            return {}
+        program, patterns = self._program, {self._patterns[index] for index in found}
+        return {
+            check: PatternCandidate(program, [index for index in program.checks[check].patterns if index in patterns])
+            for check in {check for pattern in patterns for check in self._owners[pattern]}
+        }
+
+
+class WordCandidate:
+    def __init__(self, words: WordSet, check: int, entries: Sequence[str], seen: dict[str, dict[int, Found]]) -> None:
+        self._words = words
+        self._check = check
+        self._entries = entries
+        self._seen = seen
+
+    def first(self, content: Content) -> Match | None:
+        found = [(first, where) for where, text in content.texts() if (first := self._firsts(text).get(self._check))]
+        if not found:
+            return None
+        (entry, start, end), where = min(found, key=lambda item: item[0][0])
+        word = self._entries[entry]
+        if not self._words.folds:
+            return Match(word, word, (start, end), where)
+        from .folding import lower
+
+        return Match(word, lower(word), (start, end), where)
+
+    def spans(self, text: str, budget: Budget) -> Iterator[Span]:
+        if self._check in self._firsts(text):
+            yield from ((start, end) for check, _, start, end in self._words.located(text) if check == self._check)
+
+    def _firsts(self, text: str) -> dict[int, Found]:
+        """For each check, its first entry that occurs. All the candidates of one scan share the pass."""
+        if text not in self._seen:
+            firsts: dict[int, Found] = {}
+            for check, entry, start, end in self._words.located(text):
+                if check not in firsts or entry < firsts[check][0]:
+                    firsts[check] = (entry, start, end)
+            self._seen[text] = firsts
+        return self._seen[text]
+
+
+Found = tuple[int, int, int]
+
+
+class WordScanner:
+    def __init__(self, program: Program, checks: Sequence[int]) -> None:
+        from .words import WordSet
+
+        self._checks = program.checks
+        groups = [[(i, self._checks[i]) for i in checks if self._checks[i].case_sensitive == s] for s in (False, True)]
+        self._sets = [WordSet(group) for group in groups if group]
+
+    def scan(self, content: Content) -> dict[int, WordCandidate]:
+        candidates = {}
+        text = content.scannable()
+        for words in self._sets:
+            seen: dict[str, dict[int, Found]] = {}
+            for check, _, _, _ in words.matches(words.comparable(text)):
+                if check not in candidates:
+                    candidates[check] = WordCandidate(words, check, self._checks[check].entries, seen)
+        return candidates

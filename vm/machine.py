@@ -1,0 +1,241 @@
+"""The interpreter. One machine makes one run of one entry point, and performs no I/O."""
+
+from __future__ import annotations
+
+from . import limits
+from . import opcodes as op
+from .errors import Unchecked
+from .opcodes import IF_ANY, RETURN, SCAN_COMMAND, SCAN_TOOL
+from .results import CheckError, GateResult, Hit, Request
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    from .check_scanners import Match
+    from .content import Content
+    from .evidence import Evidence, History
+    from .program import Program
+    from .redaction import Redaction
+    from .results import Answer
+    from .verifier import Entry
+
+# No character takes more than four bytes, so shorter text need not be measured.
+_SURELY_SMALL = limits.CONTENT_BYTES // 4
+
+
+class Machine:
+    """Call `run`. If it returns requests, perform them and call `resume`; a rule left unanswered counts as skipped.
+
+    Most runs end after a scan that finds nothing, so state that they never touch has its default on the class.
+    """
+
+    trace: list[int] | None = None  # set to a list to collect the address of each instruction taken
+    requests: Sequence[Request] = ()
+    skipped: Sequence[int] = ()
+    _answers: Mapping[int, Answer] = {}
+    _candidates: Mapping[int, Any] = {}
+    _calls: Mapping[int, Request] = {}
+
+    program: Program
+    entry: Entry
+    subject: Any
+    _at: int
+
+    def run(self) -> Sequence[Request]:
+        code, trace, at = self.program.code, self.trace, self._at
+        try:
+            while True:
+                if trace is not None:
+                    trace.append(at)
+                opcode, a, b = code[at]
+                at += 1
+                if opcode == RETURN:
+                    return ()
+                if SCAN_TOOL <= opcode <= SCAN_COMMAND:
+                    if found := self.program.scanners[a].scan(self.subject):
+                        self._candidates = {**self._candidates, **found}
+                elif opcode == IF_ANY:
+                    if not self._candidates:
+                        at = b
+                elif opcode == op.JUMP:
+                    at = b
+                elif opcode == op.AWAIT:
+                    self.requests, self._at = list(self._calls.values()), at
+                    if self.requests:
+                        return self.requests
+                elif self._execute(opcode, a, b) is False:
+                    at = b
+        except Unchecked as cause:
+            self._abandon(str(cause))
+            return ()
+
+    def resume(self, answers: Mapping[int, Answer]) -> None:
+        self._answers = answers
+        self.skipped = sorted(rule for request in self.requests for rule in request.rules if rule not in answers)
+        self.run()
+
+    def _execute(self, opcode: int, a: int, b: int) -> bool | None:
+        """Performs an instruction that concerns rules. An `IF_` returns its test."""
+        raise NotImplementedError
+
+    def _abandon(self, cause: str) -> None:
+        """Accounts for every rule of the entry point when the run cannot go on."""
+        raise NotImplementedError
+
+
+class CheckMachine(Machine):
+    """Runs a stage. Afterwards `subject` is the content to pass on, unless `blocked`."""
+
+    subject: Content
+    blocked = False
+    redacted = False
+    hits: Sequence[Hit] = ()
+    errors: Sequence[CheckError] = ()
+    _match: Match | None = None
+    _redaction: Redaction | None = None
+
+    def __init__(self, program: Program, entry: Entry, content: Content, mode: str | None = None) -> None:
+        self.program = program
+        self.entry = entry
+        self.subject = content
+        self._mode = mode
+        self._at = entry.start
+        if len(content.text) > _SURELY_SMALL:
+            try:
+                content.require_within_limit()
+            except Unchecked as cause:
+                self._abandon(str(cause))
+                self._at = entry.end - 1
+
+    def _execute(self, opcode: int, a: int, b: int) -> bool | None:
+        if opcode == op.IF_MATCH:
+            self._match = self._candidates[a].first(self.subject) if a in self._candidates else None
+            return self._match is not None
+        if opcode == op.IF_ALLOWED:
+            return not self.blocked
+        if opcode == op.IF_FLAGGED:
+            return self._flagged(a)
+        if opcode == op.HIT:
+            failed = a in self._answers and self._answers[a].outcome == "error"
+            self._record(a, "block" if failed else self.program.checks[a].action(self._mode))
+        elif opcode == op.REDACT:
+            self._redact(a)
+        elif opcode == op.REWRITE:
+            self._rewrite()
+        elif opcode == op.ASK:
+            rules = self._calls[b].rules if b in self._calls else []
+            self._calls = {**self._calls, b: Request(self.program.checks[a].type, [*rules, a])}
+        return None
+
+    def _record(self, index: int, action: str) -> None:
+        answer = self._answers.get(index)
+        reason = answer.detail if answer and answer.outcome == "fail" else None
+        self.hits = [*self.hits, Hit(index, self.program.checks[index], action, self._match, reason)]
+        self.blocked |= action == "block"
+
+    def _note_error(self, index: int, kind: str, message: str) -> None:
+        self.errors = [*self.errors, CheckError(index, self.program.checks[index], kind, message)]
+
+    def _flagged(self, index: int) -> bool:
+        self._match = None
+        answer = self._answers.get(index)
+        if answer is not None and answer.outcome == "error":
+            self._note_error(index, answer.error_kind, answer.detail)
+            return self.program.checks[index].blocks_on_error(self._mode)
+        return answer is not None and answer.outcome == "fail"
+
+    def _redact(self, index: int) -> None:
+        from .patterns import Budget
+        from .redaction import DEFAULT_REPLACEMENT, Redaction
+
+        check = self.program.checks[index]
+        action = check.action(self._mode)
+        if action == "redact" and index in self._candidates and not self.blocked:
+            self._redaction = self._redaction or Redaction(self.subject.view())
+            candidate = self._candidates[index]
+            size = sum(len(text) for _, text in self.subject.texts())
+            budget = Budget(size * max(len(check.patterns), 1))
+            replacement = DEFAULT_REPLACEMENT if check.replacement is None else check.replacement
+            try:
+                self._redaction.mark(lambda text: candidate.spans(text, budget), index, replacement)
+            except Unchecked as cause:
+                self._note_error(index, "cannot_redact", str(cause))
+                action = "block"
+        self._record(index, action)
+
+    def _rewrite(self) -> None:
+        if self._redaction is not None and not self.blocked:
+            old = self.subject
+            self.subject = type(old)(self._redaction.text(), old.tool_name, old.decodes, old.structured)
+            self.redacted = self.subject.text != old.text
+        self._redaction = None
+
+    def _abandon(self, cause: str) -> None:
+        self._match = None
+        fired = {hit.check_index for hit in self.hits if hit.action != "redact"}
+        for index in self.entry.rules:
+            if index not in fired:
+                self._note_error(index, "unchecked", cause)
+                check = self.program.checks[index]
+                if not self.blocked and (check.action(self._mode) != "log" or check.blocks_on_error(self._mode)):
+                    self._record(index, "block")
+
+
+class GateMachine(Machine):
+    """Runs a moment. Afterwards `results` has an outcome for each of its gates."""
+
+    subject: Evidence
+
+    def __init__(self, program: Program, entry: Entry, evidence: Evidence) -> None:
+        self.program = program
+        self.entry = entry
+        self.subject = evidence
+        self._at = entry.start
+        self._outcomes: dict[int, tuple[str, str]] = {}
+        self._history: list[History | None] = []
+
+    def results(self) -> list[GateResult]:
+        """In declaration order. A gate that nothing touched passed if it had something to look at."""
+        looked = bool(self.subject.paths or self.subject.command)
+        results = []
+        for index in self.entry.rules:
+            gate = self.program.gates[index]
+            untouched = "pass" if looked and gate.type in ("path", "command") else "not_applicable"
+            outcome, detail = self._outcomes.get(index, (untouched, ""))
+            results.append(GateResult(index, gate, outcome, self._candidates.get(index, []), detail))
+        return results
+
+    def _execute(self, opcode: int, a: int, b: int) -> bool | None:
+        if opcode == op.IF_TOUCHED:
+            return a in self._candidates
+        if opcode == op.IF_RAN:
+            return self._ran(a)
+        if opcode in (op.PASS, op.FAIL):
+            self._outcomes.setdefault(a, ("pass" if opcode == op.PASS else "fail", ""))
+        elif opcode == op.DELEGATE:
+            kind = self.program.gates[a].type
+            cap = min(self.subject.max_judges, limits.JUDGE_GATES) if kind == "judge" else limits.VERIFIER_GATES
+            if len(self._calls) < cap:
+                self._calls = {**self._calls, a: Request(kind, [a])}
+                self._outcomes[a] = ("not_run", "it was not run")
+            else:
+                self._outcomes[a] = ("not_run", f"it is past the cap of {cap} {kind} gates for one event")
+        elif opcode == op.SETTLE and a in self._calls and a in self._answers:
+            self._outcomes[a] = (self._answers[a].outcome, self._answers[a].detail)
+        return None
+
+    def _ran(self, index: int) -> bool:
+        from .gate_scanners import ran_since_last_edit
+
+        if not self._history:
+            self._history.append(self.subject.history() if self.subject.history else None)
+        if self._history[0] is None:
+            self._outcomes[index] = ("unknown", "the session's commands could not be collected")
+            return False
+        return ran_since_last_edit(self.program.gates[index], self._history[0], self.subject.ignore_case)
+
+    def _abandon(self, cause: str) -> None:
+        for index in self.entry.rules:
+            self._outcomes.setdefault(index, ("unknown", cause))

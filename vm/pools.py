@@ -1,0 +1,132 @@
+"""The records in a program's constant pools. Their annotations are the compiled file's schema."""
+
+from __future__ import annotations
+
+from .errors import ProgramError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any, Self
+
+
+def is_list_of(kind: type, value: object) -> bool:
+    return isinstance(value, list | tuple) and set(map(type, value)) <= {kind}
+
+
+_SHAPES: dict[str, Callable[[Any], bool]] = {
+    "bool": lambda value: type(value) is bool,
+    "int": lambda value: type(value) is int,
+    "str": lambda value: type(value) is str,
+    "int | None": lambda value: value is None or type(value) is int,
+    "str | None": lambda value: value is None or type(value) is str,
+    "Sequence[int]": lambda value: is_list_of(int, value),
+    "Sequence[str]": lambda value: is_list_of(str, value),
+    "Sequence[Sequence[str]]": lambda value: is_list_of(list, value) and all(is_list_of(str, item) for item in value),
+}
+
+
+class Record:
+    """A set of named constants. A field at its default is not stored, so a new optional field keeps old files valid."""
+
+    def __init__(self, **fields: object) -> None:
+        defaults = vars(type(self))
+        for name, value in fields.items():
+            if name not in defaults or (value != defaults[name] and (value or defaults[name] != ())):
+                setattr(self, name, value)
+
+    @classmethod
+    def from_fields(cls, fields: object) -> Self:
+        noun, shapes = cls.__name__.lower(), cls.__annotations__
+        if not isinstance(fields, dict):
+            raise ProgramError(f"a {noun} is not an object")
+        for name, value in fields.items():
+            if name not in shapes or not _SHAPES[shapes[name]](value):
+                raise ProgramError(f"a {noun} has an unknown or malformed field {name!a:.40}")
+        record = cls.__new__(cls)
+        vars(record).update(fields)
+        for name in shapes:
+            if not hasattr(record, name):
+                raise ProgramError(f"a {noun} lacks `{name}`")
+        return record
+
+
+class Place(Record):
+    """Where a rule was written. `line` is 0 for a policy that was given as a mapping."""
+
+    file: str
+    line: int
+    text: str
+
+
+class Pattern(Record):
+    """A regex in the three forms that run. See docs/regex.md."""
+
+    source: str
+    # RE2 over UTF-8. `scan` matches wherever the pattern does, and `prefix` wherever text ends inside a match.
+    scan: str
+    prefix: str
+    # RE2 with `<0>` for the first of `classes`, and each assertion between `<` and `>`.
+    exact: str
+    classes: Sequence[int] = ()
+    # What RE2's own assertions must be made to see: see `cells.Alphabet`.
+    breaks: str = "lines"
+    word_class: int | None = None
+    nullable: bool = False
+    looks_ahead: bool = False
+    longest: int | None = None
+
+
+class Check(Record):
+    id: str
+    type: str
+    stage: str
+    place: int
+    on_fail: str = "block"
+    advisory: bool = False
+    replacement: str | None = None
+    patterns: Sequence[int] = ()
+    # Blocklist words as written, or tool globs.
+    entries: Sequence[str] = ()
+    case_sensitive: bool = False
+    whole_words: bool = False
+    on_error: str = "allow"
+    prompt: str = ""
+    categories: Sequence[str] = ()
+    threshold: int = 50
+    server: str = ""
+    tool: str = ""
+
+    def action(self, mode: str | None) -> str:
+        """What a hit does. `mode` overrides that of the check's own file."""
+        advisory = self.advisory if mode is None else mode == "advisory"
+        return "log" if advisory else self.on_fail
+
+    def blocks_on_error(self, mode: str | None) -> bool:
+        return self.on_error == "block" and not (self.advisory if mode is None else mode == "advisory")
+
+
+class Gate(Record):
+    id: str
+    type: str
+    runs: Sequence[str]
+    required: bool
+    place: int
+    message: str | None = None
+    user: bool = False
+    # `forbidden` for a path gate, and `when_changed` for the others.
+    globs: Sequence[str] = ()
+    # `forbidden` for a command gate, and `require` for command_if_changed; as written, and split into words.
+    phrases: Sequence[str] = ()
+    phrase_words: Sequence[Sequence[str]] = ()
+    rubric: str = ""
+    judge_cli: Sequence[str] = ()
+    verifier: str = ""
+    priority: int = 0
+
+
+class Scan(Record):
+    """The rules whose patterns, words, globs or phrases are matched together by one `SCAN_` opcode."""
+
+    opcode: int
+    rules: Sequence[int]

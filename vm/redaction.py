@@ -1,0 +1,138 @@
+"""Replaces matches in place. In content that holds JSON, only the inside of a string value can be replaced."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
+
+from .content import Document, View, quoted
+from .errors import Unchecked
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+
+    Finder = Callable[[str], Iterable[tuple[int, int]]]
+
+DEFAULT_REPLACEMENT = "[redacted]"
+
+# (start, check, end, replacement), so that where marks merge, sorting puts first the one that gives the replacement.
+Mark = tuple[int, int, int, str]
+
+_ESCAPE = r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\."
+
+
+def merged(marks: Iterable[Mark]) -> Iterator[tuple[int, int, str]]:
+    """Overlapping marks as one. Marks that only touch stay apart."""
+    current: tuple[int, int, str] | None = None
+    for start, _, end, replacement in sorted(marks):
+        if current is not None and start < current[1]:
+            current = (current[0], max(current[1], end), current[2])
+            continue
+        if current is not None:
+            yield current
+        current = (start, end, replacement)
+    if current is not None:
+        yield current
+
+
+class _Literal:
+    """Maps offsets in a JSON string as written, without its quotes, to offsets in its value."""
+
+    def __init__(self, written: str) -> None:
+        escapes = [escape.span() for escape in re.finditer(_ESCAPE, written)]
+        self._starts = [start for start, _ in escapes]
+        self._ends = [end for _, end in escapes]
+        self._saved = [0, *accumulate(end - start - 1 for start, end in escapes)]
+
+    def decoded(self, start: int, end: int) -> tuple[int, int]:
+        """A span that cuts an escape takes all of it."""
+        before = bisect_right(self._ends, start)
+        if before < len(self._starts):
+            start = min(start, self._starts[before])
+        through = bisect_left(self._starts, end)
+        if through:
+            end = max(end, self._ends[through - 1])
+        return start - self._saved[before], end - self._saved[through]
+
+
+class Redaction:
+    """The marks made on one piece of content."""
+
+    def __init__(self, root: View) -> None:
+        self._root = root
+        self._marks: dict[View, list[Mark]] = {}
+
+    def mark(self, find: Finder, check: int, replacement: str) -> None:
+        """Marks every match that `find` gives. Raises Unchecked if one cannot be replaced in place."""
+        found: dict[View, list[tuple[int, int]]] = {}
+        if not self._collect(self._root, find, found):
+            # A pattern such as `token=\S+` runs past the closing quote when it reads the JSON. That is harmless if the
+            # strings' own matches account for it, which shows when they are taken out.
+            blanks = {view: [(start, 0, end, "") for start, end in spans] for view, spans in found.items()}
+            rest = self._render(self._root, blanks)
+            if not self._collect(View(rest, Document(rest)), find, {}):
+                raise Unchecked("a match lies in a key or a number, or across fields, so it cannot be redacted")
+        for view, spans in found.items():
+            self._marks.setdefault(view, []).extend((start, check, end, replacement) for start, end in spans)
+
+    def text(self) -> str:
+        return self._render(self._root, self._marks)
+
+    def _collect(self, view: View, find: Finder, found: dict[View, list[tuple[int, int]]]) -> bool:
+        """Adds the matches in a view and below it to `found`, and says whether all of them had a place."""
+        placed = self._place(view, find(view.text), found)
+        if view.document is not None:
+            if view.document.compact_parts != view.document.parts:
+                parts = view.document.compact_parts
+                placed &= self._place(view, find("".join(parts)), found, parts)
+            for index, child in enumerate(view.children):
+                if view.document.is_key(index):
+                    in_key: dict[View, list[tuple[int, int]]] = {}
+                    placed &= self._collect(child, find, in_key) and not in_key
+                else:
+                    placed &= self._collect(child, find, found)
+        return placed
+
+    def _place(
+        self,
+        view: View,
+        spans: Iterable[tuple[int, int]],
+        found: dict[View, list[tuple[int, int]]],
+        parts: list[str] | None = None,
+    ) -> bool:
+        """Hands each span down to the innermost string that holds it."""
+        spans = [(start, end) for start, end in spans if start < end]
+        if not spans:
+            return True
+        if view.document is None:
+            found.setdefault(view, []).extend(spans)
+            return True
+        parts = parts or view.document.parts
+        offsets = [0, *accumulate(map(len, parts))]
+        inside: dict[int, list[tuple[int, int]]] = {}
+        placed = True
+        for start, end in spans:
+            part = bisect_right(offsets, start) - 1
+            if part % 2 and offsets[part] < start and end < offsets[part + 1] and not view.document.is_key(part // 2):
+                inside.setdefault(part, []).append((start - offsets[part] - 1, end - offsets[part] - 1))
+            else:
+                placed = False
+        for part, written in inside.items():
+            literal = _Literal(parts[part][1:-1])
+            placed &= self._place(view.children[part // 2], [literal.decoded(*span) for span in written], found)
+        return placed
+
+    def _render(self, view: View, marks: dict[View, list[Mark]]) -> str:
+        if view.document is None:
+            pieces, position = [], 0
+            for start, end, replacement in merged(marks.get(view, ())):
+                pieces += [view.text[position:start], replacement]
+                position = end
+            return "".join([*pieces, view.text[position:]])
+        parts = view.document.parts.copy()
+        for index, child in enumerate(view.children):
+            if (child in marks or child.document is not None) and (text := self._render(child, marks)) != child.text:
+                parts[2 * index + 1] = quoted(text)
+        return "".join(parts)

@@ -1,0 +1,145 @@
+"""Proves that a program is safe to run, trusting nothing from the compiler, and derives each entry point's bound."""
+
+from __future__ import annotations
+
+from . import limits
+from .errors import ProgramError
+from .opcodes import ASK, AWAIT, DELEGATE, FAIL, HIT, JUMP, OPCODES, REDACT, RETURN, REWRITE, SETTLE
+from .pools import is_list_of
+from .vocabulary import ACTIONS, CHECK_STAGES, GATE_MOMENTS, MOMENTS, STAGES, TEXT_CHECKS, TOOL_USE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence, Sized
+
+    from .pools import Check, Gate
+    from .program import Program
+
+
+class Entry:
+    """The code of one stage or moment, the rules that it decides, and the most that one run of it can cost."""
+
+    __slots__ = ("calls", "end", "name", "rules", "scans", "start", "steps")
+
+    def __init__(self, name: str, start: int, end: int, rules: list[int], steps: int, scans: int, calls: int) -> None:
+        self.name = name
+        self.start = start
+        self.end = end
+        self.rules = rules
+        self.steps = steps
+        self.scans = scans
+        self.calls = calls
+
+
+def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
+    _verify_pools(program)
+    _require(set(starts) <= {*STAGES, *MOMENTS}, "an entry point has an unknown name")
+    _require(is_list_of(int, list(starts.values())), "an entry point is not a number")
+    names = sorted(starts, key=starts.__getitem__)
+    edges = [*(starts[name] for name in names), len(program.code)]
+    _require(edges[0] == 0 and edges == sorted(set(edges)), "the entry points do not divide the code between them")
+    entries = {name: _verify_entry(program, name, edges[at], edges[at + 1]) for at, name in enumerate(names)}
+    for name in (*STAGES, *MOMENTS):
+        decided = entries[name].rules if name in entries else []
+        _require(decided == _rules_at(program, name), f"a rule of `{name}` has no instruction that decides it")
+    return entries
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ProgramError(problem)
+
+
+def _within(indexes: Iterable[object], pool: Sized) -> bool:
+    return all(type(index) is int and 0 <= index < len(pool) for index in indexes)
+
+
+def _rules_at(program: Program, name: str) -> list[int]:
+    if name in STAGES:
+        return [index for index, check in enumerate(program.checks) if check.stage == name]
+    return [index for index, gate in enumerate(program.gates) if name in gate.runs]
+
+
+def _verify_pools(program: Program) -> None:
+    _require(is_list_of(str, program.files), "a file name is not text")
+    _require(len(program.source_map) == len(program.code), "the source map does not cover the code")
+    places = [place for place in program.source_map if place is not None]
+    places += [check.place for check in program.checks] + [gate.place for gate in program.gates]
+    _require(_within(places, program.places), "a place is outside its pool")
+    for edges in program.classes:
+        _require(is_list_of(int, edges) and edges == sorted(edges), "a character class is malformed")
+    for pattern in program.patterns:
+        used = [*pattern.classes, *([] if pattern.word_class is None else [pattern.word_class])]
+        _require(_within(used, program.classes), "a pattern names a class outside its pool")
+        _require(pattern.breaks in ("lines", "crlf", "words"), "a pattern has an unknown kind of break")
+        _require(pattern.longest is None or pattern.longest >= 0, "a pattern has a negative length")
+    for check in program.checks:
+        _require(check.stage in CHECK_STAGES.get(check.type, ()), "a check has an unknown type or an illegal stage")
+        _require(check.on_fail in ACTIONS and check.on_error in ("allow", "block"), "a check has an unknown action")
+        redactable = check.type in TEXT_CHECKS and check.stage != TOOL_USE
+        _require(check.on_fail != "redact" or redactable, "a check redacts where nothing can be redacted")
+        _require(_within(check.patterns, program.patterns), "a check names a pattern outside its pool")
+        _require(all(check.entries), "a check has an empty entry")
+    for gate in program.gates:
+        legal = GATE_MOMENTS.get(gate.type, ())
+        _require(gate.runs and set(gate.runs) <= set(legal), "a gate has an unknown type or an illegal moment")
+        _require(len(gate.phrases) == len(gate.phrase_words), "a gate's phrases and their words differ in number")
+        _require(all(gate.phrase_words), "a gate has an empty phrase")
+
+
+def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
+    """One forward pass: jumps only go forward, so all that leads to an instruction is known on reaching it."""
+    rules: Sequence[Check | Gate] = program.checks if name in STAGES else program.gates
+    own = set(_rules_at(program, name))
+    decided: set[int] = set()
+    calls: dict[int, list[str]] = {}
+    delegated: set[int] = set()
+    # For each instruction: the most steps and scans before it, and whether a request or a redaction may be waiting.
+    reach = {start: (0, 0, False, False)}
+    most_steps = most_scans = awaits = 0
+    for at in range(start, end):
+        code, a, b = program.code[at]
+        where = f"instruction {at}"
+        _require(at in reach, f"{where} can never run")
+        _require(code in OPCODES, f"{where} has an unknown opcode")
+        op = OPCODES[code]
+        _require(name in op.entries, f"{where}: `{op.name}` is not legal in `{name}`")
+        _require((op.a or a == 0) and (op.b or b == 0), f"{where} has an operand that `{op.name}` does not take")
+        if op.a == "scan":
+            _require(_within([a], program.scans) and program.scans[a].opcode == code, f"{where} names a wrong scan")
+        for index in program.scans[a].rules if op.a == "scan" else [a] if op.a else []:
+            _require(index in own, f"{where} names a rule that does not run in `{name}`")
+            _require(rules[index].type in op.rule_types, f"{where} names a rule of the wrong type")
+        if code in (HIT, REDACT):
+            redacts = program.checks[a].on_fail == "redact"
+            _require(redacts == (code == REDACT), f"{where} does not do what its check says")
+        if code in (HIT, REDACT, FAIL, SETTLE):
+            decided.add(a)
+        if code == ASK:
+            _require(0 <= b < limits.CALLS, f"{where} passes the limit of {limits.CALLS} calls")
+            shared = calls.setdefault(b, [])
+            shared.append(rules[a].type)
+            _require(len(shared) == 1 or set(shared) == {"llm_judge"}, f"{where} shares a call that only judges can")
+        if code == DELEGATE:
+            delegated.add(a)
+        awaits += code == AWAIT
+        _require(awaits <= 1, f"{where} suspends a second time")
+
+        steps, scans, asked, marked = reach.pop(at)
+        steps, scans = steps + 1, scans + (op.a == "scan")
+        _require(not (marked and code in (AWAIT, RETURN)), f"{where} can be reached with a redaction not applied")
+        _require(not (asked and code == RETURN), f"{where} can be reached with a request not made")
+        asked = code in (ASK, DELEGATE) or (asked and code != AWAIT)
+        marked = code == REDACT or (marked and code != REWRITE)
+        most_steps, most_scans = max(most_steps, steps), max(most_scans, scans)
+        successors = [] if code in (RETURN, JUMP) else [at + 1]
+        if op.b == "target":
+            _require(at < b < end, f"{where} jumps backward or out of its entry point")
+            successors.append(b)
+        for successor in successors:
+            _require(successor < end, f"{where} runs off the end without a verdict")
+            known = reach.get(successor, (0, 0, False, False))
+            reach[successor] = (max(steps, known[0]), max(scans, known[1]), asked or known[2], marked or known[3])
+    # Judge gates and verifier gates never share an entry point, and both caps are the same.
+    most_calls = len(calls) + min(len(delegated), max(limits.JUDGE_GATES, limits.VERIFIER_GATES))
+    return Entry(name, start, end, sorted(decided), most_steps, most_scans, most_calls)
