@@ -74,7 +74,7 @@ MATCHES_EVERYTHING = _code("matches-everything", WARNING, "A pattern matches eve
 CONTROL_CHARACTER = _code(
     "control-character",
     WARNING,
-    'An entry holds a control character, such as the backspace that `"\\b"` gives, or a block scalar\'s line break.',
+    "An entry holds what cannot be seen: a backspace from `\\b`, a pasted no-break space, a block's last line break.",
     ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
 )
 UNREAD_FILE = _code("unread-file", WARNING, "A file or folder looks like part of the policy, but is not read.")

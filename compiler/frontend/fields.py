@@ -10,7 +10,7 @@ from ...vm import limits, vocabulary
 from .. import catalogue, ir
 
 SCHEMA_VERSION = "1.0"
-_NAME_BYTES = 128
+NAME_BYTES = 128
 _EXACT_INTEGER = 2**53 - 1
 
 
@@ -204,8 +204,8 @@ CHECK_TYPES = dict(
             "mcp",
             ir.McpCheck,
             "Asks a tool on an MCP server for a verdict.",
-            _prose("server", "The name of a server that the host supplies.", _NAME_BYTES),
-            _prose("tool", "The tool to call.", _NAME_BYTES),
+            _prose("server", "The name of a server that the host supplies.", NAME_BYTES),
+            _prose("tool", "The tool to call.", NAME_BYTES),
             _ON_ERROR,
         ),
         _check(

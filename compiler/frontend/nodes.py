@@ -100,10 +100,14 @@ def add_entry(table: Table, key: str, entry: Entry, problems: Problems) -> None:
         problems.add(catalogue.DUPLICATE_KEY.at(entry.key, f"the key {quote(key)} is repeated", help))
 
 
+def too_deep(span: Span) -> Unreadable:
+    message = f"nesting is deeper than the limit of {limits.NESTING} levels"
+    return Unreadable(catalogue.LIMIT_EXCEEDED.at(span, message, "a policy needs only a few levels"))
+
+
 def check_size(depth: int, nodes: int, span: Span) -> None:
     if depth > limits.NESTING:
-        message = f"nesting is deeper than the limit of {limits.NESTING} levels"
-        raise Unreadable(catalogue.LIMIT_EXCEEDED.at(span, message, "a policy needs only a few levels"))
+        raise too_deep(span)
     if nodes > limits.SOURCE_NODES:
         message = f"the source has more than the limit of {limits.SOURCE_NODES:,} values, once aliases are expanded"
         raise Unreadable(catalogue.LIMIT_EXCEEDED.at(span, message, "remove aliases that repeat other aliases"))

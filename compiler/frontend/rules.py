@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from ...vm import limits, vocabulary
 from .. import catalogue
-from ..diagnostics import closest, listed, quote
+from ..diagnostics import Diagnostic, closest, listed, quote
 from ..ir import Check, Gate, Text
 from .fields import CHECK_TYPES, GATE_TYPES, Field, RuleType, check_fields, gate_fields
 from .nodes import Node, Problems, Scalar, Table
@@ -32,6 +32,9 @@ def read_rule(node: Node, kind: str, index: int, problems: Problems, *, user: bo
     if not isinstance(node, Table):
         message = f"a {kind} must be a mapping, not {describe(node)}"
         reader.report(catalogue.WRONG_TYPE, node.span, message, "write its fields, such as `id` and `type`")
+        return ReadRule(None)
+    if misplaced := _misplaced(node, kind):
+        problems.add(misplaced)
         return ReadRule(None)
     first_problem = len(problems.found)
     rule_type = _rule_type(node, kind)
@@ -58,6 +61,15 @@ def read_rule(node: Node, kind: str, index: int, problems: Problems, *, user: bo
         for found in problems.found[first_problem:]
     ]
     return ReadRule(_build(rule_type, values) if rule_type else None, named, len(problems.found) > first_problem)
+
+
+def _misplaced(table: Table, kind: str) -> Diagnostic | None:
+    """A whole gate among the checks, or the reverse, is one mistake and not one for each field."""
+    other, mark = ("gate", "runs") if kind == "check" else ("check", "stage")
+    if mark in table.entries and not _rule_type(table, kind) and (rule_type := _rule_type(table, other)):
+        message = f"`{rule_type.name}` is a type of {other}, but this rule stands under `{kind}s`"
+        return catalogue.INVALID_VALUE.at(table.entries["type"].value.span, message, f"move it to `{other}s`")
+    return None
 
 
 def _rule_type(table: Table, kind: str) -> RuleType | None:

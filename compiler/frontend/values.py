@@ -120,7 +120,11 @@ class ValueReader:
             return self._text(field, value, node.span, subject)
         else:
             wanted = "text"
-            help = f"write one of {listed(field.choices)}, as text" if field.choices else "put it in quotes"
+            help = "put it in quotes"
+            if field.choices:
+                help = (
+                    f"write just one value{', in quotes' if isinstance(node, Scalar) else ''}: {listed(field.choices)}"
+                )
         self.report(catalogue.WRONG_TYPE, node.span, f"{subject} must be {wanted}, not {describe(node)}", help)
         return None
 

@@ -11,13 +11,15 @@ import yaml
 from .. import catalogue
 from ..diagnostics import quote, whole_file
 from ..ir import Span
-from .nodes import Entry, Items, Node, Problems, Scalar, SourceText, Table, Unreadable, add_entry, check_size
+from .nodes import Entry, Items, Node, Problems, Scalar, SourceText, Table, Unreadable, add_entry, check_size, too_deep
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
 _UNTYPED_TAGS = {_STANDARD + name for name in ("int", "float", "bool", "null", "merge")}
 _KNOWN_TAGS = {None, *_UNTYPED_TAGS, *(_STANDARD + name for name in ("str", "seq", "map"))}
 _BLOCK_HEADER = re.compile(r"[^\r\n]*\s*")
+_FALSE_SPACE = re.compile(r"(?:[:-]|^ *)(\xa0)", re.MULTILINE)
+_NEARBY = 200
 _QUOTE_IT = "put the value in single quotes"
 # Looked for in the parser's complaint, in order.
 _ADVICE = (
@@ -25,10 +27,6 @@ _ADVICE = (
     ("hexdecimal", "in double quotes a backslash starts an escape: use single quotes, or double the backslash"),
     ("alias", f"a leading `*` starts an alias: {_QUOTE_IT}"),
     ("tab", "indent with spaces, not tabs"),
-    (
-        "cannot start any token",
-        "indent with spaces, not tabs, and quote a value that starts with `@`, `%` or a backtick",
-    ),
     ("quoted scalar", "close the quote"),
     ("flow", "close the bracket, and quote any entry that holds `,`, `:`, `?` or brackets"),
     ("mapping values", "check the indentation, and quote a value that holds `: `"),
@@ -43,15 +41,32 @@ def read_yaml(source: SourceText, problems: Problems) -> Node:
     try:
         return _Builder(source, problems).document()
     except yaml.MarkedYAMLError as error:
-        complaint = ", ".join(part for part in (error.context, error.problem) if part)
-        mark = error.problem_mark
-        if error.context_mark and (mark is None or mark.index >= len(source.text.rstrip())):
-            mark = error.context_mark  # what was left open says more than the end of the file
-        offset = mark.index if mark else 0
-        help = next((advice for sign, advice in _ADVICE if sign in complaint), f"check the indentation, or {_QUOTE_IT}")
-        raise _syntax_error(source.span(offset, offset + 1), f"invalid YAML: {complaint}", help) from None
+        raise _explain(error, source) from None
     except (yaml.YAMLError, ValueError) as error:  # an escape that names no character, in the pure Python parser
         raise _syntax_error(whole_file(source.name), f"invalid YAML: {quote(str(error))}", _QUOTE_IT) from None
+
+
+def _explain(error: yaml.MarkedYAMLError, source: SourceText) -> Unreadable:
+    complaint = ", ".join(part for part in (error.context, error.problem) if part)
+    mark = error.problem_mark
+    if error.context_mark and (mark is None or mark.index >= len(source.text.rstrip())):
+        mark = error.context_mark  # what was left open says more than the end of the file
+    offset = mark.index if mark else 0
+    span = source.span(offset, offset + 1)
+    if "nesting depth" in complaint:  # libyaml reads ahead, and can reach its own limit before ours is counted
+        return too_deep(span)
+    if "cannot start any token" in complaint:
+        found = source.text[offset : offset + 1]
+        if found == "\t":
+            return _syntax_error(span, "invalid YAML: a tab cannot stand here", "indent with spaces")
+        if source.text.startswith("```", offset):
+            return _syntax_error(span, "invalid YAML: this is a Markdown code fence", "remove the line")
+        return _syntax_error(span, f"invalid YAML: a value cannot start with {quote(found)}", _QUOTE_IT)
+    if lookalike := _FALSE_SPACE.search(source.text, max(0, offset - _NEARBY), offset + _NEARBY):
+        message = f"invalid YAML: {complaint}; a no-break space stands where a space belongs"
+        return _syntax_error(source.span(*lookalike.span(1)), message, "replace it with a plain space")
+    help = next((advice for sign, advice in _ADVICE if sign in complaint), f"check the indentation, or {_QUOTE_IT}")
+    return _syntax_error(span, f"invalid YAML: {complaint}", help)
 
 
 def _syntax_error(span: Span, message: str, help: str) -> Unreadable:

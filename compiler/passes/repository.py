@@ -91,4 +91,4 @@ def _list_files(root: str) -> list[str] | None:
         )
     except (OSError, subprocess.SubprocessError):
         return None
-    return [os.fsdecode(name) for name in listing.stdout.split(b"\0") if name]
+    return [name.decode(errors="surrogateescape") for name in listing.stdout.split(b"\0") if name]

@@ -15,6 +15,8 @@ from .globs import globs_of
 from .phrases import phrases_of
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+# What pasting from a web page brings. A blocklist folds these away, and a pattern may be looking for them.
+_PASTED = re.compile(r"[\xa0\xad\u2000-\u200b\u202f\u2060\ufeff]")
 _IGNORES_SPACE = re.compile(r"\(\?[a-zA-Z]*x")
 
 
@@ -40,6 +42,10 @@ def control_characters(policy: Policy) -> Iterator[Diagnostic]:
             if found := _CONTROL.search(entry.value):
                 message = f"{quote(entry.value)} holds the control character U+{ord(found[0]):04X}"
                 help = "if a backslash was meant, double it, or use single quotes in YAML and a raw string in Python"
+                yield catalogue.CONTROL_CHARACTER.at(narrow(entry, *found.span()), message, help, rule)
+            elif isinstance(rule, Gate | ToolPatternCheck) and (found := _PASTED.search(entry.value)):
+                message = f"{quote(entry.value)} holds U+{ord(found[0]):04X}, which looks like a space or like nothing"
+                help = "it matches only itself: remove it, or type a plain space"
                 yield catalogue.CONTROL_CHARACTER.at(narrow(entry, *found.span()), message, help, rule)
             elif _has_stray_line_break(entry, rule):
                 message = f"{quote(entry.value)} ends in a line break, which must then match too"
