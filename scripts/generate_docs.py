@@ -1,0 +1,123 @@
+"""Rewrites the manual's generated tables from the code: `make generated`. A test fails while one is stale."""
+
+import json
+import re
+from pathlib import Path
+
+from otari_guardrails.compiler import catalogue
+from otari_guardrails.compiler.diagnostics import LINT, LOAD, WARNING
+from otari_guardrails.compiler.frontend import fields
+from otari_guardrails.compiler.frontend.fields import Kind
+from otari_guardrails.vm import limits, opcodes, vocabulary
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+REGION = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end generated -->)", re.DOTALL)
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+
+
+def names(values):
+    return ", ".join(f"`{value}`" for value in values)
+
+
+def value_form(field):
+    if field.name == "accept_warnings":
+        return "list of [codes](diagnostics.md#warnings)"
+    form = {
+        Kind.TEXT: "text",
+        Kind.CHOICE: names(field.choices),
+        Kind.BOOLEAN: "boolean",
+        Kind.INTEGER: "integer" if field.bounds[0] < 0 else f"{field.bounds[0]} to {field.bounds[1]}",
+        Kind.NESTED: "see below",
+        Kind.ANYTHING: "anything",
+    }[field.kind]
+    return f"list of {form}" if field.many else form
+
+
+def when_absent(field):
+    if field.required:
+        return "required"
+    if field.default is None:
+        return ""
+    return names(field.default if field.many else [json.dumps(field.default).strip('"')])
+
+
+def field_table(described):
+    rows = [[f"`{field.name}`", value_form(field), when_absent(field), field.doc] for field in described]
+    return table(["Field", "Value", "Default", "Meaning"], rows)
+
+
+def rule_sections(types, places):
+    return "\n".join(
+        f"### `{name}`\n\n{rule.doc} Runs at {names(places[name])}.\n\n{field_table(rule.own)}"
+        for name, rule in types.items()
+    )
+
+
+def codes(level):
+    chosen = [code for code in catalogue.CODES.values() if code.level == level]
+    if level != WARNING:
+        return table(["Code", "Cause"], [[f"`{code.name}`", code.summary] for code in chosen])
+    rows = [[f"`{code.name}`", code.summary, names(code.accepted_by) or "none"] for code in chosen]
+    return table(["Code", "Cause", "Types that may accept it"], rows)
+
+
+def limit_table():
+    rows = [
+        ["One source file", f"{limits.SOURCE_BYTES // limits.MIB} MiB"],
+        ["Files in a policy", f"{limits.SOURCE_FILES:,}"],
+        ["Nesting of a source or a pattern", f"{limits.NESTING} levels"],
+        ["Values in a source, with aliases expanded", f"{limits.SOURCE_NODES:,}"],
+        ["Checks; gates", f"{limits.CHECKS:,}; {limits.GATES:,}"],
+        ["Patterns in a stage; tool patterns", f"{limits.PATTERNS_IN_STAGE:,} each"],
+        ["Words in a policy", f"{limits.WORDS:,}"],
+        ["One pattern, word, glob, phrase or script path", f"{limits.ENTRY_BYTES:,} bytes"],
+        ["Size of a pattern, with counts written out; of a stage", f"{limits.PATTERN_SIZE:,}; {limits.STAGE_SIZE:,}"],
+        ["An `id`", f"{limits.ID_CHARACTERS} characters"],
+        ["A `replacement`", f"{limits.REPLACEMENT_BYTES:,} bytes"],
+        ["A `prompt`; a `rubric`", f"{limits.PROMPT_BYTES:,}; {limits.RUBRIC_BYTES:,} bytes"],
+        ["A `server` or `tool` name", f"{fields.NAME_BYTES} bytes"],
+        ["Outside calls in a stage", f"{limits.CALLS}"],
+        ["Content at a stage", f"{limits.CONTENT_BYTES // limits.MIB} MiB"],
+        ["One shell command", f"{limits.COMMAND_BYTES // limits.MIB} MiB"],
+    ]
+    return table(["Thing", "Limit"], rows)
+
+
+def regions():
+    return {
+        "opcodes": table(
+            ["Instruction", "Operands", "Meaning"],
+            [[f"`{name}`", operands, meaning] for name, operands, meaning in opcodes.REFERENCE],
+        ),
+        "load-errors": codes(LOAD),
+        "lint-errors": codes(LINT),
+        "warnings": codes(WARNING),
+        "file-fields": field_table(fields.FILE_FIELDS),
+        "header-fields": field_table(fields.POLICY_FIELDS),
+        "check-fields": field_table(fields.check_fields(None)),
+        "check-types": rule_sections(fields.CHECK_TYPES, vocabulary.CHECK_STAGES),
+        "gate-fields": field_table(fields.gate_fields(None)),
+        "gate-types": rule_sections(fields.GATE_TYPES, vocabulary.GATE_MOMENTS),
+        "limits": limit_table(),
+    }
+
+
+def refreshed(page):
+    contents = regions()
+    return REGION.sub(lambda match: f"{match[1]}\n{contents[match[2]]}\n{match[3]}", page)
+
+
+def main():
+    for path in sorted(DOCS.glob("*.md")):
+        page = path.read_text(encoding="utf-8")
+        if (current := refreshed(page)) != page:
+            path.write_text(current, encoding="utf-8")
+            print(f"updated docs/{path.name}")
+
+
+if __name__ == "__main__":
+    main()

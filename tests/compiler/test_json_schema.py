@@ -1,0 +1,59 @@
+"""The schema and the reader must agree on what a well-shaped policy is."""
+
+import pytest
+import yaml
+from jsonschema import Draft7Validator
+
+from otari_guardrails.compiler.json_schema import json_schema
+from otari_guardrails.compiler.sources import load_mapping
+from tests.support.data import cases
+
+VALIDATOR = Draft7Validator(json_schema())
+SHAPE_CODES = {"unknown-field", "missing-field", "wrong-type", "invalid-value", "empty-value", "no-policy"}
+# JSON Schema takes 1.0 for an integer, and knows nothing of paths.
+BEYOND_THE_SCHEMA = {"priority-float", "verifier-nul"}
+
+
+def assert_agreement(config):
+    assert VALIDATOR.is_valid(config) == SHAPE_CODES.isdisjoint(
+        found.code for found in load_mapping(config).diagnostics
+    )
+
+
+def test_it_is_a_schema():
+    Draft7Validator.check_schema(json_schema())
+
+
+@pytest.mark.parametrize("row", cases("checks"))
+def test_the_checks_table(row):
+    config = row["config"]
+    for form in (config, {"guardrails": config}, {"capabilities": [{"ref": "guardrails", "config": config}]}):
+        assert_agreement(form)
+
+
+def is_comparable(row):
+    try:
+        yaml.safe_load(row["yaml"])
+    except yaml.YAMLError:
+        return False
+    return row["name"] not in BEYOND_THE_SCHEMA
+
+
+@pytest.mark.parametrize("row", [case for case in cases("validate") if is_comparable(*case.values)])
+def test_the_validate_table(row):
+    assert_agreement(yaml.safe_load(row["yaml"]))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"capabilities": []},
+        {"capabilities": [{"ref": "guardrails"}]},
+        {"guardrails": {}, "checks": []},
+        {"schema_version": "1.0", "policy": {"id": "p"}},
+        {"checks": [{"type": "regex", "stage": "tool_use", "patterns": "a", "on_fail": "Redact"}]},
+    ],
+)
+def test_both_refuse(config):
+    assert not VALIDATOR.is_valid(config)
+    assert_agreement(config)
