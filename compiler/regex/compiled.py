@@ -52,7 +52,7 @@ class CompiledPattern(Struct, frozen=True, kw_only=True):
     longest: int | None
 
 
-@lru_cache(maxsize=limits.PATTERNS_IN_STAGE)
+@lru_cache(maxsize=3 * limits.PATTERNS_IN_STAGE)
 def compile_pattern(text: str) -> CompiledPattern:
     """Raises RegexError."""
     tree = parse(text)

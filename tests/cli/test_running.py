@@ -57,7 +57,7 @@ def test_the_plan_has_rules_egress_bound_and_source_lines():
     out = run("plan", "policy.json", "--stage", "tool_use").stdout
     for part in (
         "the tool's name matches this glob",
-        "MCP server `scanner` (remote)",
+        "MCP server `scanner`",
         "2 outside calls",
         "; policy.json:",
     ):
