@@ -14,10 +14,11 @@ from ...vm.program import Program
 from ...vm.results import Answer, CheckError, Request
 from ..decision import Usage
 from . import prompts
+from .budget import Budget
 from .errors import CallFailed
-from .protocol import Judge, Prompt, Reply
+from .protocol import Judge, Prompt
 from .verdicts import Verdict, read_packed_verdicts, read_scores, read_verdict
-from .worker import Worker
+from .worker import run_apart
 
 
 class Servers(Protocol):
@@ -63,12 +64,7 @@ def perform_sync(
     mcp: Servers | None,
     deadline: float | None = None,
 ) -> Performed:
-    # On a thread of its own, because this one may already be running a loop.
-    worker = Worker()
-    try:
-        return worker.call_sync(perform, program, requests, stage, tool_name, text, judge, mcp, deadline)
-    finally:
-        worker.close()
+    return run_apart(perform, program, requests, stage, tool_name, text, judge, mcp, deadline)
 
 
 class _Round:
@@ -90,58 +86,38 @@ class _Round:
         self._content, self._is_partial = prompts.excerpt(text)
         self._judge = judge
         self._mcp = mcp
-        self._seconds = seconds
-        self._deadline = anyio.current_time() + seconds
-        self._calls_left = limits.CALLS
+        self._budget = Budget(seconds)
         self._done = Performed()
 
     async def run(self, requests: Sequence[Request]) -> Performed:
         # Every first attempt is counted before any task runs, so a retry cannot take another check's call.
         async with anyio.create_task_group() as group:
             for request in requests:
-                if refusal := self._refusal(request):
+                if refusal := self._admit(request):
                     self._record(request, refusal, time.time_ns())
                 else:
-                    self._calls_left -= 1
                     group.start_soon(self._settle, request)
         self._done.partial.sort(key=lambda error: error.check_index)
+        self._done.usage = self._budget.usage
         return self._done
 
-    def _refusal(self, request: Request) -> CallFailed | None:
+    def _admit(self, request: Request) -> CallFailed | None:
+        """Reserves the request's first call, or says why it cannot be made."""
         server = self._checks[request.rules[0]].server
         if request.kind == "mcp" and (self._mcp is None or server not in self._mcp):
             return CallFailed("missing_backend", f"no MCP server named `{server}` was supplied")
         if request.kind != "mcp" and self._judge is None:
             return CallFailed("missing_backend", "no judge was supplied")
-        if self._calls_left <= 0:
+        if not self._budget.reserve():
             return CallFailed("call_limit", f"a decision makes at most {limits.CALLS} outside calls")
         return None
 
     async def _settle(self, request: Request) -> None:
         started = time.time_ns()
-        outcome: list[Verdict] | CallFailed = CallFailed("timeout", f"no answer within {self._seconds:g} s")
-        with anyio.CancelScope(deadline=self._deadline):
-            try:
-                outcome = await self._with_retries(request)
-            except CallFailed as failure:
-                outcome = failure
-            except Exception as error:
-                # Its own message could hold the content or a key.
-                outcome = CallFailed("backend", f"the back end raised {type(error).__name__}")
-        self._record(request, outcome, started)
-
-    async def _with_retries(self, request: Request) -> list[Verdict]:
-        while True:
-            self._done.usage += Usage(calls=1)
-            try:
-                return await self._attempt(request)
-            except CallFailed as failure:
-                self._done.usage += failure.usage
-                wait = failure.retry_after
-                if wait is None or self._calls_left <= 0 or anyio.current_time() + wait >= self._deadline:
-                    raise
-                self._calls_left -= 1
-            await anyio.sleep(wait)
+        try:
+            self._record(request, await self._budget.spend(lambda: self._attempt(request)), started)
+        except CallFailed as failure:
+            self._record(request, failure, started)
 
     async def _attempt(self, request: Request) -> list[Verdict]:
         checks = [self._checks[index] for index in request.rules]
@@ -159,11 +135,7 @@ class _Round:
 
     async def _ask(self, prompt: Prompt) -> str:
         assert self._judge is not None
-        reply = await self._judge.complete(prompt)
-        if not isinstance(reply, Reply):
-            raise CallFailed("backend", f"the judge returned {type(reply).__name__}, not a `Reply`")
-        self._done.usage += Usage(0, reply.input_tokens, reply.output_tokens)
-        return reply.text
+        return await self._budget.text_from(self._judge, prompt)
 
     def _record(self, request: Request, outcome: list[Verdict] | CallFailed, started: int) -> None:
         for position, index in enumerate(request.rules):

@@ -86,11 +86,20 @@ class Worker:
 
     def _submit(self, function: Callable[..., Awaitable[T]], args: tuple[Any, ...]) -> _Job[T]:
         with self._lock:
-            if self._thread is None:
+            if self._thread is None or not self._thread.is_alive():
                 thread = _LoopThread(self)
                 thread.start()
                 self._thread = thread
             return self._thread.submit(function, args)
+
+
+def run_apart(function: Callable[..., Awaitable[T]], *args: Any) -> T:
+    """Runs `function` on a thread that ends with it, since the caller's may already be running a loop."""
+    worker = Worker()
+    try:
+        return worker.call_sync(function, *args)
+    finally:
+        worker.close()
 
 
 class _Job(Generic[T]):
