@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import BinaryIO
 
 import click
@@ -19,6 +20,7 @@ from ..vm.opcodes import OPCODES
 from ..vm.program import Program
 from ..vm.results import Hit
 from ..vm.vocabulary import STAGES, TOOL_USE
+from .backends import backends
 from .listing import EFFECT_STYLES, print_instructions
 from .loading import load, paths_argument
 from .terminal import console, printable
@@ -33,6 +35,7 @@ _MOST_SHOWN = 2000
 @click.option("--file", type=click.Path(allow_dash=True), help="Read the sample from a file; - is standard input.")
 @click.option("--tool-name", help="The tool's name, for tool_pattern checks.")
 @click.option("--trace", is_flag=True, help="Show the instructions taken.")
+@click.option("--live", is_flag=True, help="Also run the judge, moderation and MCP checks, with your own settings.")
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(
     paths: tuple[str, ...],
@@ -41,9 +44,10 @@ def command(
     file: str | None,
     tool_name: str | None,
     trace: bool,
+    live: bool,
     form: str,
 ) -> None:
-    """Try a policy's checks on a sample, with no outside call.
+    """Try a policy's checks on a sample, with no outside call unless --live is given.
 
     It exits 0 even when the sample is blocked. To try gates, use `validate --command` and `validate --path`.
     """
@@ -54,9 +58,13 @@ def command(
             raise click.UsageError("give a sample with --text or --file, or on standard input")
         text = ""
     program = load(paths)
-    result = dry_run(program, stage, _read_sample(file or "-") if text is None else text, tool_name)
+    sample = _read_sample(file or "-") if text is None else text
+    with backends(program, stage) if live else nullcontext() as supplied:
+        result = dry_run(program, stage, sample, tool_name, supplied)
     if form == "json":
         response = result.response() | {"skipped": result.skipped}
+        if live:
+            response["usage"] = result.decision.usage.as_dict()
         if trace:
             response["trace"] = [str(disassemble(program, address)) for address in result.trace]
         click.echo(json.dumps(response, indent=2))
@@ -102,8 +110,12 @@ def _print_verdict(out: Console, program: Program, stage: str, result: DryRun) -
             out.print(" " * 11 + printable(why))
     for error in decision.errors:
         out.print(Text.assemble(("  error    ", "bold red"), printable(str(error))))
+    why = "the sample is already blocked" if decision.blocked else "it needs an outside call, which --live makes"
     for check_id in result.skipped:
-        out.print(Text.assemble(("  skipped  ", "dim"), printable(check_id), ("  it needs an outside call", "dim")))
+        out.print(Text.assemble(("  skipped  ", "dim"), printable(check_id), (f"  {why}", "dim")))
+    if usage := decision.usage if decision.usage.calls else None:
+        tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        out.print(Text(f"  {counted(usage.calls, 'outside call')}: {tokens}", "dim"))
     if decision.blocked or decision.redacted:
         out.print(Text("\nPassed on:", "bold"))
         for line in decision.text[:_MOST_SHOWN].split("\n"):

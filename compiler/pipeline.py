@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -55,6 +56,9 @@ def compile_policy(
     analysis = analyse(flat, include_user=False, warnings=strict or warnings)
     if analysis.errors or (strict and analysis.warnings):
         raise PolicyError(analysis.diagnostics)
+    for finding in analysis.warnings:
+        if finding.code == catalogue.UNREAD_FILE.name:
+            logging.getLogger("otari_guardrails").warning("%s: %s", finding.message, finding.help)
     return lower(analysis.policy)
 
 
@@ -68,7 +72,7 @@ def analyse(
 ) -> Analysis:
     """Find every problem in `sources`, or with none in the policy discovered from `cwd`.
 
-    With `warnings=False` only errors are looked for, and Git is never run.
+    With `warnings=False` only errors and unread files are looked for, and Git is never run.
     """
     folder = os.fspath(cwd) if cwd is not None else os.curdir
     gathered = gather(sources, folder) if sources else gather_discovered(folder, include_user=include_user)
@@ -94,7 +98,9 @@ def _analyse(gathered: Gathered, max_judges: int, warnings: bool) -> Analysis:
     if not excess:
         findings += _errors(policy, files, root)
     if not warnings:
-        findings = [finding for finding in findings if finding.severity == "error"]
+        findings = [
+            found for found in findings if found.severity == "error" or found.code == catalogue.UNREAD_FILE.name
+        ]
     elif not excess:
         findings += _warnings(policy, files, root, max_judges)
     return Analysis(policy, _arrange(findings, policy, gathered.shown), root, files)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ..vm import limits
 from ..vm import vocabulary as names
 from ..vm.disassembler import counted, disassemble
+from ..vm.holdback import most_held
 from ..vm.pools import Check, Gate
 from ..vm.program import Program
 from ..vm.verifier import Entry
@@ -39,6 +40,8 @@ class PlannedRule(Struct):
     clauses: list[Clause]
     file: str
     line: int
+    # On `output`: the most characters that a stream holds back for this rule, or None if there is no most.
+    hold_back: int | UnsetType | None = UNSET
 
 
 class Bound(Struct):
@@ -131,7 +134,23 @@ def _check(program: Program, check: Check) -> PlannedRule:
     if check.advisory and check.on_fail != "log":
         clauses.append(Clause(f"its file is advisory; once active, it will {check.on_fail}"))
     place = program.places[check.place]
-    return PlannedRule(check.id, check.type, check.action(None), clauses, place.file, place.line)
+    rule = PlannedRule(check.id, check.type, check.action(None), clauses, place.file, place.line)
+    if check.stage == names.OUTPUT:
+        rule.hold_back, words = _hold_back(program, check)
+        clauses.append(Clause(f"stream hold-back: {words}"))
+    return rule
+
+
+def _hold_back(program: Program, check: Check) -> tuple[int | None, str]:
+    if not check.enforces(None):
+        return 0, "none"
+    if check.type in names.ASYNC_CHECKS:
+        return None, "the whole message, until it answers"
+    most = most_held(program, check)
+    if most is None:
+        return None, "unbounded, for as long as a match could still be under way"
+    folds = check.type == "blocklist" and not check.case_sensitive
+    return most, f"at most {counted(most, 'character')}{', not counting invisible ones and accents' if folds else ''}"
 
 
 def _gate(program: Program, gate: Gate) -> PlannedRule:

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..vm.errors import ProgramError
-    from ..vm.program import Program
-    from ..vm.results import CheckError, Hit
-    from .decision import Decision, Usage
-    from .guard import Guard, MissingBackendError
-
-_HOMES = {
-    "CheckError": "..vm.results",
-    "Decision": ".decision",
-    "Guard": ".guard",
-    "Hit": "..vm.results",
-    "MissingBackendError": ".guard",
-    "Program": "..vm.program",
-    "ProgramError": "..vm.errors",
-    "Usage": ".decision",
-}
-__all__ = ["CheckError", "Decision", "Guard", "Hit", "MissingBackendError", "Program", "ProgramError", "Usage"]
-
-if not TYPE_CHECKING:
+    from ..vm.errors import ProgramError as ProgramError
+    from ..vm.program import Program as Program
+    from ..vm.results import CheckError as CheckError
+    from ..vm.results import Hit as Hit
+    from .decision import Decision as Decision
+    from .decision import Usage as Usage
+    from .events import Event as Event
+    from .events import JsonLinesSink as JsonLinesSink
+    from .guard import Guard as Guard
+    from .guard import MissingBackendError as MissingBackendError
+    from .remote.judges import AnthropicJudge as AnthropicJudge
+    from .remote.judges import Judge as Judge
+    from .remote.judges import OpenAIJudge as OpenAIJudge
+    from .remote.mcp import McpServers as McpServers
+    from .stream import Stream as Stream
+else:
+    _HOMES = {
+        "AnthropicJudge": ".remote.judges",
+        "CheckError": "..vm.results",
+        "Decision": ".decision",
+        "Event": ".events",
+        "Guard": ".guard",
+        "Hit": "..vm.results",
+        "JsonLinesSink": ".events",
+        "Judge": ".remote.judges",
+        "McpServers": ".remote.mcp",
+        "MissingBackendError": ".guard",
+        "OpenAIJudge": ".remote.judges",
+        "Program": "..vm.program",
+        "ProgramError": "..vm.errors",
+        "Stream": ".stream",
+        "Usage": ".decision",
+    }
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

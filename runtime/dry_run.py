@@ -1,17 +1,21 @@
-"""Runs a policy on a sample with the instructions that a live agent runs, and makes no outside call."""
+"""Runs a policy on a sample with the instructions that a live agent runs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..vm.content import Content
 from ..vm.evidence import Evidence
-from ..vm.machine import CheckMachine, GateMachine
+from ..vm.machine import GateMachine
 from ..vm.program import Program
 from ..vm.results import GateResult, Hit
-from ..vm.vocabulary import ASYNC_CHECKS, OUTPUT
-from .decision import Decision, notice
+from ..vm.vocabulary import ASYNC_CHECKS
+from .decision import NO_USAGE, Decision
+from .enforcer import Enforcer
+
+if TYPE_CHECKING:
+    from .remote.judges import Judge
+    from .remote.mcp import McpServers
 
 
 class DryRun:
@@ -30,19 +34,19 @@ class DryRun:
         return response
 
 
-def dry_run(program: Program, stage: str, text: str, tool_name: str | None = None) -> DryRun:
-    entry = program.entries.get(stage)
-    if entry is None:
-        return DryRun(Decision(text), [], [])
-    machine = CheckMachine(program, entry, Content(text, tool_name, stage != OUTPUT))
+def dry_run(
+    program: Program,
+    stage: str,
+    text: str,
+    tool_name: str | None = None,
+    live: tuple[Judge | None, McpServers | None] | None = None,
+) -> DryRun:
+    """Outside calls are made only if `live` gives their back ends. Nothing is logged."""
     trace: list[int] = []
-    machine.trace = trace
-    if machine.run():
-        machine.resume({})
-    passed_on = notice(machine.hits, machine.errors) if machine.blocked else machine.subject.text
-    decision = Decision(passed_on, machine.blocked, machine.redacted, list(machine.hits), list(machine.errors))
-    checks = [program.checks[index] for index in entry.rules]
-    return DryRun(decision, trace, [check.id for check in checks if check.type in ASYNC_CHECKS])
+    enforcer = Enforcer(program, None, *(live or (None, None)), None, trace)
+    decision = enforcer.decide_sync(stage, tool_name, text, asks=live is not None)
+    remote = [check.id for check in enforcer.checks_at(stage).values() if check.type in ASYNC_CHECKS]
+    return DryRun(decision, trace, [] if decision.usage is not NO_USAGE else remote)
 
 
 def dry_run_gates(

@@ -36,4 +36,14 @@ def load_program(sources: Sequence[Source]) -> Program:
         return program
     from ..compiler import compile_policy
 
-    return compile_policy(*sources, warnings=False)
+    return compile_policy(*sources)
+
+
+def anchored(sources: Sequence[Source]) -> list[Source]:
+    """The same sources, in a form that a later change of the working folder does not affect."""
+    if not sources:
+        from ..compiler.discovery import repository_root
+
+        return [repository_root(os.getcwd())]
+    flat = [each for source in sources for each in (source if isinstance(source, list | tuple) else [source])]
+    return [os.path.abspath(source) if isinstance(source, str | os.PathLike) else source for source in flat]

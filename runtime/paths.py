@@ -17,8 +17,9 @@ def ignores_case(root: str) -> bool:
 
 def forms_within(root: str, path: str, ignore_case: bool = False) -> list[str]:
     """The path from `root`, normalised and also with links resolved. A form that lies outside `root` is left out."""
-    whole = os.path.join(root, path)
-    targets = [os.path.normpath(whole)] if "\0" in path else [os.path.normpath(whole), os.path.realpath(whole)]
+    wholes = [os.path.join(root, spelling) for spelling in dict.fromkeys((path, path.replace("\\", "/")))]
+    targets = [os.path.normpath(whole) for whole in wholes]
+    targets += [os.path.realpath(whole) for whole in wholes if "\0" not in whole]
     bases = [os.path.join(base, "") for base in (os.path.normpath(root), os.path.realpath(root))]
     forms = [
         target[len(base) :].replace(os.sep, "/")

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 # Ours, and applied to valid JSON only, where it cannot backtrack.
 _STRING = r'("[^"\\]*+(?:\\.[^"\\]*+)*+")'
-_OPENERS = ("{", "[", '"')
+_OPENERS: tuple[str, ...] = ("{", "[", '"')
 _PADDING = " \t\r\n\ufeff"
 
 quoted = json.encoder.encode_basestring
+# Only validity matters, so numbers are not converted: Python refuses very long ones.
+_decode = json.JSONDecoder(strict=False, parse_int=len, parse_float=len).raw_decode
 
 
 def _not_json(value: object) -> object:
@@ -35,15 +37,20 @@ def compact_json(value: object) -> str:
 
 
 def _holds_json(text: str) -> bool:
-    if not text.lstrip(_PADDING).startswith(_OPENERS):
-        return False
+    """One object, array or string; or several objects or arrays in a row, as in JSON Lines."""
+    text = text.lstrip(_PADDING)
+    at, openers = 0, _OPENERS
     try:
-        json.loads(text.lstrip(_PADDING), strict=False, parse_int=len, parse_float=len)
+        while text.startswith(openers, at):
+            at = _decode(text, at)[1]
+            openers = () if text.startswith('"') else _OPENERS[:2]
+            while at < len(text) and text[at] in _PADDING:
+                at += 1
     except ValueError:
         return False
     except RecursionError:
         raise Unchecked("the content's JSON is nested too deeply to decode") from None
-    return True
+    return 0 < at == len(text)
 
 
 class Document:

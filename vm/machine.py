@@ -68,7 +68,7 @@ class Machine:
                 elif self._execute(opcode, a, b) is False:
                     at = b
         except Unchecked as cause:
-            self._abandon(str(cause))
+            self.abandon(str(cause))
             return ()
 
     def resume(self, answers: Mapping[int, Answer]) -> None:
@@ -80,7 +80,7 @@ class Machine:
         """Performs an instruction that concerns rules. An `IF_` returns its test."""
         raise NotImplementedError
 
-    def _abandon(self, cause: str) -> None:
+    def abandon(self, cause: str) -> None:
         """Accounts for every rule of the entry point when the run cannot go on."""
         raise NotImplementedError
 
@@ -106,7 +106,7 @@ class CheckMachine(Machine):
             try:
                 content.require_within_limit()
             except Unchecked as cause:
-                self._abandon(str(cause))
+                self.abandon(str(cause))
                 self._at = entry.end - 1
 
     def _execute(self, opcode: int, a: int, b: int) -> bool | None:
@@ -165,6 +165,13 @@ class CheckMachine(Machine):
                 action = "block"
         self._record(index, action)
 
+    def refuse_redaction(self, cause: str) -> None:
+        """For a runtime that cannot put the redacted content back into the host's own type."""
+        for hit in self.hits:
+            if hit.action == "redact":
+                hit.action, hit.replacement, self.blocked = "block", None, True
+                self._note_error(hit.check_index, "cannot_redact", cause)
+
     def _rewrite(self) -> None:
         if self._redaction is not None and not self.blocked:
             old = self.subject
@@ -172,14 +179,13 @@ class CheckMachine(Machine):
             self.redacted = self.subject.text != old.text
         self._redaction = None
 
-    def _abandon(self, cause: str) -> None:
+    def abandon(self, cause: str) -> None:
         self._match = None
         fired = {hit.check_index for hit in self.hits if hit.action != "redact"}
         for index in self.entry.rules:
             if index not in fired:
                 self._note_error(index, "unchecked", cause)
-                check = self.program.checks[index]
-                if not self.blocked and (check.action(self._mode) != "log" or check.blocks_on_error(self._mode)):
+                if not self.blocked and self.program.checks[index].enforces(self._mode):
                     self._record(index, "block")
 
 
@@ -236,6 +242,6 @@ class GateMachine(Machine):
             return False
         return ran_since_last_edit(self.program.gates[index], self._history[0], self.subject.ignore_case)
 
-    def _abandon(self, cause: str) -> None:
+    def abandon(self, cause: str) -> None:
         for index in self.entry.rules:
             self._outcomes.setdefault(index, ("unknown", cause))

@@ -105,6 +105,10 @@ class Check(Record):
     def blocks_on_error(self, mode: str | None) -> bool:
         return self.on_error == "block" and not (self.advisory if mode is None else mode == "advisory")
 
+    def enforces(self, mode: str | None) -> bool:
+        """Whether it can ever block or redact."""
+        return self.action(mode) != "log" or self.blocks_on_error(mode)
+
 
 class Gate(Record):
     id: str

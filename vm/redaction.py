@@ -6,12 +6,14 @@ import re
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
-from .content import Document, View, quoted
+from .content import quoted
 from .errors import Unchecked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
+
+    from .content import View
 
     Finder = Callable[[str], Iterable[tuple[int, int]]]
 
@@ -20,6 +22,7 @@ DEFAULT_REPLACEMENT = "[redacted]"
 # (start, check, end, replacement), so that where marks merge, sorting puts first the one that gives the replacement.
 Mark = tuple[int, int, int, str]
 
+_PUNCTUATION = '"{}[],: \t\r\n'
 _ESCAPE = r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\."
 
 
@@ -47,9 +50,11 @@ class _Literal:
         self._saved = [0, *accumulate(end - start - 1 for start, end in escapes)]
 
     def decoded(self, start: int, end: int) -> tuple[int, int]:
-        """A span that cuts an escape takes all of it."""
+        """A span that cuts an escape takes all of it. One that lies within an escape's digits takes nothing."""
         before = bisect_right(self._ends, start)
         if before < len(self._starts):
+            if self._starts[before] < start and end <= self._ends[before]:
+                return 0, 0
             start = min(start, self._starts[before])
         through = bisect_left(self._starts, end)
         if through:
@@ -68,12 +73,7 @@ class Redaction:
         """Marks every match that `find` gives. Raises Unchecked if one cannot be replaced in place."""
         found: dict[View, list[tuple[int, int]]] = {}
         if not self._collect(self._root, find, found):
-            # A pattern such as `token=\S+` runs past the closing quote when it reads the JSON. That is harmless if the
-            # strings' own matches account for it, which shows when they are taken out.
-            blanks = {view: [(start, 0, end, "") for start, end in spans] for view, spans in found.items()}
-            rest = self._render(self._root, blanks)
-            if not self._collect(View(rest, Document(rest)), find, {}):
-                raise Unchecked("a match lies in a key or a number, or across fields, so it cannot be redacted")
+            raise Unchecked("a match lies in a key or a number, or across fields, so it cannot be redacted")
         for view, spans in found.items():
             self._marks.setdefault(view, []).extend((start, check, end, replacement) for start, end in spans)
 
@@ -110,15 +110,19 @@ class Redaction:
             found.setdefault(view, []).extend(spans)
             return True
         parts = parts or view.document.parts
-        offsets = [0, *accumulate(map(len, parts))]
+        text, offsets = "".join(parts), [0, *accumulate(map(len, parts))]
         inside: dict[int, list[tuple[int, int]]] = {}
         placed = True
         for start, end in spans:
-            part = bisect_right(offsets, start) - 1
-            if part % 2 and offsets[part] < start and end < offsets[part + 1] and not view.document.is_key(part // 2):
-                inside.setdefault(part, []).append((start - offsets[part] - 1, end - offsets[part] - 1))
-            else:
-                placed = False
+            part = (bisect_right(offsets, start) - 1) | 1
+            if part < len(parts) and not view.document.is_key(part // 2):
+                # A match may take in the quotes and brackets round its string, as `token=\S+` does on a last field.
+                low, high = offsets[part] + 1, offsets[part + 1] - 1
+                around = text[start:low] + text[high:end]
+                if max(start, low) < min(end, high) and around.count('"') <= 2 and not around.strip(_PUNCTUATION):
+                    inside.setdefault(part, []).append((max(start, low) - low, min(end, high) - low))
+                    continue
+            placed = False
         for part, written in inside.items():
             literal = _Literal(parts[part][1:-1])
             placed &= self._place(view.children[part // 2], [literal.decoded(*span) for span in written], found)

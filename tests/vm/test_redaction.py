@@ -49,8 +49,16 @@ def test_a_match_that_exists_only_in_the_escaped_form_takes_the_whole_escape():
     assert redacted({"a": "x\nhalt y"}, "nhalt").text == {"a": "x[redacted] y"}
 
 
-def test_a_greedy_pattern_stops_at_the_end_of_its_field():
-    assert redacted({"a": "token=abc", "b": "fine"}, r"token=\S+").text == {"a": "[redacted]", "b": "fine"}
+def test_the_digits_of_an_escape_are_not_text():
+    assert redacted('["x \\u2013 1999"]', r"\d{4}").text == '["x – [redacted]"]'
+
+
+def test_a_match_may_take_in_the_punctuation_round_its_string():
+    assert redacted({"b": "fine", "a": "token=abc"}, r"token=\S+").text == {"b": "fine", "a": "[redacted]"}
+
+
+def test_json_lines_are_decoded():
+    assert redacted('{"a": "x\\ny"}\n[1]\n', r"x\sy").text == '{"a": "[redacted]"}\n[1]\n'
 
 
 @pytest.mark.parametrize(
@@ -59,6 +67,7 @@ def test_a_greedy_pattern_stops_at_the_end_of_its_field():
         (KEY_PATTERN, {KEY: "in a key"}),
         ("^secret$", {"secret": "anchored in a key"}),
         (r"\d{6}", {"pin": 123456}),
+        ("(?s)BEGIN.*?(?:END|$)", ["BEGIN", "body", "END"]),
         ("drop.*table", {"a": "drop off", "b": "table 4"}),
         ('"pin":"[0-9]+"', '{"pin": "12"}'),
         (KEY_PATTERN, [json.dumps({KEY: KEY})]),

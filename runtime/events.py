@@ -1,0 +1,129 @@
+"""One event for each hit and each error, for callbacks, standard logging and JSON Lines files."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+
+    from ..vm.results import CheckError, Hit
+
+    Sink = Callable[["Event"], object]
+
+LOG_FORMAT_VERSION = 1
+_COROUTINE_FLAG = 0x80
+
+
+class Event:
+    """`kind` is `hit` or `error`. `matched` and `reason` are None unless the guard has `event_content=True`."""
+
+    __slots__ = (  # noqa: RUF023 (this is the order in which they print)
+        "time", "kind", "check_id", "stage", "rule_type", "action", "reason_code", "span", "tool_name", "error",
+        "message", "matched", "reason",
+    )  # fmt: skip
+
+    def __init__(
+        self, kind: str, about: Hit | CheckError, action: str, reason_code: str, tool_name: str | None
+    ) -> None:
+        self.time = time.time()
+        self.kind = kind
+        self.check_id = about.check_id
+        self.stage = about.stage
+        self.rule_type = about.rule_type
+        self.action = action
+        self.reason_code = reason_code
+        self.tool_name = tool_name
+        self.span: tuple[int, int] | None = None
+        self.error: str | None = None
+        self.message: str | None = None
+        self.matched: str | None = None
+        self.reason: str | None = None
+
+    def as_dict(self) -> dict[str, object]:
+        return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
+
+    def __repr__(self) -> str:
+        return f"Event({', '.join(f'{name}={value!r}' for name, value in self.as_dict().items())})"
+
+
+class Events:
+    """Hands events to the sinks and to logging. Nothing that a sink does can change a decision."""
+
+    def __init__(self, on_event: Sink | Iterable[Sink] | None, with_content: bool) -> None:
+        self.sinks = [] if on_event is None else [on_event] if callable(on_event) else list(on_event)
+        self._with_content = with_content
+        for sink in self.sinks:
+            code = getattr(sink, "__code__", None)
+            if not callable(sink) or (code is not None and code.co_flags & _COROUTINE_FLAG):
+                raise TypeError("`on_event` takes a plain function, or a list of them; an `async def` is never awaited")
+
+    def emit(self, hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None) -> None:
+        for hit in hits:
+            event = Event("hit", hit, hit.action, hit.reason_code, tool_name)
+            event.span = hit.span
+            if self._with_content:
+                event.matched, event.reason = hit.matched, hit.reason
+            self._deliver(event)
+        actions = {hit.check_index: hit.action for hit in hits}
+        for error in errors:
+            action = "block" if actions.get(error.check_index) == "block" else "allow"
+            event = Event("error", error, action, f"guardrail.{error.rule_type}", tool_name)
+            event.error, event.message = error.kind, error.message
+            self._deliver(event)
+
+    def _deliver(self, event: Event) -> None:
+        for sink in (*self.sinks, _log):
+            try:
+                sink(event)
+            except Exception as problem:
+                if sink is not _log:
+                    warn(f"an event sink failed, and an event is lost to it: {problem!r}")
+
+
+def warn(message: str) -> None:
+    import logging
+
+    logging.getLogger("otari_guardrails").warning("%s", message)
+
+
+def _log(event: Event) -> None:
+    """A check that could not decide reaches standard error even if logging is not set up. A hit does not."""
+    if event.kind == "hit" and "logging" not in sys.modules:
+        return
+    import logging
+
+    logger = logging.getLogger("otari_guardrails")
+    fields = {"guardrail": event.as_dict()}
+    if event.kind == "error":
+        message = "check %r at %s: %s: %r; action: %s"
+        logger.warning(message, event.check_id, event.stage, event.error, event.message, event.action, extra=fields)
+    elif logger.hasHandlers():
+        logger.warning(
+            "check %r at %s: %s (%s)", event.check_id, event.stage, event.action, event.reason_code, extra=fields
+        )
+
+
+class JsonLinesSink:
+    """Appends each event to a file that only its owner can read. Threads and processes may share the file."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+
+    def __call__(self, event: Event) -> None:
+        self.write(event.as_dict())
+
+    def write(self, fields: dict[str, object]) -> None:
+        line = json.dumps({"v": LOG_FORMAT_VERSION, **fields}).encode() + b"\n"
+        os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+        # Opened for each event, so that the file can be rotated or deleted at any time.
+        with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(line)

@@ -1,0 +1,65 @@
+"""The prompt canary: notices a message that repeats a long sentence of the system prompt."""
+
+from __future__ import annotations
+
+import re
+
+from ahocorasick_rs import AhoCorasick
+
+from .engine import repaired, utf8
+from .folding import is_alphanumeric, skeleton
+from .prefixes import Prefixes
+
+REASON_CODE = "system_prompt_leak"
+
+# A shorter sentence is too likely to be said innocently. Of a longer one, the start is enough.
+_FEWEST_BYTES = 30
+_MOST_BYTES = 240
+_FEWEST_LETTER_BYTES = 16
+
+_TAG = re.compile(r"</?[A-Za-z_][^<>\n]{0,200}>")
+_LIST_MARKER = re.compile(r"^[ \t]*\(?[0-9]+[.)][ \t]", re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])[\"'”’)\]*_]{0,3}\s|(?<=[。！？।؟])")
+# A line break may be wrapping, or may be all that ends a heading or an item, so both readings are guarded.
+_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
+_ITEM_END = re.compile(r"\n(?![ \t]*[a-z])")
+_ASCII_NON_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
+
+
+def _letters(text: str) -> str:
+    """Case, accents, spacing, punctuation and Markdown do not disguise a sentence."""
+    if text.isascii():
+        return text.encode().lower().translate(None, _ASCII_NON_LETTERS).decode()
+    folded = skeleton(repaired(text))
+    return folded.translate({ord(char): None for char in set(folded) if not is_alphanumeric(char)})
+
+
+def _long_sentences(prompt: str) -> set[str]:
+    readings = {prompt, _LIST_MARKER.sub("\n\n", _TAG.sub("\n\n", prompt))}
+    blocks = {block for text in readings for end in (_PARAGRAPH_END, _ITEM_END) for block in end.split(text)}
+    found = set()
+    for sentence in {sentence for block in blocks for sentence in _SENTENCE_END.split(block)}:
+        data = utf8(" ".join(sentence.split()))
+        letters = _letters(data[:_MOST_BYTES].decode(errors="ignore"))
+        if (
+            len(data) >= _FEWEST_BYTES
+            and len(utf8(letters)) >= _FEWEST_LETTER_BYTES
+            and _letters(_TAG.sub("", sentence))
+        ):
+            found.add(letters)
+    return found
+
+
+class Canary:
+    def __init__(self, sentences: set[str]) -> None:
+        self._find = AhoCorasick(sorted(sentences)).find_matches_as_indexes
+        self.pending_from = Prefixes(sentences, _letters).pending_from
+
+    @classmethod
+    def of(cls, system_prompt: str) -> Canary | None:
+        """None if the prompt has no sentence long enough to guard."""
+        sentences = _long_sentences(system_prompt)
+        return cls(sentences) if sentences else None
+
+    def leaks(self, text: str) -> bool:
+        return bool(self._find(_letters(text)))
