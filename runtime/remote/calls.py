@@ -118,6 +118,10 @@ class _Round:
             self._record(request, await self._budget.spend(lambda: self._attempt(request)), started)
         except CallFailed as failure:
             self._record(request, failure, started)
+        except anyio.get_cancelled_exc_class():
+            # A back end can raise this by itself, and then the decision goes on and needs an answer.
+            self._record(request, CallFailed("backend", "the call was cancelled"), started)
+            raise
 
     async def _attempt(self, request: Request) -> list[Verdict]:
         checks = [self._checks[index] for index in request.rules]

@@ -16,6 +16,7 @@ _CLOSES = rf"</{_TAGS}>|\[/think\]|<\|channel\|>final"
 _LANDMARK = re.compile(rf'(?P<opens>{_OPENS})|(?P<closes>{_CLOSES})|\{{\s*+"', re.IGNORECASE)
 _END_OF_REASONING = re.compile(_CLOSES, re.IGNORECASE)
 _ANSWER_KEY = re.compile(r'"(?:verdict|scores)"', re.IGNORECASE)
+_BLOCK_FIRST = re.compile(r'\{\s*"verdict"\s*:\s*"block"', re.IGNORECASE)
 
 # A failed parse costs a pass over the reply, so their number is bounded.
 _BROKEN_OBJECTS = 100
@@ -117,10 +118,11 @@ def _objects(reply: object) -> tuple[list[_Members], bool]:
                 failures += 1
                 if failures > _BROKEN_OBJECTS:
                     raise CallFailed("unreadable", "the reply holds too much that is not valid JSON") from None
-                at = max(error.pos, landmark.end())
-                broken = broken or bool(_ANSWER_KEY.search(reply, landmark.start(), at))
-                if swallowed := _END_OF_REASONING.search(reply, landmark.start(), at):
-                    at = swallowed.start()
+                at = landmark.end()
+                broken = broken or bool(_ANSWER_KEY.search(reply, landmark.start(), error.pos))
+                # Bare quotes in a reason, which the content can provoke, must not undo a finished block.
+                if _BLOCK_FIRST.match(reply, landmark.start()) and reply.find("}", at) >= 0:
+                    objects.append(_Members([("verdict", "block")]))
     return objects, broken
 
 
