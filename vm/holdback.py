@@ -199,6 +199,8 @@ class Holder:
                 if replacement is None:
                     self.blocked = True
                     break
+                if words.set.folds and end > words.boundary_before(text):
+                    hold = begin  # it ends inside `ß` or the like, which a combining mark could still extend
                 marks.append(((begin, check, end, replacement), None))
         return hold
 

@@ -111,6 +111,11 @@ def test_what_stands_across_a_cut_counts(check, deltas, blocked):
     assert "".join(released) == "" if blocked else "".join(released) + decision.tail == "".join(deltas)
 
 
+def test_a_match_that_ends_inside_a_character_waits_for_its_marks():
+    released, decision = streamed(guard_of(blocklist("ss", on_fail="redact")), "ßß\u0301 x")
+    assert "".join(released) + decision.tail == decision.text == "[redacted] x"
+
+
 def test_only_what_could_become_a_match_is_held():
     guard = guard_of(regex(KEY_PATTERN), blocklist("bluebird"))
     assert streamed(guard, ["see AK", "IA12", "x the blu", "e sky"])[0] == ["see ", "", "AKIA12x the ", "blue sky"]
