@@ -1,15 +1,24 @@
 PYTHON ?= python3
 VENV ?= .venv
+LIVE_VENV ?= .venv-live
 BIN := $(VENV)/bin
 FOLDERS := cli compiler grammar runtime vm
 
-.PHONY: demo test lint types bench generated clean
+.PHONY: demo test test-live lint types bench generated clean
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
 test: lint types
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# Downloads a model server and a small model, so it is no part of `test` or of CI.
+test-live: $(VENV)/.dev $(LIVE_VENV)/bin/transformers
+	LIVE_MODEL_SERVER="$(abspath $(LIVE_VENV))/bin/transformers" $(BIN)/pytest -q -s tests/live
+
+$(LIVE_VENV)/bin/transformers:
+	$(PYTHON) -m venv $(LIVE_VENV)
+	$(LIVE_VENV)/bin/pip install --quiet --disable-pip-version-check "transformers[serving]" torch requests
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -39,4 +48,4 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.installed
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
+	rm -rf $(VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
