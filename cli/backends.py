@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..runtime.enforcer import close_backends
 from ..runtime.guard import missing_backends
 from ..runtime.remote.settings import SettingsError, judge_from_settings, mcp_from_settings
 from ..vm.program import Program
@@ -35,6 +36,4 @@ def backends(program: Program, stage: str | None = None) -> Iterator[tuple[Judge
     try:
         yield judge, mcp
     finally:
-        for backend in (judge, mcp):
-            if (close := getattr(backend, "close", None)) is not None:
-                close()
+        close_backends(judge, mcp)

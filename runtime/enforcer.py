@@ -69,6 +69,9 @@ class Enforcer:
         if self.events is not None:
             self.events.emit(hits, errors, tool_name)
 
+    def close(self) -> None:
+        close_backends(self.judge, self.mcp)
+
     def checks_at(self, stage: str) -> dict[int, Check]:
         entry = self.program.entries.get(stage)
         return {index: self.program.checks[index] for index in (entry.rules if entry else ())}
@@ -129,3 +132,10 @@ class Enforcer:
 def _worth_asking(stage: str, machine: CheckMachine) -> bool:
     """An empty message or result has nothing to judge. A call with no arguments still has its tool's name."""
     return stage == TOOL_USE or bool(machine.subject.text)
+
+
+def close_backends(*backends: object) -> None:
+    """A judge of the host's own need not have a `close`."""
+    for backend in backends:
+        if (close := getattr(backend, "close", None)) is not None:
+            close()

@@ -9,7 +9,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from ..vm.results import CheckError, Hit
 
@@ -51,6 +51,23 @@ class Event:
         return f"Event({', '.join(f'{name}={value!r}' for name, value in self.as_dict().items())})"
 
 
+def events_of(
+    hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None, with_content: bool = False
+) -> Iterator[Event]:
+    for hit in hits:
+        event = Event("hit", hit, hit.action, hit.reason_code, tool_name)
+        event.span = hit.span
+        if with_content:
+            event.matched, event.reason = hit.matched, hit.reason
+        yield event
+    blocking = {hit.check_index for hit in hits if hit.action == "block"}
+    for error in errors:
+        action = "block" if error.check_index in blocking else "allow"
+        event = Event("error", error, action, f"guardrail.{error.rule_type}", tool_name)
+        event.error, event.message = error.kind, error.message
+        yield event
+
+
 class Events:
     """Hands events to the sinks and to logging. Nothing that a sink does can change a decision."""
 
@@ -63,17 +80,7 @@ class Events:
                 raise TypeError("`on_event` takes a plain function, or a list of them; an `async def` is never awaited")
 
     def emit(self, hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None) -> None:
-        for hit in hits:
-            event = Event("hit", hit, hit.action, hit.reason_code, tool_name)
-            event.span = hit.span
-            if self._with_content:
-                event.matched, event.reason = hit.matched, hit.reason
-            self._deliver(event)
-        actions = {hit.check_index: hit.action for hit in hits}
-        for error in errors:
-            action = "block" if actions.get(error.check_index) == "block" else "allow"
-            event = Event("error", error, action, f"guardrail.{error.rule_type}", tool_name)
-            event.error, event.message = error.kind, error.message
+        for event in events_of(hits, errors, tool_name, self._with_content):
             self._deliver(event)
 
     def _deliver(self, event: Event) -> None:

@@ -146,9 +146,7 @@ class Guard:
 
     def close(self) -> None:
         """Closes the judge's and the servers' connections. They open again if another guard still uses them."""
-        for backend in (self._enforcer.judge, self._enforcer.mcp):
-            if (close := getattr(backend, "close", None)) is not None:
-                close()
+        self._enforcer.close()
 
     async def aclose(self) -> None:
         if self._enforcer.judge is not None or self._enforcer.mcp is not None:

@@ -3,6 +3,27 @@
 from __future__ import annotations
 
 import os
+import sys
+
+
+def native(path: str) -> str:
+    """A path from a payload or a policy, which are UTF-8, as this process's file functions take it."""
+    if sys.platform == "win32":
+        return _with_drive(path)
+    return path if path.isascii() else os.fsdecode(_bytes_of(path))
+
+
+def _bytes_of(path: str) -> bytes:
+    try:
+        return path.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return path.encode(errors="replace")
+
+
+def _with_drive(path: str) -> str:
+    """Git Bash writes `C:\\repo` as `/c/repo`."""
+    path = path.removeprefix("\\\\?\\")
+    return f"{path[1]}:{path[2:] or '/'}" if path[:1] == "/" and path[1:2].isalpha() and path[2:3] in "/" else path
 
 
 def ignores_case(root: str) -> bool:
@@ -17,14 +38,26 @@ def ignores_case(root: str) -> bool:
 
 def forms_within(root: str, path: str, ignore_case: bool = False) -> list[str]:
     """The path from `root`, normalised and also with links resolved. A form that lies outside `root` is left out."""
+    if sys.platform != "win32" and ":" in (root[1:2], path[1:2]) and (forms := _windows_forms(root, path)):
+        return forms
     wholes = [os.path.join(root, spelling) for spelling in dict.fromkeys((path, path.replace("\\", "/")))]
     targets = [os.path.normpath(whole) for whole in wholes]
     targets += [os.path.realpath(whole) for whole in wholes if "\0" not in whole]
     bases = [os.path.join(base, "") for base in (os.path.normpath(root), os.path.realpath(root))]
     forms = [
-        target[len(base) :].replace(os.sep, "/")
+        os.fsencode(target[len(base) :].replace(os.sep, "/")).decode(errors="surrogateescape")
         for target in targets
         for base in bases
         if target.startswith(base) or (ignore_case and target[: len(base)].lower() == base.lower())
     ]
     return [form for form in dict.fromkeys(forms) if form]
+
+
+def _windows_forms(root: str, path: str) -> list[str]:
+    """For a Python that is not Windows' own, such as that of MSYS, given a Windows path."""
+    import ntpath
+
+    base = ntpath.join(ntpath.normpath(_with_drive(root)), "")
+    target = ntpath.normpath(ntpath.join(base, _with_drive(path)))
+    inside = base[1:2] == ":" and target[: len(base)].lower() == base.lower()
+    return [target[len(base) :].replace("\\", "/")] if inside else []

@@ -21,7 +21,10 @@ MAY_IMPORT = {
     "runtime": {"vm"},
     "cli": {"grammar", "vm", "compiler", "runtime"},
 }
-LOAD_SOURCE = {"runtime/loading.py"}
+LOAD_SOURCE = {
+    "runtime/loading.py",
+    *(f"runtime/hook/{name}.py" for name in ("policy", "rebuild", "scope", "turn_end")),
+}
 HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx"}
 
 

@@ -1,0 +1,66 @@
+"""What the hook remembers between the events of one agent session."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ..folders import make_private_folder, name_for, state_folder
+
+_KEPT_SECONDS = 30 * 24 * 3600
+
+
+class Session:
+    """Kept as a file of appended notes, so that hooks which run at once lose none of each other's."""
+
+    def __init__(self, identity: str) -> None:
+        self._path = os.path.join(state_folder(), "sessions", name_for(identity))
+        self.start: str | None = None
+        # For each root that this turn has worked in, where its repository stood at first.
+        self.marks: dict[str, str] = {}
+        self.turns: set[str] = set()
+        self.blocked_stops = 0
+        self.saved = True
+        try:
+            with open(self._path, "rb") as file:
+                lines = file.read().splitlines()
+        except OSError:
+            return
+        for line in lines:
+            try:
+                self._apply(*map(str, json.loads(line)))
+            except (ValueError, TypeError):
+                continue
+
+    def note(self, kind: str, *values: str) -> None:
+        self._apply(kind, *values)
+        try:
+            make_private_folder(os.path.dirname(self._path))
+            with open(self._path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(json.dumps([kind, *values]).encode() + b"\n")
+        except OSError:
+            self.saved = False
+
+    def _apply(self, kind: str, first: str = "", second: str = "") -> None:
+        if kind == "start":
+            self.start = self.start or first
+        elif kind == "mark":
+            self.marks.setdefault(first, second)
+        elif kind == "turn" and first not in self.turns:
+            self.turns.add(first)
+            if not self.blocked_stops:  # a blocked Stop starts what a harness calls a new turn, but it is the same work
+                self.marks = {}
+        elif kind == "blocked":
+            self.blocked_stops = int(first)
+        elif kind == "end":
+            self.marks, self.blocked_stops = {}, 0
+
+    def forget_old_sessions(self) -> None:
+        import time
+
+        try:
+            for entry in os.scandir(os.path.dirname(self._path)):
+                if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    os.unlink(entry.path)
+        except OSError:
+            return

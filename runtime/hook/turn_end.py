@@ -1,0 +1,76 @@
+"""The Stop event."""
+
+from __future__ import annotations
+
+import os
+
+from ...compiler.discovery import git_root
+from ...vm.vocabulary import STOP_MOMENTS
+from ..gates.options import JudgeOptions
+from ..gates.stop import evaluate_stop
+from ..gates.transcripts import Transcript
+from .report import describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .harness import Harness
+    from .report import Report
+    from .scope import Scope
+    from .session import Session
+
+# Claude Code gives up without a word after eight, and Codex never does.
+MOST_BLOCKED_STOPS = 7
+
+
+def at_stop(
+    payload: dict[str, Any], harness: Harness, scope: Scope, flags: dict[str, str | bool], report: Report
+) -> None:
+    if os.environ.get("OTARI_HOOK_IN_JUDGE"):
+        return
+    options, notices = JudgeOptions.resolve(flags, os.environ, harness.judge_cli)
+    report.notices += notices
+    path = payload.get("transcript_path")
+    transcript = Transcript(path) if isinstance(path, str) and path else None
+    repeated = payload.get("stop_hook_active") is True
+    for root, mark in scope.session.marks.items():
+        program = scope.policy(root).program if root in scope.roots or git_root(root) else None
+        if program is None or not any(moment in program.entries for moment in STOP_MOMENTS):
+            continue
+        found = evaluate_stop(program, root, mark, transcript, options)
+        report.notices += found.notices
+        for result in found.results:
+            if not result.passed and result.index not in found.excused:
+                report.add_gate(program, result, result.gate.required)
+                # A word to the agent forces another turn, so an advisory finding gets only one.
+                if result.gate.type == "judge" and result.outcome == "fail" and not repeated:
+                    report.for_agent += [
+                        "A model reviewed this change. Consider its findings:",
+                        describe(program, result),
+                    ]
+    _bound_repeats(scope.session, repeated, report)
+    scope.session.forget_old_sessions()
+
+
+def _bound_repeats(session: Session, repeated: bool, report: Report) -> None:
+    if report.blocks:
+        count = session.blocked_stops + 1 if repeated else 1
+        session.note("blocked", str(count))
+        if not repeated:
+            return
+        if count <= MOST_BLOCKED_STOPS and session.saved:
+            report.notices.append(
+                f"this turn has been blocked before; after {MOST_BLOCKED_STOPS} times it goes to the user"
+            )
+            return
+        why = (
+            f"after {MOST_BLOCKED_STOPS} tries"
+            if session.saved
+            else "and tries cannot be counted without a state folder"
+        )
+        report.notices.append(
+            f"required gates still do not pass {why}, so the agent was allowed to stop: they need you"
+        )
+        report.lines = dict.fromkeys(report.lines, False)
+    session.note("end")
