@@ -1,0 +1,112 @@
+"""The commands and edits that a recorded tool call asks for."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+
+from ...vm import limits
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .transcripts_records import ToolCall
+
+    # ("command", text) or ("edit", path)
+    Step = tuple[str, str]
+
+EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch")
+CODE_MODE_TOOLS = ("exec", "code_mode_exec")
+_SHELL_TOOLS = ("Bash", "PowerShell", "shell", "shell_command", "local_shell", "exec_command", "container.exec")
+
+_PATCH_TARGET = r"(?m)^[ \t]*+\*\*\* (?:Add File|Update File|Delete File|Move to): (.*)"
+_FOLDER_OF_PATCH = r"""(?<![\w-])cd[ \t]++(?:'([^'\n]*+)'|"([^"\n]*+)"|([^\s;&]++))\s*+&&\s*+apply_?patch"""
+_SCRIPT_TOKEN = r"""(?s)//[^\n]*+|/\*.*?(?:\*/|\Z)|(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?|[\w$]++|=>|\S"""
+# After one of these, a call may not have run or its failure may be caught. `/` may open a regex that holds quotes.
+_UNCERTAIN = {"if", "for", "while", "switch", "try", "function", "class", "return", "exit", "=>", "?", "&", "|", "/"}
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
+
+
+def steps_of(call: ToolCall) -> list[Step]:
+    """In the order in which they happen. A path is joined to the call's working folder, where that is known."""
+    fields = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
+    folder = os.path.join(call.cwd, _first(fields, "workdir", "working_directory"))
+    if call.name == "apply_patch":
+        return _patch_edits(_first(fields, "input", "patch", "command"), folder)
+    if call.name in EDIT_TOOLS:
+        path = _first(fields, "file_path", "notebook_path")
+        return [("edit", os.path.join(folder, path))] if path else []
+    if call.name in CODE_MODE_TOOLS:
+        script = _first(fields, "input", "code", "command", "cmd")
+        is_script = "(" in script or script.lstrip().startswith(("//", "/*"))
+        return list(_script_steps(script, folder)) if is_script else _shell_steps(script, folder)
+    if call.name in _SHELL_TOOLS:
+        return _shell_steps(fields.get("command") or fields.get("cmd"), folder)
+    return []
+
+
+def _first(fields: dict[str, object], *keys: str) -> str:
+    for key in keys:
+        if isinstance(value := fields.get(key), str):
+            return value
+    return ""
+
+
+def _shell_steps(command: object, folder: str) -> list[Step]:
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        text, unquoted = shlex.join(command), "\n".join(command)
+    elif isinstance(command, str):
+        text = unquoted = command
+    else:
+        return []
+    steps = [("command", text)] if 0 < len(text) <= limits.COMMAND_BYTES else []
+    # The edits go last: a command in the same text may have run before the patch.
+    return steps + _patch_edits(unquoted, folder) if "apply_patch" in text or "applypatch" in text else steps
+
+
+def _patch_edits(text: str, folder: str) -> list[Step]:
+    if moved := re.search(_FOLDER_OF_PATCH, text.partition("*** ")[0][-4096:]):
+        folder = os.path.join(folder, moved[1] or moved[2] or moved[3] or "")
+    return [("edit", os.path.join(folder, path.strip())) for path in re.findall(_PATCH_TARGET, text) if path.strip()]
+
+
+def _script_steps(script: str, folder: str) -> Iterator[Step]:
+    """Code Mode's JavaScript. A command counts only as a whole literal, given to a shell tool before any branch."""
+    last_patch = script.rfind("apply_patch")
+    edits: list[Step] = []
+    recent = [""] * 3
+    certain, depth, command = True, 0, None
+    for found in re.finditer(_SCRIPT_TOKEN, script):
+        token, literal = found[0], None
+        if token.startswith(("//", "/*")):
+            continue
+        if command is not None and token in (",", "}"):
+            yield from _shell_steps(command, folder)
+        command = None
+        if found[1]:
+            token = literal = _unescaped(found[2])
+            if last_patch >= 0:
+                edits += _patch_edits(literal, folder)
+            is_whole = found[1] != "`" or "${" not in found[2]
+            if certain and is_whole and depth == 1 and recent[1] in ("cmd", "command") and recent[2] == ":":
+                command = literal
+        elif token in _UNCERTAIN:
+            certain = False
+        elif token == "{" and (depth or (recent[1] in _SHELL_TOOLS and recent[2] == "(")):
+            depth += 1
+        elif token == "}" and depth:
+            depth -= 1
+        if found.end() > last_patch:
+            yield from edits
+            edits = []
+        recent = [*recent[1:], token]
+    yield from edits
+
+
+def _unescaped(literal: str) -> str:
+    def value(escape: re.Match[str]) -> str:
+        return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPES.get(escape[1], escape[1])
+
+    return re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", value, literal)
