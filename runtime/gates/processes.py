@@ -1,0 +1,156 @@
+"""Runs other programs within a time and an output limit, and leaves none of their processes behind."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import threading
+from contextlib import contextmanager, suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from typing import IO
+
+_ERROR_BYTES = 4096
+_CHUNK_BYTES = 65_536
+# A process that left its group can hold a pipe open for ever.
+_DRAIN_SECONDS = 1.0
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, name)]
+
+
+class Finished:
+    """`code` is None after a time-out. `cut` says that there was more output than was kept."""
+
+    def __init__(self, code: int | None, output: bytes, errors: bytes, cut: bool) -> None:
+        self.code = code
+        self.output = output
+        self.errors = errors
+        self.cut = cut
+
+    def failure(self, seconds: float) -> str:
+        """How it ended, to follow its name in a sentence."""
+        if self.code is None:
+            return f"did not finish in {seconds:.3g} s"
+        ending = f"was ended by signal {-self.code}" if self.code < 0 else f"exited with {self.code}"
+        said = (self.errors.strip() or self.output[:_ERROR_BYTES].strip()).decode(errors="replace")
+        return f"{ending}: {said}" if said else ending
+
+
+class Processes:
+    """Each program leads a process group of its own, which ends when the program does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+
+    def run(
+        self,
+        command: Sequence[str],
+        folder: str,
+        seconds: float,
+        most_bytes: int,
+        given: bytes = b"",
+        environment: Mapping[str, str] | None = None,
+    ) -> Finished:
+        """Standard input ends after `given`. Raises `OSError` if the program cannot start."""
+        with self._lock:
+            if self._closed:
+                raise InterruptedError(0, "the run was interrupted")
+            process = subprocess.Popen(
+                command,
+                bufsize=0,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.PIPE if given else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+            self._running.add(process)
+        output, errors, late = bytearray(), bytearray(), threading.Event()
+
+        def expire() -> None:
+            late.set()
+            self._end(process)
+
+        timer = threading.Timer(seconds, expire)
+        readers = [
+            threading.Thread(target=_drain, args=(process.stdout, output, most_bytes + 1)),
+            threading.Thread(target=_drain, args=(process.stderr, errors, _ERROR_BYTES)),
+        ]
+        writers = [threading.Thread(target=_feed, args=(process.stdin, given))] if given else []
+        try:
+            for thread in (timer, *readers, *writers):
+                thread.daemon = True
+                thread.start()
+            process.wait()
+        finally:
+            timer.cancel()
+            self._end(process)
+            process.wait()
+        for reader in readers:
+            reader.join(_DRAIN_SECONDS)
+        code = None if late.is_set() else process.returncode
+        return Finished(code, bytes(output[:most_bytes]), bytes(errors), len(output) > most_bytes)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in list(self._running):
+                self._end(process)
+
+    @contextmanager
+    def ending_with_us(self) -> Iterator[None]:
+        """Closes on the way out, and before a signal ends this process, since no signal of ours reaches the groups."""
+
+        def pass_on(number: int, _: object) -> None:
+            self.close()
+            signal.signal(number, before[number])
+            signal.raise_signal(number)
+
+        numbers = _ENDING_SIGNALS if threading.current_thread() is threading.main_thread() else []
+        before = {number: old for number in numbers if (old := signal.getsignal(number)) not in (None, signal.SIG_IGN)}
+        try:
+            for number in before:
+                signal.signal(number, pass_on)
+            yield
+        finally:
+            self.close()
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _end(self, process: subprocess.Popen[bytes]) -> None:
+        with self._lock:
+            if process in self._running:
+                with suppress(OSError):
+                    if hasattr(os, "killpg"):
+                        os.killpg(process.pid, signal.SIGKILL)
+                    else:
+                        process.kill()
+                self._running.discard(process)
+
+
+def find_program(name: str) -> str | None:
+    """Relative entries of PATH are passed over, since they would find a program that the repository brings."""
+    suffixes = (".exe", ".cmd") if os.name == "nt" else ("",)
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        for path in (os.path.join(folder, name + suffix) for suffix in suffixes):
+            if os.path.isfile(path) and os.access(path, os.X_OK):
+                return path
+    return None
+
+
+def _drain(pipe: IO[bytes], kept: bytearray, most_bytes: int) -> None:
+    with pipe:
+        while chunk := pipe.read(_CHUNK_BYTES):
+            kept += chunk[: most_bytes - len(kept)]
+
+
+def _feed(pipe: IO[bytes], data: bytes) -> None:
+    rest = memoryview(data)
+    with suppress(OSError), pipe:
+        while rest:
+            rest = rest[pipe.write(rest) :]
