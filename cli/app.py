@@ -24,7 +24,19 @@ class _Guardrails(click.Group):
         return command
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Otari(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*super().list_commands(ctx), "hook"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name != "hook":
+            return super().get_command(ctx, cmd_name)
+        from .hook import command
+
+        return command
+
+
+@click.group(cls=_Otari, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(VERSION, message="otari %(version)s (otari-guardrails)")
 def otari() -> None:
     """Compile and enforce guardrails for AI agents."""

@@ -25,6 +25,8 @@ _POLLS = {
 }
 # A result follows its call closely. The bound keeps a transcript that has no results small in memory.
 _OPEN_CALLS = 50_000
+# No file system takes a longer path, and resolving one takes quadratic time.
+_PATH_CHARACTERS = 32_767
 
 
 class Transcript:
@@ -64,6 +66,8 @@ def _seen_from(root: str, steps: list[Step]) -> Iterator[Step]:
         kind, text = step
         if kind == "command":
             yield step
+            continue
+        if len(text) > _PATH_CHARACTERS:
             continue
         if text not in edits:
             edits[text] = [("edit", form) for form in forms_within(root, native(text), ignore_case)]
