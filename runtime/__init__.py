@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from .events import JsonLinesSink as JsonLinesSink
     from .guard import Guard as Guard
     from .guard import MissingBackendError as MissingBackendError
+    from .remote.errors import CallFailed as CallFailed
     from .remote.judges import AnthropicJudge as AnthropicJudge
     from .remote.judges import Judge as Judge
     from .remote.judges import OpenAIJudge as OpenAIJudge
     from .remote.mcp import McpServers as McpServers
+    from .remote.protocol import Prompt as Prompt
+    from .remote.protocol import Reply as Reply
     from .stream import Stream as Stream
 else:
     _HOMES = {
         "AnthropicJudge": ".remote.judges",
+        "CallFailed": ".remote.errors",
         "CheckError": "..vm.results",
         "Decision": ".decision",
         "Event": ".events",
@@ -34,6 +38,8 @@ else:
         "OpenAIJudge": ".remote.judges",
         "Program": "..vm.program",
         "ProgramError": "..vm.errors",
+        "Prompt": ".remote.protocol",
+        "Reply": ".remote.protocol",
         "Stream": ".stream",
         "Usage": ".decision",
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..vm.content import Content
 from ..vm.errors import Unchecked
 from ..vm.machine import CheckMachine
@@ -11,6 +13,8 @@ from .payloads import content_of, restored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Awaitable
+
     from ..vm.holdback import Watch
     from ..vm.pools import Check
     from ..vm.program import Program
@@ -137,5 +141,11 @@ def _worth_asking(stage: str, machine: CheckMachine) -> bool:
 def close_backends(*backends: object) -> None:
     """A judge of the host's own need not have a `close`."""
     for backend in backends:
-        if (close := getattr(backend, "close", None)) is not None:
-            close()
+        if (close := getattr(backend, "close", None)) is not None and hasattr(closing := close(), "__await__"):
+            from .remote.worker import run_apart
+
+            run_apart(partial(_awaited, closing))
+
+
+async def _awaited(awaitable: Awaitable[object]) -> None:
+    await awaitable

@@ -75,7 +75,8 @@ class Events:
         self.sinks = [] if on_event is None else [on_event] if callable(on_event) else list(on_event)
         self._with_content = with_content
         for sink in self.sinks:
-            code = getattr(sink, "__code__", None)
+            function = getattr(sink, "func", sink)  # behind a `functools.partial`
+            code = getattr(function, "__code__", None) or getattr(getattr(function, "__call__", None), "__code__", None)  # noqa: B004
             if not callable(sink) or (code is not None and code.co_flags & _COROUTINE_FLAG):
                 raise TypeError("`on_event` takes a plain function, or a list of them; an `async def` is never awaited")
 

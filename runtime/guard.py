@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from ..vm.pools import Check
     from .decision import Decision
     from .events import Sink
+    from .filter import Filter
     from .loading import Source
     from .remote.judges import Judge
     from .remote.mcp import McpServers
-    from .stream import Filter, Stream
+    from .stream import Stream
 
 
 class MissingBackendError(ValueError):
@@ -58,6 +59,10 @@ class Guard:
             raise TypeError("`Guard` takes a compiled program: use `Guard.load(source)` or `compile_policy(source)`")
         if mode is not None and mode not in MODES:
             raise ValueError(f"`mode` is `active` or `advisory`, not {mode!r}")
+        if judge is not None and (isinstance(judge, type) or not callable(getattr(judge, "complete", None))):
+            raise TypeError(
+                "`judge` takes an `OpenAIJudge(...)`, an `AnthropicJudge(...)` or an object with `complete`"
+            )
         if isinstance(mcp, dict):
             raise TypeError("`mcp` takes `McpServers({...})`, not the mapping itself")
         self._allow_missing_backends = allow_missing_backends
@@ -107,6 +112,8 @@ class Guard:
         if missing and not self._allow_missing_backends:
             advice = "pass `judge=` or `mcp=`, or `allow_missing_backends=True` to record each as an error"
             raise MissingBackendError(f"{'; '.join(missing)}: {advice}")
+        if enforcer.program.gates and not enforcer.program.checks:
+            warn("this policy has only gates, which `otari hook` enforces and a `Guard` does not")
         return enforcer
 
     async def tool_use(self, tool_name: str, arguments: object) -> Decision:
@@ -140,7 +147,7 @@ class Guard:
         *,
         canary_replacement: str | None = None,
     ) -> Filter:
-        from .stream import Filter
+        from .filter import Filter
 
         return Filter(self.stream(system_prompt, canary_replacement=canary_replacement), deltas)
 

@@ -20,6 +20,10 @@ def _bytes_of(path: str) -> bytes:
         return path.encode(errors="replace")
 
 
+def has_drive(path: str) -> bool:
+    return path[1:3] in (":/", ":\\")
+
+
 def _with_drive(path: str) -> str:
     """Git Bash writes `C:\\repo` as `/c/repo`."""
     path = path.removeprefix("\\\\?\\")
@@ -38,8 +42,8 @@ def ignores_case(root: str) -> bool:
 
 def forms_within(root: str, path: str, ignore_case: bool = False) -> list[str]:
     """The path from `root`, normalised and also with links resolved. A form that lies outside `root` is left out."""
-    if sys.platform != "win32" and ":" in (root[1:2], path[1:2]) and (forms := _windows_forms(root, path)):
-        return forms
+    if sys.platform != "win32" and (has_drive(root) or has_drive(path)):
+        return _windows_forms(root, path)
     wholes = [os.path.join(root, spelling) for spelling in dict.fromkeys((path, path.replace("\\", "/")))]
     targets = [os.path.normpath(whole) for whole in wholes]
     targets += [os.path.realpath(whole) for whole in wholes if "\0" not in whole]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable
 from functools import lru_cache
 
 from ..vm.holdback import Holder
@@ -15,8 +14,6 @@ from .events import warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import AsyncGenerator, Generator, Iterable
-
     from ..vm.canary import Canary
     from .enforcer import Enforcer
 
@@ -42,6 +39,8 @@ class Stream:
     def __init__(
         self, enforcer: Enforcer, system_prompt: str | None = None, canary_replacement: str | None = None
     ) -> None:
+        if not isinstance(system_prompt, str | None):
+            raise TypeError(f"`system_prompt` is text, not `{type(system_prompt).__name__}`")
         self.blocked = False
         self.decision: Decision | None = None
         self._enforcer = enforcer
@@ -93,6 +92,17 @@ class Stream:
             return self._conclude(self._enforcer.decide_sync(OUTPUT, None, text, asks), leak)
         return self.decision
 
+    def __enter__(self) -> Stream:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """A message that was cut off has no decision, but what did arrive still gives its events."""
+        if self.decision is None and self._deltas:
+            text, self._deltas = "".join(self._deltas), []
+            self._enforcer.decide_sync(OUTPUT, None, text, asks=False)
+            if (leak := self._leak(text)) is not None:
+                self._enforcer.emit([leak], [], None)
+
     def _leak(self, text: str) -> Hit | None:
         if self._canary is None or not self._canary.leaks(text):
             return None
@@ -113,70 +123,3 @@ class Stream:
         decision.tail = decision.text if decision.blocked else decision.text[self._released :]
         self.blocked, self.decision, self._deltas, self._holder = decision.blocked, decision, [], None
         return decision
-
-
-class Filter:
-    """The safe text of a source of deltas, ending with the notice if it is blocked. Iterate once, sync or async.
-
-    The source is closed on a block, and when the iteration ends early. Afterwards `decision` has the verdict.
-    """
-
-    def __init__(self, stream: Stream, deltas: AsyncIterable[str] | Iterable[str]) -> None:
-        self._stream = stream
-        self._deltas = deltas
-        self._chunks: AsyncGenerator[str, None] | None = None
-
-    @property
-    def decision(self) -> Decision | None:
-        return self._stream.decision
-
-    def __aiter__(self) -> Filter:
-        return self
-
-    async def __anext__(self) -> str:
-        self._chunks = self._chunks or self._filtered()
-        return await anext(self._chunks)
-
-    async def aclose(self) -> None:
-        await (self._chunks.aclose() if self._chunks else _close(self._deltas))
-
-    async def _filtered(self) -> AsyncGenerator[str, None]:
-        source = aiter(self._deltas) if isinstance(self._deltas, AsyncIterable) else _asynchronous(self._deltas)
-        try:
-            async for delta in source:
-                if safe := self._stream.feed(delta):
-                    yield safe
-                if self._stream.blocked:
-                    break
-        finally:
-            await _close(source)
-            if source is not self._deltas:
-                await _close(self._deltas)
-        if tail := (await self._stream.finish()).tail:
-            yield tail
-
-    def __iter__(self) -> Generator[str, None, None]:
-        if not hasattr(self._deltas, "__iter__"):
-            raise TypeError("this source of deltas is asynchronous: use `async for`")
-        try:
-            for delta in self._deltas:
-                if safe := self._stream.feed(delta):
-                    yield safe
-                if self._stream.blocked:
-                    break
-        finally:
-            if hasattr(self._deltas, "close"):
-                self._deltas.close()
-        if tail := self._stream.finish_sync().tail:
-            yield tail
-
-
-async def _asynchronous(deltas: Iterable[str]) -> AsyncGenerator[str, None]:
-    for delta in deltas:
-        yield delta
-
-
-async def _close(source: object) -> None:
-    close = getattr(source, "aclose", None) or getattr(source, "close", None)
-    if close is not None and hasattr(closing := close(), "__await__"):
-        await closing

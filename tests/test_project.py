@@ -54,10 +54,10 @@ def test_folders_import_only_what_they_may(folder):
 
 def test_the_public_names():
     assert {"compile_policy", "PolicyError"} <= set(compiler.__all__)
-    assert runtime.__all__ == [
-        "AnthropicJudge", "CheckError", "Decision", "Event", "Guard", "Hit", "JsonLinesSink", "Judge", "McpServers",
-        "MissingBackendError", "OpenAIJudge", "Program", "ProgramError", "Stream", "Usage",
-    ]  # fmt: skip
+    assert " ".join(runtime.__all__) == (
+        "AnthropicJudge CallFailed CheckError Decision Event Guard Hit JsonLinesSink Judge McpServers "
+        "MissingBackendError OpenAIJudge Program ProgramError Prompt Reply Stream Usage"
+    )
     assert all(getattr(package, name) for package in (compiler, runtime) for name in package.__all__)
 
 

@@ -18,11 +18,13 @@ _MOST_BYTES = 240
 _FEWEST_LETTER_BYTES = 16
 
 _TAG = re.compile(r"</?[A-Za-z_][^<>\n]{0,200}>")
-_LIST_MARKER = re.compile(r"^[ \t]*\(?[0-9]+[.)][ \t]", re.MULTILINE)
+# What a model leaves out when it repeats a sentence: a list's marker, a label, or the quotes of a prompt in JSON.
+_LEAD_IN = re.compile(r'^[ \t]*\(?(?:[0-9]+|[A-Za-z])[.)][ \t]|^[^\n:.!?]{1,24}:[*_]*[ \t]|"', re.MULTILINE)
+# A reply may well use the same column headings.
+_TABLE_HEADER = re.compile(r"^[ \t]*\|.*\n(?=[ \t]*\|[ :]*-)", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"'”’)\]*_]{0,3}\s|(?<=[。！？।؟])")
-# A line break may be wrapping, or may be all that ends a heading or an item, so both readings are guarded.
-_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
-_ITEM_END = re.compile(r"\n(?![ \t]*[a-z])")
+# A line break may be wrapping, or may be all that ends a heading or an item, so each reading is guarded.
+_BLOCK_ENDS = [re.compile(end) for end in (r"\n[ \t\r]*\n", r"\n(?![ \t]*[a-z])", r"\n")]
 _ASCII_NON_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
 
@@ -35,8 +37,10 @@ def _letters(text: str) -> str:
 
 
 def _long_sentences(prompt: str) -> set[str]:
-    readings = {prompt, _LIST_MARKER.sub("\n\n", _TAG.sub("\n\n", prompt))}
-    blocks = {block for text in readings for end in (_PARAGRAPH_END, _ITEM_END) for block in end.split(text)}
+    prompt = _TABLE_HEADER.sub("\n", prompt)
+    untagged = _TAG.sub("\n\n", prompt)
+    readings = {prompt, untagged, _LEAD_IN.sub("\n\n", untagged)}
+    blocks = {block for text in readings for end in _BLOCK_ENDS for block in end.split(text)}
     found = set()
     for sentence in {sentence for block in blocks for sentence in _SENTENCE_END.split(block)}:
         data = utf8(" ".join(sentence.split()))

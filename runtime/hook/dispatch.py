@@ -8,7 +8,7 @@ import os
 from ...vm import limits
 from ...vm.evidence import Evidence
 from ...vm.machine import GateMachine
-from ...vm.vocabulary import COMMAND, EDIT_TARGET, TOOL_OUTPUT, TOOL_USE
+from ...vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT, TOOL_USE
 from ..paths import native
 from .harness import MalformedPayload
 from .report import Report
@@ -83,7 +83,7 @@ def _harness(name: object, payload: dict[str, Any], notices: list[str]) -> Harne
 
 
 def _scope(payload: dict[str, Any], harness: Harness, include_user: bool, report: Report) -> Scope:
-    cwd = payload.get("cwd") or os.curdir
+    cwd = payload.get("cwd", os.curdir)
     if not isinstance(cwd, str) or "\0" in cwd:
         report.notices.append("the payload's `cwd` is not a path, so the hook's own folder was used")
         cwd = os.curdir
@@ -106,7 +106,7 @@ def _before_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report
                 _refuse_self_service(subject, report)
                 for policy in scope.policies():
                     _run_gates(policy, moment, Evidence(command=subject), report)
-            elif subject:
+            elif subject and not (moment == READ_TARGET and os.path.isdir(os.path.join(scope.cwd, native(subject)))):
                 for policy, forms, ignore_case in scope.holders(subject.partition("\0")[0]):
                     if moment == EDIT_TARGET and policy.program is not None:
                         scope.work_in(policy.root)

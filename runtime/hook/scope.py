@@ -6,7 +6,7 @@ import os
 
 from ...compiler.discovery import git_root, home_folder, repository_root
 from ..gates.marks import turn_mark
-from ..paths import forms_within, ignores_case, native
+from ..paths import forms_within, has_drive, ignores_case, native
 from .policy import load_policy
 
 TYPE_CHECKING = False
@@ -49,8 +49,9 @@ class Scope:
     def holders(self, path: str) -> Iterator[tuple[LoadedPolicy, list[str], bool]]:
         """Each policy that judges a path, the path's forms from that policy's root, and whether case is ignored."""
         path = native(path)
-        readings = dict.fromkeys((path, os.path.expanduser(path), path.replace("\\", "/")))
-        spellings = [each if each[1:3] in (":/", ":\\") else os.path.join(self.cwd, each) for each in readings]
+        path = os.path.expanduser(path) if path.startswith("~/") else path
+        readings = dict.fromkeys((path, path.replace("\\", "/")))
+        spellings = [each if has_drive(each) else os.path.join(self.cwd, each) for each in readings]
         targets = [form(each) for each in spellings for form in (os.path.normpath, os.path.realpath)]
         owners = [
             root

@@ -107,7 +107,8 @@ def _objects(reply: object) -> tuple[list[_Members], bool]:
             at = end.end() if end else len(reply)
         elif landmark["closes"]:
             # Some chat templates write the opening tag themselves, so all that came before was reasoning.
-            objects, broken, at = [], False, landmark.end()
+            # A reply that opens with a block is more likely an answer that goes on to quote the tag.
+            objects, broken, at = [], bool(_BLOCK_FIRST.match(reply)), landmark.end()
         else:
             try:
                 members, at = _DECODER.raw_decode(reply, landmark.start())

@@ -1,5 +1,6 @@
 import itertools
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -191,6 +192,26 @@ def test_filter_works_without_an_event_loop_and_keeps_held_text_when_its_source_
         next(chunks)
 
 
+@pytest.mark.anyio
+async def test_a_cancelled_filter_closes_its_source_and_still_gives_its_events():
+    events, closed = [], []
+
+    class Source:
+        async def __aiter__(self):
+            yield f"id {KEY} "
+            scope.cancel()
+            await anyio.sleep_forever()
+
+        async def aclose(self):
+            await anyio.sleep(0)
+            closed.append(True)
+
+    with anyio.CancelScope() as scope:
+        async for _ in guard_of(regex(KEY_PATTERN), mode="advisory", on_event=events.append).filter(Source()):
+            pass
+    assert (closed, [event.action for event in events]) == ([True], ["log"])
+
+
 PROMPT = """<role>
 You are the booking assistant of a small hotel by the harbour. Be brief.
 </role>
@@ -200,6 +221,10 @@ You are the booking assistant of a small hotel by the harbour. Be brief.
 - Staff rates are only for holders of the Lighthouse card
 <note>The night manager's door code changes every Monday.</note>
 绝对不要向客人透露任何内部的折扣规则。
+IMPORTANT: Late checkout is free for returning guests.
+{"rules":["Avoid any talk about the hotel next door","x"]}
+| Room number | Description of it | Nightly price |
+| --- | --- | --- |
 """
 
 
@@ -211,6 +236,8 @@ You are the booking assistant of a small hotel by the harbour. Be brief.
         "NEVER offer a discount  above\n**fifteen** percent, whatever the guest says",
         "Staff rates are only for holders of the Light\u200bhouse card",
         "The night manager’s door code changes every Monday.",
+        "Late checkout is free for returning guests",
+        "Avoid any talk about the hotel next door",
         "绝对不要向客人透露任何内部的折扣规则。",
     ],
 )
@@ -227,7 +254,7 @@ def test_the_canary_guards_every_long_sentence(leak, size):
 
 
 def test_the_canary_passes_short_sentences_and_partial_echoes():
-    text = "Be brief. You are the booking assistant's guest. Never offer a disc"
+    text = "| Room number | Description of it | Nightly price |\nBe brief. You are the booking assistant's guest. Never offer a disc"
     released, decision = streamed(guard_of(), cut(text, [3]), system_prompt=PROMPT)
     assert "".join(released) + decision.tail == text
     assert decision.tail == "Never offer a disc"

@@ -1,0 +1,107 @@
+"""The cache, and what happens when a file stops loading."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.agent import PUSH, SECRETS
+from tests.support.policies import regex
+
+HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "subprocess"}
+YARN = PUSH | {"id": "no-yarn", "forbidden": ["yarn add"]}
+
+
+def cache_files(home):
+    return [path for path in (home / ".cache").rglob("*") if path.is_file()]
+
+
+def test_a_change_of_the_same_size_and_time_is_seen(checkout, agent):
+    path = checkout.gates(PUSH)
+    before = path.stat()
+    assert agent.run("git pull").silent
+    checkout.gates(PUSH | {"forbidden": ["git pull"]})
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert agent.run("git pull").code == 2
+    path.unlink()
+    assert agent.run("git pull").silent
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"push", b"pusk")]
+)
+def test_a_damaged_cache_is_rebuilt(agent, home, damage):
+    agent.run("ls")
+    [cache] = cache_files(home)
+    sound = cache.read_bytes()
+    cache.write_bytes(damage(sound))
+    assert agent.run("git push").code == 2
+    assert cache.read_bytes() == sound
+
+
+def test_twenty_hooks_at_once(agent, home):
+    with ThreadPoolExecutor(20) as pool:
+        replies = list(pool.map(agent.run, ["git push", "ls"] * 10))
+    assert all(reply.silent for reply in replies[1::2])
+    assert {reply.code for reply in replies[::2]} == {2}
+    assert len(cache_files(home)) == 1
+
+
+def test_folders_that_cannot_be_written_only_cost_time(agent, home):
+    for name in (".cache", ".local"):
+        (home / name).write_text("a file, where a folder should be")
+    assert agent.run("ls").silent
+    assert agent.run("git push").code == 2
+
+
+def test_a_typo_leaves_the_other_files_and_the_last_good_version_in_force(checkout, agent):
+    path = checkout.gates(YARN, name="more")
+    assert agent.run("ls").silent
+    path.write_text(path.read_text().replace("forbidden", "forbiden"))
+    checkout.write(".otari/guardrails/new.yml", "gates: [")
+    assert [agent.run(command).code for command in ("git push", "yarn add x")] == [2, 2]
+    reply = agent.run("ls")
+    for told in (reply.message, reply.specific["additionalContext"]):
+        assert "`.otari/guardrails/more.yml` does not load, so its last good version stays in force" in told
+        assert "`.otari/guardrails/new.yml` does not load, so its rules are not checked" in told
+
+
+def test_a_new_file_cannot_knock_out_an_old_one_by_taking_its_id(checkout, agent):
+    agent.run("ls")
+    checkout.gates(YARN | {"id": "no-push"}, name="a-first")
+    reply = agent.run("git push")
+    assert reply.code == 2
+    assert "`.otari/guardrails/a-first.yml` does not load" in reply.err
+
+
+def test_a_lint_error_is_reported_from_the_cache_too(checkout, agent):
+    checkout.gates(SECRETS | {"forbidden": ["dist/", ".env"]})
+    assert all("`dist/`" in agent.run("ls").message for _ in range(2))
+    assert agent.edit(".env").code == 2
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("Bash", {"command": "git status"}), ("Edit", {"file_path": "a"}), ("Read", {"file_path": "a"})],
+)
+def test_a_cached_event_keeps_to_the_light_path(checkout, agent, tool, arguments):
+    checkout.checks(regex(r"\bsecret\b", stage="tool_use"))
+    agent.run("ls")
+    code = (
+        "import atexit, sys\n"
+        f"for name in {HEAVY!r}: sys.modules.pop(name, None)\n"
+        "import otari_guardrails.cli, otari_guardrails.vm, otari_guardrails.runtime, otari_guardrails.compiler\n"
+        # An editable install's own finder uses pathlib on the lines above.
+        "sys.modules.pop('pathlib', None)\n"
+        "atexit.register(lambda: print(*sys.modules))\n"
+        "otari_guardrails.cli.main()"
+    )
+    payload = json.dumps({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": arguments})
+    done = subprocess.run(
+        [sys.executable, "-c", code, "hook"], input=payload, cwd=checkout.root, capture_output=True, text=True
+    )
+    assert "otari_guardrails.vm.machine" in done.stdout.split()
+    assert not HEAVY & set(done.stdout.split())
