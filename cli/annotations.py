@@ -15,8 +15,13 @@ def annotation(finding: Diagnostic) -> str:
         properties = {"file": span.file, "line": span.line, "endLine": span.line, "col": span.column, "endColumn": last}
     properties["title"] = finding.code
     subject = f"{finding.rule_id}: " if finding.rule_id else ""
+    lines = [subject + finding.message, f"help: {finding.help}"]
+    return workflow_command(_COMMANDS[finding.severity], properties, lines)
+
+
+def workflow_command(level: str, properties: dict[str, object], lines: list[str]) -> str:
     listed = ",".join(f"{name}={_property(str(value))}" for name, value in properties.items())
-    return f"::{_COMMANDS[finding.severity]} {listed}::{_data(subject + finding.message)}%0Ahelp: {_data(finding.help)}"
+    return f"::{level} {listed}::{'%0A'.join(map(_data, lines))}"
 
 
 def _data(text: str) -> str:

@@ -9,14 +9,21 @@ from urllib.parse import quote
 
 from ..compiler.catalogue import CODES
 from ..compiler.diagnostics import WARNING, Diagnostic, whole_file
+from ..compiler.ir import Span
 from ..vm.version import VERSION
+
+_DESCRIPTION_CHARACTERS = 1024
 
 
 def sarif_log(diagnostics: Sequence[Diagnostic], default_file: str) -> dict[str, object]:
     """A result with no location raises no alert, so a finding that has none is put on `default_file`."""
     codes = list(dict.fromkeys(finding.code for finding in diagnostics))
-    driver = {"name": "otari-guardrails", "version": VERSION, "rules": [_rule(code) for code in codes]}
-    results = [_result(finding, codes.index(finding.code), default_file) for finding in diagnostics]
+    results = [_finding(finding, codes.index(finding.code), default_file) for finding in diagnostics]
+    return log([_code(code) for code in codes], results)
+
+
+def log(rules: list[dict[str, object]], results: list[dict[str, object]]) -> dict[str, object]:
+    driver = {"name": "otari-guardrails", "version": VERSION, "rules": rules}
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -24,37 +31,48 @@ def sarif_log(diagnostics: Sequence[Diagnostic], default_file: str) -> dict[str,
     }
 
 
-def _rule(name: str) -> dict[str, object]:
-    code = CODES[name]
-    help = code.summary + (f" To keep it so, add `{name}` to the rule's `accept_warnings`." if code.accepted_by else "")
+def rule(id: str, title: str, summary: str, help: str, level: str) -> dict[str, object]:
     return {
-        "id": name,
-        "shortDescription": {"text": name.replace("-", " ").capitalize()},
-        "fullDescription": {"text": code.summary},
+        "id": id,
+        "shortDescription": {"text": title[:_DESCRIPTION_CHARACTERS]},
+        "fullDescription": {"text": summary[:_DESCRIPTION_CHARACTERS]},
         "help": {"text": help},
-        "defaultConfiguration": {"level": "warning" if code.level == WARNING else "error"},
+        "defaultConfiguration": {"level": level},
     }
 
 
-def _result(finding: Diagnostic, rule_index: int, default_file: str) -> dict[str, object]:
-    span = finding.span or whole_file(default_file)
+def result(rule_id: str, rule_index: int, level: str, message: str, uri: str, span: Span) -> dict[str, object]:
     region = {
         "startLine": span.line,
         "startColumn": span.column,
         "endLine": span.line,
         "endColumn": max(span.end_column, span.column + 1),
     }
-    subject = f"{finding.rule_id}: " if finding.rule_id else ""
-    result: dict[str, object] = {
-        "ruleId": finding.code,
+    return {
+        "ruleId": rule_id,
         "ruleIndex": rule_index,
-        "level": "note" if finding.severity == "accepted" else finding.severity,
-        "message": {"text": _literal(f"{subject}{finding.message}\nhelp: {finding.help}")},
-        "locations": [{"physicalLocation": {"artifactLocation": {"uri": _uri(span.file)}, "region": region}}],
+        "level": level,
+        "message": {"text": _literal(message)},
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
     }
+
+
+def _code(name: str) -> dict[str, object]:
+    code = CODES[name]
+    help = code.summary + (f" To keep it so, add `{name}` to the rule's `accept_warnings`." if code.accepted_by else "")
+    level = "warning" if code.level == WARNING else "error"
+    return rule(name, name.replace("-", " ").capitalize(), code.summary, help, level)
+
+
+def _finding(finding: Diagnostic, rule_index: int, default_file: str) -> dict[str, object]:
+    span = finding.span or whole_file(default_file)
+    subject = f"{finding.rule_id}: " if finding.rule_id else ""
+    level = "note" if finding.severity == "accepted" else finding.severity
+    message = f"{subject}{finding.message}\nhelp: {finding.help}"
+    entry = result(finding.code, rule_index, level, message, _uri(span.file), span)
     if finding.severity == "accepted":
-        result["suppressions"] = [{"kind": "inSource"}]
-    return result
+        entry["suppressions"] = [{"kind": "inSource"}]
+    return entry
 
 
 def _literal(text: str) -> str:

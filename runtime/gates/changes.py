@@ -39,7 +39,7 @@ def turn_change(root: str, mark: str | None, notices: list[str]) -> Change:
     head = git.commit("HEAD")
     uncommitted = (head, "")
     ends: dict[bytes, Ends | None] = {}
-    for field in git.fields("status", "--porcelain=v1", "--untracked-files=all", *_LISTING):
+    for field in _status(git):
         ends[field[3:]] = None if field.startswith(b"??") else uncommitted
     if mark and (start := Mark.parse(mark)):
         from .commits import committed_since
@@ -48,6 +48,15 @@ def turn_change(root: str, mark: str | None, notices: list[str]) -> Change:
             if path not in ends or (ends[path] and not after):
                 ends[path] = (before, after)
     return Change(git, ends)
+
+
+def _status(git: Git) -> list[bytes]:
+    """Two letters, a space and a path for each change, less those that an unfinished merge has only brought in."""
+    fields = git.fields("status", "--porcelain=v1", "--untracked-files=all", *_LISTING)
+    if not os.path.isfile(os.path.join(git_folder(git.top), "MERGE_HEAD")):
+        return fields
+    not_theirs = set(git.fields("diff-index", "--cached", "--name-only", *_LISTING, "MERGE_HEAD", "--"))
+    return [field for field in fields if field[1:2] != b" " or field[3:] in not_theirs]
 
 
 def change_between(root: str, base: str, head: str | None) -> tuple[Change, str]:
