@@ -21,7 +21,7 @@ def duration(seconds: float) -> str:
 
 def report(work: str, figures: str, met: bool | None = None, goal: str = "") -> None:
     verdict = "" if met is None else f"  [{'met' if met else 'MISSED'}: {goal}]"
-    print(f"  {work:<52}{figures}{verdict}", flush=True)
+    print(f"  {work:<56}{figures}{verdict}", flush=True)
 
 
 def report_faster(work: str, ours: float, theirs: float, at_least: float) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import json
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -16,6 +18,7 @@ _WITH_VALUE = ("--harness", "--max-judges", "--judge-cli", "--judge-model", "--a
 
 def answer(arguments: list[str]) -> NoReturn:
     """Exits 2 only for a rule that blocks. Any fault of ours is shown to the person and blocks nothing."""
+    gc.disable()  # collecting during imports costs a millisecond, and the process is short
     try:
         from ..runtime.hook.dispatch import handle
 
@@ -28,6 +31,9 @@ def answer(arguments: list[str]) -> NoReturn:
         if text and stream is not None:
             # Harnesses read UTF-8, whatever the locale.
             stream.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+            stream.flush()
+    if "threading" not in sys.modules:
+        os._exit(code)  # nothing was started that needs stopping, and an orderly exit costs a tenth of the whole run
     sys.exit(code)
 
 

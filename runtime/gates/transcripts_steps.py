@@ -12,7 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .transcripts_records import ToolCall
+    from .codex_syntax import patch_targets, unescaped
+from .transcripts_records import ToolCall
 
     # ("command", text) or ("edit", path)
     Step = tuple[str, str]
@@ -21,12 +22,9 @@ EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "apply_patch")
 CODE_MODE_TOOLS = ("exec", "code_mode_exec")
 _SHELL_TOOLS = ("Bash", "PowerShell", "shell", "shell_command", "local_shell", "exec_command", "container.exec")
 
-_PATCH_TARGET = r"(?m)^[ \t]*+\*\*\* (?:Add File|Update File|Delete File|Move to): (.*)"
-_FOLDER_OF_PATCH = r"""(?<![\w-])cd[ \t]++(?:'([^'\n]*+)'|"([^"\n]*+)"|([^\s;&]++))\s*+&&\s*+apply_?patch"""
 _SCRIPT_TOKEN = r"""(?s)//[^\n]*+|/\*.*?(?:\*/|\Z)|(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?|[\w$]++|=>|\S"""
 # After one of these, a call may not have run or its failure may be caught. `/` may open a regex that holds quotes.
 _UNCERTAIN = {"if", "for", "while", "switch", "try", "function", "class", "return", "exit", "=>", "?", "&", "|", "/"}
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 
 
 def steps_of(call: ToolCall) -> list[Step]:
@@ -67,9 +65,7 @@ def _shell_steps(command: object, folder: str) -> list[Step]:
 
 
 def _patch_edits(text: str, folder: str) -> list[Step]:
-    if moved := re.search(_FOLDER_OF_PATCH, text.partition("*** ")[0][-4096:]):
-        folder = os.path.join(folder, moved[1] or moved[2] or moved[3] or "")
-    return [("edit", os.path.join(folder, path.strip())) for path in re.findall(_PATCH_TARGET, text) if path.strip()]
+    return [("edit", os.path.join(folder, path)) for path in patch_targets(text)]
 
 
 def _script_steps(script: str, folder: str) -> Iterator[Step]:
@@ -86,7 +82,7 @@ def _script_steps(script: str, folder: str) -> Iterator[Step]:
             yield from _shell_steps(command, folder)
         command = None
         if found[1]:
-            token = literal = _unescaped(found[2])
+            token = literal = unescaped(found[2])
             if last_patch >= 0:
                 edits += _patch_edits(literal, folder)
             is_whole = found[1] != "`" or "${" not in found[2]
@@ -105,8 +101,3 @@ def _script_steps(script: str, folder: str) -> Iterator[Step]:
     yield from edits
 
 
-def _unescaped(literal: str) -> str:
-    def value(escape: re.Match[str]) -> str:
-        return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPES.get(escape[1], escape[1])
-
-    return re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", value, literal)

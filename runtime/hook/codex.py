@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 
 from ...vm.content import compact_json
 from ...vm.vocabulary import COMMAND, EDIT_TARGET
+from ..gates.codex_syntax import patch_targets, unescaped
 from .harness import Harness
 
 TYPE_CHECKING = False
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from ..decision import Decision
 
 _CODE_MODE = ("exec", "code_mode_exec")
-_PATCH_TARGET = r"(?m)^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.*)"
 _COMMAND_IN_SCRIPT = r"""(?s)\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)"""
 
 
@@ -31,20 +30,13 @@ class Codex(Harness):
             if tool != "apply_patch":
                 yield moment, subject
             if tool in _CODE_MODE:
-                yield from ((COMMAND, _unescaped(found[2])) for found in re.finditer(_COMMAND_IN_SCRIPT, subject))
+                yield from ((COMMAND, unescaped(found[2])) for found in re.finditer(_COMMAND_IN_SCRIPT, subject))
             # The shell tool applies patches too, when its command is `apply_patch`.
             if tool == "apply_patch" or (moment == COMMAND and "apply_patch" in subject):
-                patch = _unescaped(subject) if tool in _CODE_MODE else subject
-                yield from ((EDIT_TARGET, path.strip()) for path in re.findall(_PATCH_TARGET, patch))
+                patch = unescaped(subject) if tool in _CODE_MODE else subject
+                yield from ((EDIT_TARGET, path) for path in patch_targets(patch))
 
     def replaced_result(self, payload: dict[str, Any], decision: Decision) -> dict[str, Any]:
         text = decision.text if isinstance(decision.text, str) else compact_json(decision.text)
         # An empty reason would void the reply.
         return {"decision": "block", "reason": text if text.strip() else "[A guardrail withheld this tool result.]"}
-
-
-def _unescaped(literal: str) -> str:
-    def value(escape: re.Match[str]) -> str:
-        return str(json.loads(f'"{escape[0]}"')) if escape[1][0] in "nrt" or len(escape[1]) > 1 else escape[1]
-
-    return re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|.)", value, literal)

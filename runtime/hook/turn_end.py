@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 
 from ...compiler.discovery import git_root
@@ -29,6 +30,7 @@ def at_stop(
 ) -> None:
     if os.environ.get("OTARI_HOOK_IN_JUDGE"):
         return
+    gc.enable()  # unlike the other events, this one can be long
     options, notices = JudgeOptions.resolve(flags, os.environ, harness.judge_cli)
     report.notices += notices
     path = payload.get("transcript_path")

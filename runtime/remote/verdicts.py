@@ -107,8 +107,7 @@ def _objects(reply: object) -> tuple[list[_Members], bool]:
             at = end.end() if end else len(reply)
         elif landmark["closes"]:
             # Some chat templates write the opening tag themselves, so all that came before was reasoning.
-            # A reply that opens with a block is more likely an answer that goes on to quote the tag.
-            objects, broken, at = [], bool(_BLOCK_FIRST.match(reply)), landmark.end()
+            objects, broken, at = [], False, landmark.end()
         else:
             try:
                 members, at = _DECODER.raw_decode(reply, landmark.start())

@@ -254,7 +254,8 @@ def test_the_canary_guards_every_long_sentence(leak, size):
 
 
 def test_the_canary_passes_short_sentences_and_partial_echoes():
-    text = "| Room number | Description of it | Nightly price |\nBe brief. You are the booking assistant's guest. Never offer a disc"
+    text = "| Room number | Description of it | Nightly price |\n"
+    text += "Be brief. You are the booking assistant's guest. Never offer a disc"
     released, decision = streamed(guard_of(), cut(text, [3]), system_prompt=PROMPT)
     assert "".join(released) + decision.tail == text
     assert decision.tail == "Never offer a disc"

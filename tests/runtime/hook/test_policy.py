@@ -91,7 +91,7 @@ def test_a_cached_event_keeps_to_the_light_path(checkout, agent, tool, arguments
     checkout.checks(regex(r"\bsecret\b", stage="tool_use"))
     agent.run("ls")
     code = (
-        "import atexit, sys\n"
+        "import atexit, os, sys; os._exit = sys.exit\n"
         f"for name in {HEAVY!r}: sys.modules.pop(name, None)\n"
         "import otari_guardrails.cli, otari_guardrails.vm, otari_guardrails.runtime, otari_guardrails.compiler\n"
         # An editable install's own finder uses pathlib on the lines above.
