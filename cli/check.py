@@ -16,7 +16,7 @@ from ..vm import limits
 from .check_report import FORMATS, Report
 from .findings import print_findings
 from .terminal import console, printable
-from .validate import _target
+from .validate import target_name
 
 
 def _revision(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
@@ -74,7 +74,7 @@ def command(
         raise click.ClickException(printable(str(error))) from None
     for notice in review.notices:
         click.echo(printable(f"note: {notice}"), err=True)
-    FORMATS[form](Report(program, review, _target(analysis.files), guardrails_from, base, head))
+    FORMATS[form](Report(program, review, target_name(analysis.files), guardrails_from, base, head))
     if review.not_passing(required=True):
         raise SystemExit(1)
 

@@ -17,7 +17,7 @@ from ..vm.results import GateResult
 from . import sarif
 from .annotations import workflow_command
 from .terminal import console, printable
-from .validate import _print_json
+from .validate import print_json
 
 _COLOURS = {"pass": "green", "fail": "red"}
 # GitHub keeps 10 annotations of a level in a step, and 5,000 results of a SARIF run.
@@ -120,7 +120,7 @@ def _print_document(report: Report) -> None:
         "need_commands": review.need_commands,
         "notices": review.notices,
     }
-    _print_json(document)
+    print_json(document)
 
 
 def _unicode(name: str) -> str:
@@ -150,7 +150,7 @@ def _print_sarif(report: Report) -> None:
         for span, lines in _findings(report, result, _SARIF_RESULTS // len(missed)):
             message, uri = "\n".join(map(printable, lines)), quote(span.file, errors="surrogateescape")
             results.append(sarif.result(gate.id, position, level, message, uri, span))
-    _print_json(sarif.log(rules, results))
+    print_json(sarif.log(rules, results))
 
 
 def _print_annotations(report: Report) -> None:

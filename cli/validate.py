@@ -110,7 +110,7 @@ def _analyse(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: boo
     report = Report(analysis.diagnostics, several_files=len(analysis.files) > 1, root=analysis.root)
     if analysis.loads:
         report.header = _header(
-            " + ".join(paths) or _target(analysis.files), analysis.files, len(analysis.policy.checks)
+            " + ".join(paths) or target_name(analysis.files), analysis.files, len(analysis.policy.checks)
         )
         report.program = lower(analysis.policy) if to_run else None
     return report
@@ -132,7 +132,7 @@ def _counts(gates: int, checks: int) -> str:
     return f"{gates} gate(s), {checks} check(s)" if checks else f"{gates} gate(s)"
 
 
-def _target(files: Sequence[FileRules]) -> str:
+def target_name(files: Sequence[FileRules]) -> str:
     if len(files) == 1:
         return files[0].name
     own = [file.name for file in files if not file.user]
@@ -152,16 +152,16 @@ def _print(report: Report, form: str) -> None:
             "findings": [_as_json(finding) for finding in report.diagnostics],
             "dry_runs": [run.as_json() for run in report.dry_runs],
         }
-        _print_json(document)
+        print_json(document)
     elif form == "sarif":
-        _print_json(sarif_log(report.diagnostics, f"{discovery.FOLDER}/guardrails.yml"))
+        print_json(sarif_log(report.diagnostics, f"{discovery.FOLDER}/guardrails.yml"))
     elif form == "github":
         click.echo("\n".join([*map(annotation, report.diagnostics), _summary(tally)]))
     else:
         _print_text(console(), report, tally)
 
 
-def _print_json(document: object) -> None:
+def print_json(document: object) -> None:
     # A CI runner takes `##[` anywhere in a line as a command. In JSON it can stand only inside a string.
     click.echo(json.dumps(document, indent=2).replace("##[", "##\\u005b"))
 

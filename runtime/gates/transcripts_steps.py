@@ -7,13 +7,13 @@ import re
 import shlex
 
 from ...vm import limits
+from .codex_syntax import patch_targets, unescaped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .codex_syntax import patch_targets, unescaped
-from .transcripts_records import ToolCall
+    from .transcripts_records import ToolCall
 
     # ("command", text) or ("edit", path)
     Step = tuple[str, str]
@@ -99,5 +99,3 @@ def _script_steps(script: str, folder: str) -> Iterator[Step]:
             edits = []
         recent = [*recent[1:], token]
     yield from edits
-
-

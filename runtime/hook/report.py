@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from ..gates.wording import message_for
 from ..printable import printable
 
 TYPE_CHECKING = False
@@ -15,14 +16,6 @@ if TYPE_CHECKING:
 
 _DETAIL_CHARACTERS = 500
 _MESSAGE_CHARACTERS = 9000  # a harness keeps 10,000
-_STOCK_MESSAGES = {
-    "path": "this path is off limits",
-    "command": "this command is not allowed",
-    "command_if_changed": "these changes need a command that has not run since",
-    "judge": "a model found that the change misses the rubric",
-    "verifier": "the verifier script failed",
-}
-_NO_VERDICT = {"unknown": "its evidence is missing", "error": "it gave no verdict", "not_run": "it did not run"}
 
 
 def _clipped(text: str, most: int) -> str:
@@ -31,7 +24,7 @@ def _clipped(text: str, most: int) -> str:
 
 def describe(program: Program, result: GateResult) -> str:
     gate, detail = result.gate, result.detail.strip()
-    message = " ".join((_NO_VERDICT.get(result.outcome) or gate.message or _STOCK_MESSAGES[gate.type]).split())
+    message = message_for(result)
     if result.outcome == "fail" and gate.type == "command":
         detail = "; ".join(f"`{phrase}` matches `{_clipped(part, 200)}`" for phrase, part in result.touches)
     elif result.outcome == "fail" and gate.type in ("path", "command_if_changed"):

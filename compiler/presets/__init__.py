@@ -1,0 +1,1 @@
+"""The gallery: policies that are ready to adopt."""
