@@ -83,14 +83,21 @@ def analyse(
 
 
 def analyse_loaded(
-    files: Sequence[LoadedFile], root: str, *, max_judges: int = limits.DEFAULT_JUDGE_GATES, warnings: bool = True
+    files: Sequence[LoadedFile],
+    root: str | None,
+    *,
+    max_judges: int = limits.DEFAULT_JUDGE_GATES,
+    warnings: bool = True,
 ) -> Analysis:
-    """Compose and validate files that the caller loaded one by one, with `sources.load_bytes`."""
+    """Compose and validate files that the caller loaded one by one, with `sources.load_bytes`.
+
+    With no `root`, neither the file system nor Git is looked at.
+    """
     return _analyse(Gathered(root, list(files)), max_judges, warnings)
 
 
 def _analyse(gathered: Gathered, max_judges: int, warnings: bool) -> Analysis:
-    root = gathered.root or os.curdir
+    root = gathered.root
     files = tuple(file.rules for file in gathered.files)
     policy, findings = compose(files)
     findings[:0] = [*gathered.diagnostics, *(finding for file in gathered.files for finding in file.diagnostics)]
@@ -103,20 +110,21 @@ def _analyse(gathered: Gathered, max_judges: int, warnings: bool) -> Analysis:
         ]
     elif not excess:
         findings += _warnings(policy, files, root, max_judges)
-    return Analysis(policy, _arrange(findings, policy, gathered.shown), root, files)
+    return Analysis(policy, _arrange(findings, policy, gathered.shown), root or os.curdir, files)
 
 
-def _errors(policy: Policy, files: Sequence[FileRules], root: str) -> Iterator[Diagnostic]:
+def _errors(policy: Policy, files: Sequence[FileRules], root: str | None) -> Iterator[Diagnostic]:
     # Each file has already reported the ids that it repeats itself.
     distinct = [{g.id: g for g in reversed(file.gates) if g.span not in file.unnamed}.values() for file in files]
     yield from identity.duplicate_gate_ids(gate for gates in distinct for gate in gates)
     yield from sizes.stage_budgets(policy.checks)
     yield from globs.dead_globs(policy)
     yield from phrases.separators(policy)
-    yield from repository.unusable_verifiers(policy, root)
+    if root is not None:
+        yield from repository.unusable_verifiers(policy, root)
 
 
-def _warnings(policy: Policy, files: Sequence[FileRules], root: str, max_judges: int) -> Iterator[Diagnostic]:
+def _warnings(policy: Policy, files: Sequence[FileRules], root: str | None, max_judges: int) -> Iterator[Diagnostic]:
     # A warning about a rule that was only partly read may be about the missing part.
     faulty = {span for file in files for span in file.faulty}
     sound = structs.replace(
@@ -128,7 +136,8 @@ def _warnings(policy: Policy, files: Sequence[FileRules], root: str, max_judges:
     yield from spelling.match_everything(sound)
     yield from spelling.control_characters(sound)
     yield from globs.misleading_globs(sound)
-    yield from repository.globs_without_files(sound, root)
+    if root is not None:
+        yield from repository.globs_without_files(sound, root)
     yield from phrases.single_words(sound)
     yield from coverage.unseen_writes(sound)
     lost_commands = any(gate.type == "command" and gate.span in faulty for gate in policy.gates)

@@ -1,0 +1,158 @@
+"""The playground: one page, and the function behind it that compiles a policy's text and tries it on a sample."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+from functools import cache
+from importlib.resources import files
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from ...compiler.diagnostics import Diagnostic
+from ...compiler.lower import lower
+from ...compiler.pipeline import analyse_loaded
+from ...compiler.plan import plan_of
+from ...compiler.presets import gallery
+from ...compiler.sources import load_bytes
+from ...vm.content import Content
+from ...vm.errors import Unchecked
+from ...vm.evidence import Evidence
+from ...vm.opcodes import SCAN_TEXT, SCAN_WORDS
+from ...vm.patterns import Budget
+from ...vm.program import Program
+from ...vm.vocabulary import COMMAND, MOMENTS, OUTPUT, STAGES
+from ..dry_run import dry_run, dry_run_gates
+from ..gates.wording import message_for
+
+_FILE_NAMES = {"yaml": "policy.yml", "json": "policy.json", "otari": "policy.otari"}
+_MOST_MARKS = 500
+_MOST_VIEWS = 20
+_CONTEXT = 60
+
+
+@cache
+def page() -> tuple[bytes, dict[str, str]]:
+    """The page, with headers under which a browser runs its one script and can load nothing from elsewhere."""
+    html = files(__package__).joinpath("playground.html").read_text("utf-8")
+    allowed = {
+        tag: base64.b64encode(hashlib.sha256(body.encode()).digest()).decode()
+        for tag, body in re.findall(r"(?s)<(script|style)>(.*?)</\1>", html)
+    }
+    policy = (
+        f"default-src 'none'; script-src 'sha256-{allowed['script']}'; style-src 'sha256-{allowed['style']}'; "
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+    headers = {"content-security-policy": policy, "x-content-type-options": "nosniff", "referrer-policy": "no-referrer"}
+    return html.encode(), headers
+
+
+def presets() -> dict[str, Any]:
+    return {
+        "presets": [{"name": each.name, "title": each.display_name, "source": each.text} for each in gallery.presets()]
+    }
+
+
+def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) -> dict[str, Any]:
+    """Touches no file and makes no call. `stage` may be a gate's moment, where `text` is a command or lines of paths."""
+    loaded = load_bytes(source.encode(errors="surrogatepass"), _FILE_NAMES.get(syntax, _FILE_NAMES["yaml"]))
+    analysis = analyse_loaded([loaded], None)
+    answer: dict[str, Any] = {"findings": list(map(_finding, analysis.diagnostics)), "plan": None, "verdict": None}
+    if analysis.loads:
+        program = lower(analysis.policy)
+        answer["plan"] = msgspec.to_builtins(plan_of(program))
+        if stage in STAGES:
+            answer["verdict"] = _checked(program, stage, text, tool_name)
+        elif stage in MOMENTS:
+            answer["verdict"] = _gated(program, stage, text)
+    return answer
+
+
+def _finding(finding: Diagnostic) -> dict[str, Any]:
+    fields: dict[str, Any] = {name: getattr(finding, name) for name in ("severity", "code", "message", "help")}
+    if (span := finding.span) is not None and span.line:
+        line, start, end = span.source_line, span.column - 1, span.end_column - 1
+        excerpt = [line[max(start - _CONTEXT, 0) : start].lstrip(), line[start:end][:200], line[end : end + _CONTEXT]]
+        fields |= {"line": span.line, "column": span.column, "end_column": span.end_column, "excerpt": excerpt}
+    return fields
+
+
+def _checked(program: Program, stage: str, text: str, tool_name: str | None) -> dict[str, Any]:
+    result = dry_run(program, stage, text, tool_name)
+    decision = result.decision
+    rows = [{"effect": hit.action, "id": hit.check_id, "detail": hit.entry or ""} for hit in decision.hits]
+    rows += [{"effect": "error", "id": error.check_id, "detail": error.message} for error in decision.errors]
+    rows += [{"effect": "skipped", "id": name, "detail": "it needs an outside call"} for name in result.skipped]
+    changed = decision.blocked or decision.redacted
+    actions = {hit.check_index: hit.action for hit in decision.hits}
+    return {
+        "outcome": "blocked" if decision.blocked else "redacted" if changed else "logged" if actions else "allowed",
+        "rows": rows,
+        "passed_on": decision.text if changed else None,
+        "views": _views(program, Content(text, tool_name, stage != OUTPUT), actions) if actions else [],
+        "trace": result.trace,
+    }
+
+
+def _views(program: Program, content: Content, actions: dict[int, str]) -> list[dict[str, Any]]:
+    """The sample with every match marked, then each decoded form in which a check matches but not in the sample."""
+    views: list[dict[str, Any]] = []
+    try:
+        candidates = {
+            check: candidate
+            for index, scan in enumerate(program.scans)
+            if scan.opcode in (SCAN_TEXT, SCAN_WORDS) and actions.keys() & scan.rules
+            for check, candidate in program.scanners[index].scan(content).items()
+            if check in actions
+        }
+        for label, text in content.texts():
+            marks = [
+                (start, end, check)
+                for check, candidate in candidates.items()
+                for start, end in islice(candidate.spans(text, Budget(len(text))), _MOST_MARKS)
+                if start < end
+            ]
+            if marks:
+                views.append({"label": label, "parts": _parts(program, text, sorted(marks), actions)})
+            if text == content.text:
+                candidates = {check: c for check, c in candidates.items() if check not in {mark[2] for mark in marks}}
+            if len(views) == _MOST_VIEWS:
+                break
+    except Unchecked:
+        pass  # the verdict already carries this error
+    return views
+
+
+def _parts(
+    program: Program, text: str, marks: list[tuple[int, int, int]], actions: dict[int, str]
+) -> list[dict[str, str]]:
+    parts, position = [], 0
+    for start, end, check in marks:
+        if end > position:
+            parts.append({"text": text[position:start]})
+            parts.append(
+                {"text": text[max(start, position) : end], "effect": actions[check], "id": program.checks[check].id}
+            )
+            position = end
+    return [*parts, {"text": text[position:]}]
+
+
+def _gated(program: Program, moment: str, text: str) -> dict[str, Any]:
+    paths = [line.strip() for line in text.splitlines() if line.strip()]
+    evidence = Evidence(command=text) if moment == COMMAND else Evidence(paths=paths, history=list)
+    trace: list[int] = []
+    results, waiting = dry_run_gates(program, moment, evidence, trace)
+    rows = []
+    for result in results:
+        if result.index in waiting:
+            rows.append({"effect": "skipped", "id": result.gate.id, "detail": "it needs a model or a script"})
+        elif not result.passed:
+            why = "; ".join(f"`{entry}` matches `{subject}`" for entry, subject in result.touches[:5])
+            effect = "block" if result.gate.required else "warn"
+            rows.append({"effect": effect, "id": result.gate.id, "detail": f"{why}\n{message_for(result)}".strip()})
+    effects = {row["effect"] for row in rows}
+    outcome = "blocked" if "block" in effects else "warned" if "warn" in effects else "allowed"
+    return {"outcome": outcome, "rows": rows, "passed_on": None, "views": [], "trace": trace}
