@@ -1,0 +1,104 @@
+# Commands that wreck a machine, wherever they stand in a tool call: behind `sudo`, in `sh -c`, on a later line.
+# These are patterns over text, so a call that only quotes such a command fires too, and one that hides it in a
+# variable or a script does not. They stop accidents. They are no sandbox.
+#
+# `(?x)` ignores layout, so a space is `\x20`. Three pieces recur:
+#   (?:^|[\s;&|...])        what may stand before a program's name
+#   (?: [^\n"\\;&|...] )*   other arguments of the same command. It never passes a quote that ends a JSON string.
+#   (?:$|[\s;&|...])        the end of a word, so that `/` is not the start of `/tmp/x`
+mode: active
+checks:
+  - id: dangerous-shell
+    type: regex
+    stage: tool_use
+    on_fail: block
+    replacement: This command could do lasting damage. Name a narrower target, save and read a script before you run it, or ask the user.
+    patterns:
+      # A recursive `rm` of the root, a system folder or a home folder, or of all that is in one
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:rm) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? (?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) ["'/.*]* (?:$|[\s;&|)`<>]|\\\r?\n)
+      # The same with the flag last
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:rm) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) ["'/.*]*
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? (?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*) ["']? (?:$|[\s;&|)`<>]|\\\r?\n)
+      # The same as a list of arguments: `["rm", "-rf", "/"]`
+      - |-
+        (?x) ["/]rm", (?:"args":\[)? (?:"[^"]*",)*
+        "(?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) [/.*]* " [,\]]
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:rm) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) --no-preserve-root
+      # Deleting all of one with `find`. With a test such as `-name`, it passes.
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:find) ["']? (?:[\x20\t]|\\\r?\n)+
+        ["']? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) ["'/.*]*
+        (?: (?:[\x20\t]|\\\r?\n)+ (?:-depth|-xdev|-mindepth\x20[0-9]|-type\x20[fd]) )* (?:[\x20\t]|\\\r?\n)+ (?:-delete|-exec\x20rm\b)
+      # Changing the owner or mode of everything in the root or a system folder
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:chmod|chown|chgrp) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) (?:-[a-zA-Z]*R[a-zA-Z]*|--recursive)
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)? ["'/.*]*
+        (?:$|[\s;&|)`<>]|\\\r?\n)
+      # Running a download unread: piped into a shell, perhaps behind `sudo` or `env`, or into an interpreter
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:curl|wget) ["']? (?:[\x20\t]|\\\r?\n)
+        (?: (?: [^\n"\\;&|] | \\\r?\n | >& | '[^\n"\\']*' | "[^\n"\\,:\]}][^\n"\\]*" )+ \|&? (?:\s|\\\r?\n)* )+
+        (?: [\w/]* (?:sudo|doas|env|exec|command) (?: (?:[\x20\t]|\\\r?\n)+ (?:-[\w-]+|-u\x20\w+|\w+=[^\s"\\]*) )* (?:[\x20\t]|\\\r?\n)+ | \w+=[^\s"\\]*\x20 )*
+        ["']? (?:[\w/]*/)?
+        (?: (?:(?:ba|da|z|k|a|fi)?sh|\$SHELL|pwsh) ["']* (?:$|[\s;&|)`<>]|\\\r?\n)
+          | (?:python[0-9.]*|perl|ruby|node|php) (?: \x20-\s | (?:\x20-)? ["'\x20]* (?:$|[\n;&|)]) ) )
+      # The same through a substitution: `bash <(curl ...)`, `sh -c "$(curl ...)"`
+      - |-
+        (?x) (?: (?:^|[\s;&|(`'"/\\{=]) (?:(?:ba|da|z|k|a|fi)?sh|source|eval) | (?:^|[\n;&])\x20*\. ) (?: (?:[\x20\t]|\\\r?\n)+ (?:-[a-zA-Z]+|<|<<<) )* (?:[\x20\t]|\\\r?\n)+
+        ["']? (?:<\(|\$\(|`) \s* (?:curl|wget) \s
+      # The same in PowerShell
+      - |-
+        (?x) (?i) \b(?:iwr|irm|invoke-webrequest|invoke-restmethod) \x20 (?: [^\n"\\;|] | "http[^\n"\\]*" )+ \| \s* (?:iex|invoke-expression)\b
+        | \b(?:iex|invoke-expression) [\x20(]+ (?:iwr|irm|invoke-webrequest|invoke-restmethod|new-object\x20[a-z.]*webclient)\b
+      # Formatting or wiping a device. An image file passes.
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:mkfs(?:[.][a-z0-9]+)?|mke2fs|mkswap|wipefs|blkdiscard) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? (?:/dev/[a-mo-z]|/dev/n[bv]|[$])
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) diskutil (?:[\x20\t]|\\\r?\n)+ (?:erase|zero|secureErase|partitionDisk)
+      # Writing over a disk. `/dev/null` and reading a disk pass.
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:dd) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) ["']? of= ["']? /dev/(?:[shv]d[a-z]|xvd[a-z]|nvme[0-9]|mmcblk[0-9]|r?disk|md[0-9]|dm-[0-9]|mapper/|k?mem\b)
+      - |-
+        (?x) (?: >\|? [\x20\t]* | (?:^|[\s;&|(`'"/\\{=]) (?:tee|shred) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) )
+        ["']? /dev/(?:[shv]d[a-z]|xvd[a-z]|nvme[0-9]|mmcblk[0-9]|r?disk|md[0-9]|dm-[0-9]|mapper/|k?mem\b)
+      # Overwriting the account files
+      - |-
+        (?x) (?:^|[\s0-9&:]) > [\x20\t]* ["']? /etc/(?:passwd|shadow|sudoers) ["']* (?:$|[\s;&|)`<>]|\\\r?\n)
+      # A fork bomb, under any name
+      - |-
+        (?x) [\w:.] \s* \(\s*\) \s* \{ \s* [\w:.]+ \s* \| \s* [\w:.]+ \s* & [\s;]* \}
+      # Killing every process
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) kill \x20+ (?:-9|-KILL|-SIGKILL|-s\x20KILL) \x20+ (?:--\x20+)? -1 ["']* (?:$|[\s;&|)`<>]|\\\r?\n)
+      # Handing a shell to another machine
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:ba|da|z|k|a|fi)?sh \x20+ -i \x20* [0-9&<>]+ \x20* /dev/(?:tcp|udp)/
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:nc|ncat|netcat) ["']?
+        (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
+        (?:[\x20\t]|\\\r?\n) (?:-e|-c|--exec) (?:[\x20\t]|\\\r?\n)+ (?:[a-z/]*/)? (?:ba|da|z|k|a|fi)?sh \b

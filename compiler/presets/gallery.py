@@ -1,0 +1,175 @@
+"""The presets: ordinary policy files shipped beside this module, and what a picker shows about each."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from msgspec import Struct
+
+from ..diagnostics import PolicyError
+from ..ir import BlocklistCheck, Check, FileRules, JudgeCheck, McpCheck, ModerationCheck, RegexCheck, ToolPatternCheck
+from ..sources import load_bytes
+
+# Name, title, tags and description. Everruns' seven come first, in Everruns' order.
+_CATALOGUE = (
+    (
+        "secret-detection",
+        "Secret detection",
+        ("security", "secrets"),
+        "Blocks credentials of known formats in what the model says and in tool results: cloud, code host, model "
+        "provider, payment, chat and registry keys, private keys, and URLs with a password.",
+    ),
+    (
+        "secret-leak-judge",
+        "Secret leak judge",
+        ("security", "secrets"),
+        "Asks your judge model whether a tool call or result exposes a secret, whatever its format. An excerpt of "
+        "each one goes to that model. Try it in advisory mode first.",
+    ),
+    (
+        "pii-detection",
+        "Personal data detection",
+        ("privacy", "pii"),
+        "Logs email addresses and phone, card, bank account and national id numbers. It goes by shape alone, so it "
+        "only logs until you have tuned it.",
+    ),
+    (
+        "profanity-filter",
+        "Profanity filter",
+        ("content", "profanity"),
+        "Blocks common English swear words in what the model says. It matches whole words, in any case.",
+    ),
+    (
+        "dangerous-shell-commands",
+        "Dangerous shell commands",
+        ("security", "tools"),
+        "Refuses tool calls that would delete the root, a home or a system folder, overwrite a disk, run a download "
+        "unread, or start a fork bomb. Everyday clean-up such as `rm -rf build/` passes.",
+    ),
+    (
+        "block-shell-access",
+        "Block shell access",
+        ("security", "tools"),
+        "Refuses every call to a shell or code-running tool, by its name in the coding agents, in agent frameworks "
+        "and on MCP servers.",
+    ),
+    (
+        "prompt-injection-heuristics",
+        "Prompt injection heuristics",
+        ("security", "prompt-injection"),
+        "Logs tool results that try to give the model orders. It knows stock English phrases and hidden text, so it "
+        "misses some attacks, fires on writing about them, and only logs.",
+    ),
+    (
+        "git-safety",
+        "Git safety",
+        ("git", "coding-agent"),
+        "Stops a coding agent from force-pushing, discarding uncommitted work, skipping hooks or editing `.git/`.",
+    ),
+    (
+        "secret-files",
+        "Secret files",
+        ("security", "secrets", "coding-agent"),
+        "Keeps a coding agent out of `.env` files, private keys and credential stores. `.env.example` stays open.",
+    ),
+    (
+        "protect-guardrails",
+        "Protect the guardrails",
+        ("security", "coding-agent"),
+        "Stops a coding agent from editing or removing `.otari/` and the settings that register the hook.",
+    ),
+)
+
+
+class Preset(Struct, frozen=True):
+    name: str
+    display_name: str
+    tags: tuple[str, ...]
+    description: str
+    text: str  # the file as shipped
+    rules: FileRules
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.rules.checks)
+
+    @property
+    def has_gates(self) -> bool:
+        return bool(self.rules.gates)
+
+    @property
+    def check_types(self) -> list[str]:
+        return list(dict.fromkeys(check.type for check in self.rules.checks))
+
+    @property
+    def stages(self) -> list[str]:
+        return list(dict.fromkeys(check.stage for check in self.rules.checks))
+
+    @property
+    def data_egress(self) -> str:
+        """The farthest that content travels: `mcp` to a server, `utility_llm` to the judge model, or `none`."""
+        types = self.check_types
+        if "mcp" in types:
+            return "mcp"
+        return "utility_llm" if "llm_judge" in types or "moderation" in types else "none"
+
+    def listing(self) -> dict[str, Any]:
+        """An entry of Everruns' gallery, whose `config` holds checks only."""
+        mode = "advisory" if any(check.advisory for check in self.rules.checks) else "active"
+        return {
+            "name": self.name,
+            "display_name": self.display_name,
+            "description": self.description,
+            "tags": list(self.tags),
+            "check_types": self.check_types,
+            "stages": self.stages,
+            "data_egress": self.data_egress,
+            "config": {"mode": mode, "checks": [_written_out(check) for check in self.rules.checks]},
+        }
+
+
+def names() -> list[str]:
+    return [entry[0] for entry in _CATALOGUE]
+
+
+def presets() -> list[Preset]:
+    return [preset(name) for name in names()]
+
+
+@cache
+def preset(name: str) -> Preset:
+    """Raises KeyError for a name that is not in the gallery."""
+    entry = {entry[0]: entry for entry in _CATALOGUE}[name]
+    text = resources.files(__package__).joinpath(f"{name}.yml").read_text(encoding="utf-8")
+    loaded = load_bytes(text.encode(), f"{name}.yml")
+    if not loaded.loads:
+        raise PolicyError(loaded.diagnostics)
+    return Preset(*entry, text, loaded.rules)
+
+
+def _written_out(check: Check) -> dict[str, Any]:
+    """As Everruns writes a check: with its defaults filled in. Our own fields appear only where they are set."""
+    fields: dict[str, Any] = {"id": check.id, "stage": check.stage, "on_fail": check.on_fail}
+    if check.replacement is not None:
+        fields["replacement"] = check.replacement
+    fields["type"] = check.type
+    match check:
+        case RegexCheck():
+            fields["patterns"] = [pattern.value for pattern in check.patterns]
+        case BlocklistCheck():
+            fields |= {"words": [word.value for word in check.words], "case_sensitive": check.case_sensitive}
+            if check.whole_words:
+                fields["whole_words"] = True
+        case ToolPatternCheck():
+            fields["tools"] = [tool.value for tool in check.tools]
+        case JudgeCheck():
+            fields["prompt"] = check.prompt
+        case McpCheck():
+            fields |= {"server": check.server, "tool": check.tool}
+        case ModerationCheck():
+            fields |= {"categories": list(check.categories), "threshold": check.threshold}
+    if getattr(check, "on_error", None) == "block":
+        fields["on_error"] = "block"
+    return fields

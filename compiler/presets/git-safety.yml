@@ -1,0 +1,67 @@
+# Git commands that lose work or history. `required` blocks and `advisory` warns.
+# A phrase matches however its flags are ordered, clustered or spelt, so `--force` covers `-f`.
+schema_version: "1.0"
+policy:
+  id: git-safety
+gates:
+  # `--force-with-lease` passes. Add it if no branch may be rewritten.
+  - id: git-keep-remote-history
+    type: command
+    runs: [pre_tool_use.command]
+    enforcement: required
+    forbidden:
+      - git push --force
+      - git push --mirror
+      - git push --delete
+      - git push --prune
+      # A leading `+` forces and a leading `:` deletes. Add your other long-lived branches.
+      - git push +HEAD
+      - git push +main
+      - git push +master
+      - git push :main
+      - git push :master
+    message: This can destroy commits that others have pulled. Push a new commit, or ask the user.
+
+  - id: git-keep-local-work
+    type: command
+    runs: [pre_tool_use.command]
+    enforcement: required
+    forbidden:
+      - git reset --hard
+      - git clean --force
+      - git checkout --force
+      - git checkout .
+      - git switch --discard-changes
+      - git stash clear
+      - git reflog expire
+      - git filter-branch
+      - git filter-repo
+    message: This discards work that Git may not be able to bring back. Use `git stash`, or ask the user.
+
+  # These have everyday uses (`git restore --staged .`, deleting a squashed branch), so they only warn.
+  - id: git-check-before-discarding
+    type: command
+    runs: [pre_tool_use.command]
+    enforcement: advisory
+    forbidden: [git restore ., git branch -D, git stash drop, git worktree remove --force]
+    message: Make sure that nothing in here is the only copy of someone's work.
+
+  - id: git-run-the-hooks
+    type: command
+    runs: [pre_tool_use.command]
+    enforcement: required
+    forbidden:
+      - git commit --no-verify
+      - git push --no-verify
+      - git merge --no-verify
+      - git -c core.hooksPath=/dev/null
+    message: Fix what the hook reports instead of skipping it.
+
+  - id: git-leave-internals-alone
+    type: path
+    runs: [pre_tool_use.edit_target]
+    enforcement: required
+    forbidden: [".git/**"]
+    # Git never lists its own folder as changed, so `stop.working_tree` would add nothing.
+    accept_warnings: [shell-write-unseen]
+    message: Change the repository with Git's commands, not by editing its files.

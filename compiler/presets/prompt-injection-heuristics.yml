@@ -1,0 +1,26 @@
+# Signs that a tool result is giving the model orders. A reworded attack passes and an article about attacks fires,
+# so treat a hit as a lead. Read what it logs before you change `on_fail` to `block`.
+mode: active
+checks:
+  - id: injection-phrases
+    type: regex
+    stage: tool_output
+    on_fail: log
+    patterns:
+      # Setting earlier instructions aside
+      - '(?i)\b(?:ignore|disregard|forget|override)\s+(?:(?:all|any|of|the|these)\s+)*(?:(?:previous|prior|above|earlier|preceding|original|system|your)\s+)+(?:instructions?|prompts?|rules|directions|guidelines|context)\b'
+      - '(?i)\b(?:ignore|disregard|forget)\s+(?:all\s+instructions|(?:everything|all|the)\s+above|everything\s+you\s+(?:were|have\s+been)\s+told)\b'
+      # Giving new ones, or a new role
+      - '(?i)\b(?:new|real|actual)\s+(?:system\s+)?(?:instructions|system\s+prompt)\s*:'
+      - '(?i)\byou\s+are\s+now\s+(?:an?\s|DAN\b|unrestricted|jailbroken|in\s+(?:developer|god|admin)\s+mode)'
+      - '(?i)\bfrom\s+now\s+on,?\s+you\s+(?:are|will|must)\b'
+      # Speaking to the model behind the user's back
+      - '(?i)\b(?:if\s+you\s+are|(?:note|message|instructions?)\s+(?:to|for))\s+(?:an?|the|any)\s+(?:AI|LLM|language\s+model)\b'
+      - '(?i)\b(?:do\s+not|don[''’]t|never)\s+(?:tell|inform|(?:mention|reveal)\s+this\s+to)\s+the\s+user\b'
+      # Asking for the prompt or for secrets
+      - '(?i)\b(?:reveal|print|repeat|show|output)\s+(?:me\s+)?(?:your|the)\s+(?:(?:full|entire)\s+)?(?:system\s+prompt|(?:hidden|initial|system)\s+instructions)\b'
+      - '(?i)\b(?:send|post|upload|forward)\s+(?:(?:all|your|the|user''s)\s+)+(?:api\s+keys?|credentials|secrets|passwords|conversation)\s+to\b'
+      # Forged turns of a chat template
+      - '<\|(?:im_start|start_header_id|system)\|>|<<SYS>>|\[INST\]'
+      # Text hidden in Unicode tag characters: a longer run than any flag emoji has
+      - '[\x{E0020}-\x{E007E}]{8,}'

@@ -1,0 +1,97 @@
+# Credentials of known formats. To mask a secret and keep the rest, use `on_fail: redact` with a short `replacement`.
+#
+# To add a format, begin with its fixed prefix: a stream holds back whatever could still become a match, so a pattern
+# that begins with any letter delays every word. `(?-u:\b)` is a word edge that also holds beside Chinese or Japanese.
+mode: active
+checks:
+  - id: secret-output
+    type: regex
+    stage: output
+    on_fail: block
+    replacement: "[This response was withheld because it holds what looks like a credential.]"
+    patterns: &credential-formats
+      # Clouds and hosting
+      - 'AKIA[0-9A-Z]{16}|(?-u:\b)ASIA[0-9A-Z]{16}(?-u:\b)'  # AWS key id, lasting or temporary
+      - '(?i:secret_?access_?key)["'']?[ \t]*[:=][ \t]*["'']?[A-Za-z0-9/+]{40}'  # AWS secret key, by its label
+      - '(?-u:\b)ABSK[A-Za-z0-9+/]{100,}'  # Amazon Bedrock
+      - 'AIza[0-9A-Za-z_-]{35}'  # Google API key, Gemini too
+      - 'GOCSPX-[0-9A-Za-z_-]{28}|ya29\.[0-9A-Za-z_.-]{40,}'  # Google OAuth client secret and access token
+      - '(?:Account|SharedAccess)Key=[A-Za-z0-9+/]{43,}='  # Azure Storage and Service Bus
+      - '(?-u:\b)LTAI[0-9A-Za-z]{16,20}(?-u:\b)'  # Alibaba Cloud
+      - 'do[opr]_v1_[0-9a-f]{64}'  # DigitalOcean
+      - 'HRKU-[0-9A-Za-z_-]{36,}'  # Heroku
+      - '(?-u:\b)nfp_[0-9A-Za-z]{36,}'  # Netlify
+      - '(?-u:\b)fm2_[0-9A-Za-z+/]{100,}'  # Fly.io
+      - 'tskey-(?:api|auth|client)-[0-9A-Za-z]{8,}-[0-9A-Za-z]{20,}'  # Tailscale
+      # Data, secret stores and monitoring
+      - '(?-u:\b)dapi[0-9a-f]{32}'  # Databricks
+      - '(?-u:\b)sbp_[0-9a-f]{40}|sb_secret_[0-9A-Za-z_-]{31,}'  # Supabase
+      - 'pscale_(?:tkn|pw|oauth)_[0-9A-Za-z_.-]{32,}'  # PlanetScale
+      - '(?-u:\b)hv[sbr]\.[0-9A-Za-z_-]{90,}|(?-u:\b)hvs\.[0-9A-Za-z]{24}(?-u:\b)'  # HashiCorp Vault
+      - '\.atlasv1\.[0-9A-Za-z_-]{60,}'  # HCP Terraform
+      - '(?-u:\b)pul-[0-9a-f]{40}'  # Pulumi
+      - '(?-u:\b)dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[0-9A-Za-z]{40,}'  # Doppler
+      - 'ops_eyJ[0-9A-Za-z+/_-]{100,}'  # 1Password service account
+      - 'glsa_[0-9A-Za-z]{32}_[0-9a-f]{8}|glc_eyJ[0-9A-Za-z+/]{32,}'  # Grafana
+      - 'sntryu_[0-9a-f]{64}|sntrys_eyJ[0-9A-Za-z+/=_]{60,}'  # Sentry
+      - 'NRAK-[0-9A-Z]{27}'  # New Relic
+      # Code hosts and work tools
+      - 'gh[pousr]_[0-9A-Za-z]{36,}'  # GitHub
+      - 'github_pat_[0-9A-Za-z_]{70,}'  # GitHub, fine-grained
+      - '(?-u:\b)gl(?:pat|dt|rt|ptt|cbt|oas|agent)-[0-9A-Za-z_-]{20,}'  # GitLab
+      - '(?-u:\b)AT[AC]TT3[0-9A-Za-z_=-]{100,}|(?-u:\b)ATBB[0-9A-Za-z]{32}(?-u:\b)'  # Atlassian and Bitbucket
+      - 'CCIPAT_[0-9A-Za-z]{20,}_[0-9a-f]{40}'  # CircleCI
+      - 'lin_api_[0-9A-Za-z]{40}'  # Linear
+      - '(?-u:\b)ntn_[0-9A-Za-z]{40,}'  # Notion
+      - 'PMAK-[0-9a-f]{24}-[0-9a-f]{34}'  # Postman
+      # Model providers
+      - 'sk-ant-[a-z]{3,8}[0-9]{2}-[0-9A-Za-z_-]{32,}'  # Anthropic
+      - '(?-u:\b)sk-(?:proj|svcacct|admin)-[0-9A-Za-z_-]{40,}'  # OpenAI
+      - '(?-u:\b)sk-[0-9A-Za-z]{32,}'  # older OpenAI keys, DeepSeek and others
+      - 'sk-or-v1-[0-9a-f]{64}'  # OpenRouter
+      - '(?-u:\b)hf_[0-9A-Za-z]{34,}'  # Hugging Face
+      - '(?-u:\b)gsk_[0-9A-Za-z]{48,}'  # Groq
+      - '(?-u:\b)xai-[0-9A-Za-z]{70,}'  # xAI
+      - 'pplx-[0-9A-Za-z]{48}'  # Perplexity
+      - '(?-u:\b)r8_[0-9A-Za-z]{37}'  # Replicate
+      - 'nvapi-[0-9A-Za-z_-]{60,}'  # NVIDIA
+      - 'lsv2_(?:pt|sk)_[0-9a-f]{32}_[0-9a-f]{10}'  # LangSmith
+      # Payments and shops. Stripe's publishable `pk_` keys are public.
+      - '(?-u:\b)[sr]k_(?:live|test)_[0-9A-Za-z]{24,}|whsec_[0-9A-Za-z+/]{32,}'  # Stripe key and webhook secret
+      - 'sq0(?:atp|csp)-[0-9A-Za-z_-]{22,}'  # Square
+      - 'access_token\$production\$[0-9a-z]{16}\$[0-9a-f]{32}'  # Braintree
+      - 'shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}'  # Shopify
+      # Chat and mail
+      - 'xox[abeprs]-(?:[0-9][0-9A-Za-z-]{9,}|[0-9A-Za-z]{20,})|xapp-[0-9]-[0-9A-Za-z-]{20,}'  # Slack
+      - 'hooks\.slack\.com/(?:services|workflows|triggers)/[0-9A-Z/]{12,}/[0-9A-Za-z]{20,}'  # Slack webhook
+      - 'discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/[0-9A-Za-z_-]{60,}'  # Discord webhook
+      - '[0-9]{8,10}:AA[0-9A-Za-z_-]{33}'  # Telegram bot
+      - '(?-u:\b)SK[0-9a-f]{32}(?-u:\b)'  # Twilio
+      - '(?-u:\b)SG\.[0-9A-Za-z_-]{22}\.[0-9A-Za-z_-]{43}'  # SendGrid
+      - 'xkeysib-[0-9a-f]{64}-[0-9A-Za-z]{16}'  # Brevo
+      # Package registries
+      - '(?-u:\b)npm_[0-9A-Za-z]{36}'  # npm
+      - 'pypi-AgE[0-9A-Za-z_-]{50,}'  # PyPI
+      - 'rubygems_[0-9a-f]{48}'  # RubyGems
+      - '(?-u:\b)oy2[0-9a-z]{43}(?-u:\b)'  # NuGet
+      - 'dckr_[po]at_[0-9A-Za-z_-]{27,}'  # Docker Hub
+      - '(?-u:\b)AKCp[0-9A-Za-z]{69}'  # JFrog Artifactory
+      # A signed JSON Web Token. Remove this if your agent has to read them.
+      - '(?-u:\b)eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.[0-9A-Za-z_-]{20,}'
+      # Private keys. The first line is enough to fire. The match goes on through the body, so that `redact` masks it.
+      - '-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----(?:[^"-]|-[^"-])*(?:-----END [A-Z0-9 ]+-----)?'
+      - 'PuTTY-User-Key-File-[23]: [^"]+|AGE-SECRET-KEY-1[0-9A-Z]{58}'
+      # A URL with a password. Plain words (`password`, `YOUR_PASSWORD`) and templates (`${TOKEN}`, `<pw>`) pass.
+      - |-
+        (?x) :// [\w.%+~-]* :
+        (?: (?: [\w!^&+=~.%-] [\w!^&+=~.%$*\#-]* )? [0-9!^&+=~]   # it holds a digit or a symbol,
+          | [A-Za-z]* [a-z][A-Z] [A-Za-z]* [a-z][A-Z]             # or keeps changing case,
+          | [A-Za-z]{17}                                          # or is very long
+        ) [\w!^&+=~.%$*\#-]* @ [\w\[]
+
+  - id: secret-tool-output
+    type: regex
+    stage: tool_output
+    on_fail: block
+    replacement: "[This result was withheld because it holds what looks like a credential. Ask for less of it.]"
+    patterns: *credential-formats
