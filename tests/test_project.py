@@ -23,7 +23,8 @@ MAY_IMPORT = {
 }
 LOAD_SOURCE = {
     "runtime/loading.py",
-    *(f"runtime/hook/{name}.py" for name in ("policy", "rebuild", "scope", "turn_end")),
+    *(f"runtime/service/{name}.py" for name in ("gallery", "playground", "trials")),
+    *(f"runtime/hook/{name}.py" for name in ("policy", "rebuild", "scope")),
 }
 HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx"}
 

@@ -1,0 +1,146 @@
+"""The routes, as an ASGI app."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+
+import anyio
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from ...vm import limits
+from ..guard import Guard
+from . import bodies, gallery, openapi, playground, trials
+from .evaluation import Evaluator
+from .keys import EVALUATE, VIEW, Keys
+from .pool import Pool
+from .problems import MEDIA_TYPE, Problem
+
+_JSON = "application/json"
+_HEADERS = [(b"content-type", _JSON.encode()), (b"cache-control", b"no-store")]
+
+
+def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[str]]) -> Starlette:
+    """`guard` answers `evaluate`. `keys` is one key with every permission, or maps each key to its permissions."""
+    if not isinstance(guard, Guard | None):
+        raise TypeError("`create_app` takes a `Guard`, such as `Guard.load(source)`, or `None` for no policy")
+    keyed = partial(_Endpoint, Keys(keys))
+    # Two pools, so that posted policies cannot take the processes that live agents wait on.
+    trying, enforcing = Pool(), Pool()
+    evaluate = keyed(EVALUATE, Evaluator(guard, enforcing).answer)
+    dry_run = keyed(VIEW, partial(trying.run, trials.dry_run_job))
+    examples = keyed(VIEW, bodies.encode(gallery.examples()))
+    page, page_headers = playground.page()
+    routes = []
+    for prefix in ("", "/api"):
+        routes += [
+            Route(prefix + openapi.EVALUATE_PATH, evaluate, methods=["POST"]),
+            Route(prefix + openapi.DRY_RUN_PATH, dry_run, methods=["POST"]),
+            Route(prefix + openapi.EXAMPLES_PATH, examples, methods=["GET"]),
+        ]
+    routes += [
+        _public(openapi.HEALTH_PATH, bodies.encode({"status": "ok"})),
+        Route("/openapi.json", _openapi),
+        _public("/", page, "text/html", page_headers),
+        Route("/playground/presets", keyed(VIEW, bodies.encode(playground.presets())), methods=["GET"]),
+        Route("/playground/run", keyed(VIEW, partial(trying.run, trials.playground_job)), methods=["POST"]),
+    ]
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            trying.close()
+            enforcing.close()
+            if guard is not None:
+                await guard.aclose()
+
+    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _unrouted, 500: _failed})
+    app.router.redirect_slashes = False
+    return app
+
+
+class _Endpoint:
+    """A route that needs a key. `answer` is the response's body, or makes it from the request's.
+
+    It is plain ASGI because request and response objects cost more than a check does.
+    """
+
+    def __init__(self, keys: Keys, permission: str, answer: bytes | Callable[[bytes], Awaitable[bytes]]) -> None:
+        self._keys = keys
+        self._permission = permission
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        try:
+            self._keys.require(headers.get(b"authorization", b""), self._permission)
+            answer = self._answer
+            body = answer if isinstance(answer, bytes) else await answer(await _read(headers, receive))
+        except Problem as problem:
+            await _refusal(problem)(scope, receive, send)
+            return
+        length = (b"content-length", b"%d" % len(body))
+        await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS, length]})
+        await send({"type": "http.response.body", "body": body})
+
+
+async def _read(headers: dict[bytes, bytes], receive: Receive) -> bytes:
+    media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+    if media_type != b"application/json" and not media_type.endswith(b"+json"):
+        raise Problem(415, "unsupported_media_type", f"send the body as `Content-Type: {_JSON}`")
+    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
+        raise Problem(415, "unsupported_media_type", "send the body with no `Content-Encoding`")
+    declared = headers.get(b"content-length", b"")
+    if declared.isdigit() and float(declared) > limits.HTTP_BODY_BYTES:
+        raise _too_large()
+    body = bytearray()
+    with anyio.CancelScope(deadline=anyio.current_time() + limits.HTTP_BODY_SECONDS):
+        while (message := await receive())["type"] == "http.request":
+            body += message.get("body", b"")
+            if len(body) > limits.HTTP_BODY_BYTES:
+                raise _too_large()
+            if not message.get("more_body"):
+                return bytes(body)
+        raise Problem(400, "incomplete_body", "the connection closed before the body had arrived")
+    detail = f"the body did not arrive within {limits.HTTP_BODY_SECONDS:g} seconds"
+    raise Problem(408, "slow_request", detail, headers={"connection": "close"})
+
+
+def _too_large() -> Problem:
+    return Problem(413, "body_too_large", f"the body is over the limit of {limits.HTTP_BODY_BYTES // limits.MIB} MiB")
+
+
+def _public(path: str, body: bytes, media_type: str = _JSON, headers: Mapping[str, str] | None = None) -> Route:
+    async def endpoint(_: Request) -> Response:
+        return Response(body, headers=headers, media_type=media_type)
+
+    return Route(path, endpoint)
+
+
+async def _openapi(request: Request) -> Response:
+    return Response(bodies.encode(openapi.document(request.scope.get("root_path") or "/")), media_type=_JSON)
+
+
+def _refusal(problem: Problem) -> Response:
+    return Response(problem.body(), problem.status, problem.headers, MEDIA_TYPE)
+
+
+async def _unrouted(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    path = bodies.shown(request.scope["path"])
+    if error.status_code == 405:
+        detail = f"{path} does not take {bodies.shown(request.method)}: the `Allow` header lists what it takes"
+        return _refusal(Problem(405, "method_not_allowed", detail, headers=error.headers))
+    return _refusal(Problem(404, "not_found", f"there is no route {path}: `/openapi.json` lists the routes"))
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    return _refusal(Problem(500, "internal_error", "the server failed, and its log has the place"))

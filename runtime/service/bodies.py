@@ -1,0 +1,119 @@
+"""JSON in and out. What two parsers could read differently is refused, so nothing passes unseen."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Collection
+from typing import Any
+
+from ...vm import limits
+from ...vm.engine import utf8
+from ...vm.vocabulary import STAGES
+from .problems import Problem
+
+_SHOWN_CHARACTERS = 80
+_TOO_DEEP = "the body's JSON is nested too deeply"
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise _RepeatedKey(key)
+            seen.add(key)
+    return fields
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise _malformed("the body holds a number that is not finite")
+    return number
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite).decode
+# Its output is ASCII, so a lone surrogate goes back as the escape that it came as.
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def encode(document: object) -> bytes:
+    try:
+        return _encode(document).encode()
+    except RecursionError:
+        raise _malformed(_TOO_DEEP) from None
+
+
+def decode(body: bytes, nameable: Collection[str] | None = None) -> dict[str, Any]:
+    """Where a key may be guarded content, `nameable` lists those that a refusal may repeat."""
+    try:
+        fields = _decode(body.decode())
+    except UnicodeDecodeError as error:
+        raise _malformed(f"the body is not UTF-8, from byte {error.start}") from None
+    except json.JSONDecodeError as error:
+        cause = error.msg.lower().removesuffix(" at")
+        raise _malformed(f"the body is not JSON: {cause} at line {error.lineno}, column {error.colno}") from None
+    except ValueError:
+        raise _malformed("the body holds a number with too many digits") from None
+    except RecursionError:
+        raise _malformed(_TOO_DEEP) from None
+    except _RepeatedKey as repeated:
+        key = repeated.args[0]
+        which = f"the key {shown(key)}" if nameable is None or key in nameable else "a key"
+        raise Problem(400, "repeated_key", f"an object in the body repeats {which}") from None
+    if not isinstance(fields, dict):
+        raise invalid(f"the body must be an object, not {kind_of(fields)}")
+    return fields
+
+
+def required(fields: dict[str, Any], name: str) -> Any:
+    if name not in fields:
+        raise invalid(f"`{name}` is missing")
+    return fields[name]
+
+
+def string(fields: dict[str, Any], name: str) -> str:
+    if not isinstance(value := required(fields, name), str):
+        raise invalid(f"`{name}` must be a string, not {kind_of(value)}")
+    return value
+
+
+def optional_string(fields: dict[str, Any], name: str) -> str | None:
+    return None if fields.get(name) is None else string(fields, name)
+
+
+def stage_of(fields: dict[str, Any], stages: Collection[str] = STAGES) -> str:
+    if (stage := string(fields, "stage")) not in stages:
+        *others, last = map(shown, stages)
+        raise invalid(f"`stage` must be {', '.join(others)} or {last}, not {shown(stage)}")
+    return stage
+
+
+def sample_of(fields: dict[str, Any], stages: Collection[str] = STAGES) -> tuple[str, str, str | None]:
+    """The stage, the text and the tool's name that a policy is tried on."""
+    stage, text, tool_name = stage_of(fields, stages), string(fields, "text"), optional_string(fields, "tool_name")
+    if len(utf8(text)) > limits.HTTP_TEXT_BYTES:
+        raise Problem(400, "text_too_large", f"`text` is over the limit of {limits.HTTP_TEXT_BYTES // limits.MIB} MiB")
+    return stage, text, tool_name
+
+
+def invalid(detail: str) -> Problem:
+    return Problem(422, "invalid_request", detail)
+
+
+def _malformed(detail: str) -> Problem:
+    return Problem(400, "invalid_json", detail)
+
+
+def kind_of(value: object) -> str:
+    kinds = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+    return kinds.get(type(value), "a number")
+
+
+def shown(text: str) -> str:
+    return f"`{ascii(text[:_SHOWN_CHARACTERS])[1:-1]}{'...' if len(text) > _SHOWN_CHARACTERS else ''}`"

@@ -1,0 +1,131 @@
+"""Runs the server's own policy: small content in the event loop, and the rest in a job's process."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...vm import limits
+from ...vm.pools import Pattern
+from ...vm.program import Program
+from ...vm.results import CheckError, Hit, Request
+from ...vm.vocabulary import OUTPUT, STAGES, TOOL_USE
+from ..decision import Decision
+from ..enforcer import Enforcer
+from ..guard import Guard
+from ..remote.calls import Performed, perform
+from . import bodies
+from .problems import Problem
+
+if TYPE_CHECKING:
+    from .pool import Pool
+
+FIELDS = frozenset(("stage", "content", "text", "tool_name"))
+
+_INLINE_BYTES = 16 * limits.KIB
+# At its worst RE2 takes a step for each byte and each unit of a pattern's size.
+_INLINE_STEPS = 20_000_000
+
+
+class Question(NamedTuple):
+    stage: str
+    tool_name: str | None
+    content: object
+
+
+class _Suspended(NamedTuple):
+    """The outside calls that a job needs. The server makes them, since it holds the connections."""
+
+    requests: list[Request]
+    stage: str
+    tool_name: str | None
+    text: str
+
+
+class _Decided(NamedTuple):
+    response: bytes
+    hits: list[Hit]
+    errors: list[CheckError]
+    tool_name: str | None
+
+
+class Evaluator:
+    def __init__(self, guard: Guard | None, pool: Pool) -> None:
+        self._guard = guard
+        self._pool = pool
+        self._measured: Program | None = None
+        self._inline_bytes = 0
+
+    async def answer(self, body: bytes) -> bytes:
+        if self._guard is None or not self._guard.program.checks:
+            cause = "was started with no policy" if self._guard is None else "has a policy with no checks"
+            raise Problem(409, "no_policy", f"this server {cause}, so nothing was checked: start it with one")
+        # Taken once, so that a reload does not change the policy between a request's two jobs.
+        enforcer = self._guard._enforcer
+        if enforcer.program is not self._measured:
+            self._measured, self._inline_bytes = enforcer.program, _inline_bytes(enforcer.program)
+        if len(body) <= self._inline_bytes:
+            return _response(await enforcer.decide(*_question(body, enforcer)))
+        kept = (enforcer.program, enforcer.mode)
+        outcome = await self._pool.run(_job, body, None, kept=kept)
+        if isinstance(outcome, _Suspended):
+            performed = await perform(enforcer.program, *outcome, enforcer.judge, enforcer.mcp)
+            outcome = await self._pool.run(_job, body, performed, kept=kept)
+        assert isinstance(outcome, _Decided)
+        enforcer.emit(outcome.hits, outcome.errors, outcome.tool_name)
+        return outcome.response
+
+
+def _inline_bytes(program: Program) -> int:
+    sizes = dict.fromkeys(STAGES, 1)
+    for check in program.checks:
+        sizes[check.stage] += sum(_size(program.patterns[index]) for index in check.patterns)
+    return min(_INLINE_BYTES, _INLINE_STEPS // max(sizes.values()))
+
+
+def _size(pattern: Pattern) -> int:
+    """An estimate, with counted repeats written out."""
+    counts = [int(count) for count in re.findall(r"(\d+),?}", pattern.exact)]
+    return max(pattern.longest or 0, len(pattern.source) + sum(counts))
+
+
+def _job(program: Program, mode: str | None, body: bytes, performed: Performed | None) -> _Suspended | _Decided:
+    """No process waits on an outside call: the machine is run again from the start, with the answers."""
+    enforcer = Enforcer(program, mode, None, None, None)
+    stage, tool_name, content = _question(body, enforcer)
+    machine = enforcer._start(stage, tool_name, content)
+    if machine is None:
+        decision = Decision(content)
+    elif machine.requests and performed is None and (stage == TOOL_USE or machine.subject.text):
+        return _Suspended(list(machine.requests), stage, tool_name, machine.subject.text)
+    else:
+        decision = enforcer._conclude(machine, tool_name, content, performed)
+    return _Decided(_response(decision), decision.hits, decision.errors, tool_name)
+
+
+def _question(body: bytes, enforcer: Enforcer) -> Question:
+    fields = bodies.decode(body, FIELDS)
+    if not FIELDS.issuperset(fields):
+        unknown = bodies.shown(next(name for name in fields if name not in FIELDS))
+        raise bodies.invalid(f"unknown field {unknown}: the fields are `stage`, `content` and `tool_name`")
+    if "content" in fields and "text" in fields:
+        raise bodies.invalid("`text` is another name for `content`: send only one")
+    stage, tool_name = bodies.stage_of(fields), bodies.optional_string(fields, "tool_name")
+    name = "text" if "text" in fields else "content"
+    if stage == OUTPUT:
+        return Question(stage, None, bodies.string(fields, name))
+    if not tool_name and any(check.type == "tool_pattern" for check in enforcer.checks_at(stage).values()):
+        raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
+    return Question(stage, tool_name, bodies.required(fields, name))
+
+
+def _response(decision: Decision) -> bytes:
+    fields: dict[str, Any] = {
+        "blocked": decision.blocked,
+        "redacted": decision.redacted,
+        "text": decision.text,
+        "hits": [hit.as_dict() for hit in decision.hits],
+        "errors": [error.as_dict() for error in decision.errors],
+        "usage": decision.usage.as_dict(),
+    }
+    return bodies.encode(fields)

@@ -1,0 +1,109 @@
+"""Runs an app on uvicorn, which by itself bounds neither the time nor the size of a request's headers."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
+
+from ...vm import limits
+from .problems import MEDIA_TYPE, Problem
+
+_BACKLOG = 2048
+
+
+class _Protocol(HttpToolsProtocol):
+    """Keeps a clock on a connection whenever the app does not: before the headers end, and after an early refusal."""
+
+    _clock: asyncio.TimerHandle | None = None
+    _in_headers = False
+    _header_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_clock()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_clock()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        # Only a read that lies wholly within the headers counts, since the first may end another request's body.
+        began = self._in_headers
+        super().data_received(data)
+        if began and self._in_headers:
+            self._header_bytes += len(data)
+            if self._header_bytes > limits.HTTP_HEADER_BYTES:
+                detail = f"the headers are over the limit of {limits.HTTP_HEADER_BYTES // limits.KIB} KiB"
+                self._refuse(Problem(431, "headers_too_large", detail))
+        if self._clock is None and (self.cycle is None or self.cycle.response_complete):
+            self._start_clock()
+
+    def on_message_begin(self) -> None:
+        self._in_headers, self._header_bytes = True, 0
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._in_headers = False
+        self._stop_clock()
+        super().on_headers_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(Problem(400, "invalid_http", "the request is not valid HTTP/1.1"))
+
+    def _start_clock(self) -> None:
+        self._clock = self.loop.call_later(limits.HTTP_HEADER_SECONDS, self._expire)
+
+    def _stop_clock(self) -> None:
+        if self._clock is not None:
+            self._clock.cancel()
+            self._clock = None
+
+    def _expire(self) -> None:
+        if self._in_headers:
+            detail = f"the headers did not arrive within {limits.HTTP_HEADER_SECONDS:g} seconds"
+            self._refuse(Problem(408, "slow_request", detail))
+        self.transport.close()
+
+    def _refuse(self, problem: Problem) -> None:
+        if not self.transport.is_closing():
+            body = problem.body()
+            headers = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
+            self.transport.write(STATUS_LINE[problem.status] + headers.encode() + body)
+            self.transport.close()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(make_app: Callable[[], ASGIApp], listener: socket.socket, workers: int = 1) -> None:
+    """Serves until a signal ends it. Each of several workers gets `make_app`, pickled, through a pipe."""
+    config = uvicorn.Config(
+        make_app,
+        factory=True,
+        workers=workers,
+        http=_Protocol,
+        ws="none",
+        backlog=_BACKLOG,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=round(limits.HTTP_JOB_SECONDS),
+        timeout_worker_healthcheck=30,
+    )
+    with listener, suppress(KeyboardInterrupt):
+        if workers == 1:
+            uvicorn.Server(config).run([listener])
+        else:
+            Multiprocess(config, [listener]).run()
