@@ -30,6 +30,14 @@ def _with_drive(path: str) -> str:
     return f"{path[1]}:{path[2:] or '/'}" if path[:1] == "/" and path[1:2].isalpha() and path[2:3] in "/" else path
 
 
+def without_folder(command: str, folder: str) -> str:
+    """The command with paths below `folder` made relative to it."""
+    for spelling in (folder, "$PWD", "${PWD}", "$(pwd)"):
+        for lead in " \"'=":
+            command = command.replace(f"{lead}{spelling}/", lead)
+    return command
+
+
 def ignores_case(root: str) -> bool:
     """Whether the file system at `root` takes a name in another case for the same file."""
     for name in (os.path.join(root, ".git"), os.path.join(root, ".otari"), root):

@@ -9,7 +9,7 @@ from ...vm import limits
 from ...vm.evidence import Evidence
 from ...vm.machine import GateMachine
 from ...vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT, TOOL_USE
-from ..paths import native
+from ..paths import native, without_folder
 from .harness import MalformedPayload
 from .report import Report
 from .scope import Scope
@@ -49,10 +49,8 @@ def handle(data: bytes, flags: dict[str, str | bool], notices: list[str]) -> tup
         notices.append("the payload has no `tool_name`, so no rule was checked")
     elif event == "PreToolUse":
         _before_tool(payload, harness, scope, report)
-    elif _has_checks(scope, TOOL_OUTPUT):
-        from .checks import check_result
-
-        check_result(payload, harness, scope, report)
+    else:
+        _after_tool(payload, harness, scope, report)
     for policy in scope.loaded.values():
         notices += policy.faults if event in _AFTER else policy.faults + policy.notices
         if event != "Stop":  # there, a word to the agent would force another turn
@@ -89,9 +87,6 @@ def _scope(payload: dict[str, Any], harness: Harness, include_user: bool, report
         cwd = os.curdir
     cwd = os.path.abspath(native(cwd))
     session = Session(str(payload.get("session_id") or payload.get("transcript_path") or cwd))
-    turn = payload.get("turn_id") or payload.get("prompt_id")
-    if isinstance(turn, str) and turn not in session.turns and "agent_id" not in payload:
-        session.note("turn", turn)
     return Scope(cwd, os.environ.get(harness.project_variable), session, include_user)
 
 
@@ -100,23 +95,53 @@ def _has_checks(scope: Scope, stage: str) -> bool:
 
 
 def _before_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report: Report) -> None:
+    edits = []
     try:
         for moment, subject in harness.subjects(payload["tool_name"], payload.get("tool_input")):
             if moment == COMMAND:
-                _refuse_self_service(subject, report)
-                for policy in scope.policies():
-                    _run_gates(policy, moment, Evidence(command=subject), report)
-            elif subject and not (moment == READ_TARGET and os.path.isdir(os.path.join(scope.cwd, native(subject)))):
-                for policy, forms, ignore_case in scope.holders(subject.partition("\0")[0]):
-                    if moment == EDIT_TARGET and policy.program is not None:
-                        scope.work_in(policy.root)
-                    _run_gates(policy, moment, Evidence(paths=forms, ignore_case=ignore_case), report)
+                _judge_command(subject, scope, report)
+            elif path := subject.partition("\0")[0]:
+                _judge_path(moment, path, scope, report)
+                edits += [os.path.join(scope.cwd, native(path))] * (moment == EDIT_TARGET)
     except MalformedPayload as problem:
         report.notices.append(str(problem))
     if _has_checks(scope, TOOL_USE):
         from .checks import check_call
 
         check_call(payload, scope, report)
+    if not report.blocks and ("agent_id" in payload or scope.session.steps) and harness.reports_only_success:
+        for path in edits:
+            scope.session.note("edit", path)
+
+
+def _after_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report: Report) -> None:
+    arguments = payload.get("tool_input")
+    ran = payload["hook_event_name"] == "PostToolUse" and payload["tool_name"] == "Bash" and isinstance(arguments, dict)
+    if scope.session.steps and ran and arguments and not arguments.get("run_in_background"):
+        scope.session.note("command", str(arguments.get("command")))
+    if _has_checks(scope, TOOL_OUTPUT):
+        from .checks import check_result
+
+        check_result(payload, harness, scope, report)
+
+
+def _judge_command(command: str, scope: Scope, report: Report) -> None:
+    _refuse_self_service(command, report)
+    # A phrase names a file from the working folder, and agents often spell that folder out.
+    for reading in dict.fromkeys((command, without_folder(command, scope.cwd))):
+        for policy in scope.policies():
+            _run_gates(policy, COMMAND, Evidence(command=reading), report)
+        if report.blocks:
+            break
+
+
+def _judge_path(moment: str, path: str, scope: Scope, report: Report) -> None:
+    if moment == READ_TARGET and os.path.isdir(os.path.join(scope.cwd, native(path))):
+        return
+    for policy, forms, ignore_case in scope.holders(path):
+        if moment == EDIT_TARGET and policy.program is not None:
+            scope.work_in(policy.root)
+        _run_gates(policy, moment, Evidence(paths=forms, ignore_case=ignore_case), report)
 
 
 def _run_gates(policy: LoadedPolicy, moment: str, evidence: Evidence, report: Report) -> None:

@@ -21,6 +21,8 @@ class Harness:
     judge_cli: ClassVar[str]
     # The environment variable that names the folder in which the agent started, if there is one.
     project_variable: ClassVar[str] = ""
+    # Whether PostToolUse means that a command did not fail.
+    reports_only_success: ClassVar[bool] = False
     # For each tool that gates know: the moment, and the key of `tool_input` that holds its subject.
     tools: ClassVar[dict[str, tuple[str, str]]] = {
         "Bash": (COMMAND, "command"),
@@ -40,8 +42,10 @@ class Harness:
             return
         moment, key = self.tools[tool]
         subject = arguments.get(key) if isinstance(arguments, dict) else None
+        if tool == "Grep" and isinstance(arguments, dict) and isinstance(name := arguments.get("glob"), str):
+            yield moment, f"{subject or '.'}/{name}"
         if isinstance(subject, str):
-            yield moment, subject
+            yield moment, subject.replace("\\", "/") if tool == "PowerShell" else subject
         elif moment == COMMAND and isinstance(subject, list) and all(isinstance(word, str) for word in subject):
             import shlex
 
@@ -52,3 +56,7 @@ class Harness:
     def replaced_result(self, payload: dict[str, Any], decision: Decision) -> dict[str, Any]:
         """The reply that makes the model read `decision.text` in place of the tool's result."""
         raise NotImplementedError
+
+    def advice_at_stop(self, advice: str) -> dict[str, Any]:
+        """The reply that gives the model one more turn to read this."""
+        return {"hookSpecificOutput": {"hookEventName": "Stop", "additionalContext": advice}}

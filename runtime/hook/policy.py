@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 class LoadedPolicy:
     """`faults` say which files did not load, and `notices` which rules or files can have no effect."""
 
-    __slots__ = ("faults", "notices", "program", "root")
+    __slots__ = ("faults", "files", "notices", "program", "root")
 
-    def __init__(self, root: str, program: Program | None, notices: list[str], faults: list[str]) -> None:
-        self.root = root
+    def __init__(
+        self, listing: discovery.Listing, program: Program | None, notices: list[str], faults: list[str]
+    ) -> None:
+        self.root = listing.root
+        self.files = [file.name for file in listing.files if not file.user]
         self.program = program
         self.notices = notices
         self.faults = faults
@@ -33,7 +36,7 @@ def load_policy(root: str, include_user: bool) -> LoadedPolicy:
     listing = discovery.discover(os.fspath(root), include_user=include_user)
     notices = [f"`{name}` is not read: {reason}" for name, reason in listing.unread]
     if not listing.files:
-        return LoadedPolicy(listing.root, None, notices, [])
+        return LoadedPolicy(listing, None, notices, [])
     files = listing.files
     if len(files) > limits.SOURCE_FILES:
         kept = sorted(files, key=lambda file: not file.user)[: limits.SOURCE_FILES]
@@ -43,14 +46,14 @@ def load_policy(root: str, include_user: bool) -> LoadedPolicy:
     key = _key(contents)
     path = os.path.join(cache_folder(), "policies", name_for(listing.root, str(include_user)))
     if cached := _read_cache(path, key):
-        return LoadedPolicy(listing.root, cached[0], notices + cached[1], [])
+        return LoadedPolicy(listing, cached[0], notices + cached[1], [])
 
     from .rebuild import rebuild
 
     program, lints, faults = rebuild(contents, listing.root)
     if not faults:
         _write_cache(path, key, program, lints)
-    return LoadedPolicy(listing.root, program, notices + lints, faults)
+    return LoadedPolicy(listing, program, notices + lints, faults)
 
 
 def _content(file: discovery.SourceFile) -> bytes | OSError:

@@ -40,6 +40,8 @@ class Scope:
         key = (root, with_user and self._include_user)
         if key not in self.loaded:
             self.loaded[key] = load_policy(*key)
+            if root not in self.session.files and self.loaded[key].files:
+                self.session.note("files", root, "\n".join(self.loaded[key].files))
         return self.loaded[key]
 
     def policies(self) -> list[LoadedPolicy]:

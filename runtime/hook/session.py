@@ -18,7 +18,10 @@ class Session:
         self.start: str | None = None
         # For each root that this turn has worked in, where its repository stood at first.
         self.marks: dict[str, str] = {}
-        self.turns: set[str] = set()
+        # For each root, the policy files that this turn began with, one a line.
+        self.files: dict[str, str] = {}
+        # Edits and commands since a subagent first edited. Its calls are not in the session's own transcript.
+        self.steps: list[tuple[str, str]] = []
         self.blocked_stops = 0
         self.saved = True
         try:
@@ -46,14 +49,14 @@ class Session:
             self.start = self.start or first
         elif kind == "mark":
             self.marks.setdefault(first, second)
-        elif kind == "turn" and first not in self.turns:
-            self.turns.add(first)
-            if not self.blocked_stops:  # a blocked Stop starts what a harness calls a new turn, but it is the same work
-                self.marks = {}
+        elif kind == "files":
+            self.files.setdefault(first, second)
+        elif kind in ("edit", "command"):
+            self.steps.append((kind, first))
         elif kind == "blocked":
             self.blocked_stops = int(first)
         elif kind == "end":
-            self.marks, self.blocked_stops = {}, 0
+            self.marks, self.files, self.steps, self.blocked_stops = {}, {}, [], 0
 
     def forget_old_sessions(self) -> None:
         import time

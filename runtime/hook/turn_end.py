@@ -5,17 +5,19 @@ from __future__ import annotations
 import gc
 import os
 
-from ...compiler.discovery import git_root
 from ...vm.vocabulary import STOP_MOMENTS
 from ..gates.options import JudgeOptions
 from ..gates.stop import evaluate_stop
 from ..gates.transcripts import Transcript
+from ..paths import forms_within, without_folder
+from ..printable import printable
 from .report import describe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ...vm.evidence import History
     from .harness import Harness
     from .report import Report
     from .scope import Scope
@@ -23,6 +25,28 @@ if TYPE_CHECKING:
 
 # Claude Code gives up without a word after eight, and Codex never does.
 MOST_BLOCKED_STOPS = 7
+
+
+class _SessionTranscript(Transcript):
+    """The transcript, and after it what only the hook saw. That runs up to now, so any overlap is harmless."""
+
+    def __init__(self, path: str, session: Session) -> None:
+        super().__init__(path)
+        self._seen = session.steps
+
+    def history(self, root: str) -> History | None:
+        recorded = super().history(root)
+        if recorded is None:
+            return None
+        seen = [
+            (kind, text)
+            for kind, step in self._seen
+            for text in (forms_within(root, step) if kind == "edit" else [step])
+        ]
+        return [
+            (kind, without_folder(text, root) if kind == "command" and root in text else text)
+            for kind, text in (*recorded, *seen)
+        ]
 
 
 def at_stop(
@@ -34,10 +58,16 @@ def at_stop(
     options, notices = JudgeOptions.resolve(flags, os.environ, harness.judge_cli)
     report.notices += notices
     path = payload.get("transcript_path")
-    transcript = Transcript(path) if isinstance(path, str) and path else None
+    transcript = _SessionTranscript(path, scope.session) if isinstance(path, str) and path else None
     repeated = payload.get("stop_hook_active") is True
+    findings = []
     for root, mark in scope.session.marks.items():
-        program = scope.policy(root).program if root in scope.roots or git_root(root) else None
+        policy = scope.policy(root)
+        if gone := [name for name in scope.session.files.get(root, "").splitlines() if name not in policy.files]:
+            report.notices.append(
+                f"policy files went missing during this turn, so their rules did not run: {', '.join(gone)}"
+            )
+        program = policy.program
         if program is None or not any(moment in program.entries for moment in STOP_MOMENTS):
             continue
         found = evaluate_stop(program, root, mark, transcript, options)
@@ -47,10 +77,11 @@ def at_stop(
                 report.add_gate(program, result, result.gate.required)
                 # A word to the agent forces another turn, so an advisory finding gets only one.
                 if result.gate.type == "judge" and result.outcome == "fail" and not repeated:
-                    report.for_agent += [
-                        "A model reviewed this change. Consider its findings:",
-                        describe(program, result),
-                    ]
+                    findings.append(printable(describe(program, result)))
+    if findings:
+        report.reply = harness.advice_at_stop(
+            "\n".join(["A model reviewed this change. Consider its findings:", *findings])
+        )
     _bound_repeats(scope.session, repeated, report)
     scope.session.forget_old_sessions()
 

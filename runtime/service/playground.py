@@ -57,7 +57,7 @@ def presets() -> dict[str, Any]:
 
 
 def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) -> dict[str, Any]:
-    """Touches no file and makes no call. `stage` may be a gate's moment, where `text` is a command or lines of paths."""
+    """Touches no file and makes no call. At a gate's moment, `text` is a command, or one path a line."""
     loaded = load_bytes(source.encode(errors="surrogatepass"), _FILE_NAMES.get(syntax, _FILE_NAMES["yaml"]))
     analysis = analyse_loaded([loaded], None)
     answer: dict[str, Any] = {"findings": list(map(_finding, analysis.diagnostics)), "plan": None, "verdict": None}

@@ -55,3 +55,10 @@ def test_the_person_is_told_when_a_failed_calls_output_cannot_be_withheld(checko
     reply = agent.send("PostToolUseFailure", tool_name="Bash", tool_input={}, error=f"Exit code 1\n{KEY}")
     assert "cannot withhold" in reply.message
     assert KEY not in json.dumps(reply.json)
+
+
+def test_a_redaction_leaves_the_tags_that_make_a_result_valid(checkout, agent):
+    checkout.checks(regex(f"{KEY_PATTERN}|ext", stage="tool_output", on_fail="redact"))
+    assert agent.result("Read", READ).specific["updatedToolOutput"] == READ | {
+        "file": READ["file"] | {"content": "[redacted]"}
+    }

@@ -42,6 +42,11 @@ def test_an_advisory_gate_warns_the_person(checkout, agent):
         ("claude-code", "Grep", {"pattern": ".", "path": "venv/.env"}, False),
         ("claude-code", "Grep", {"pattern": ".env"}, False),
         ("claude-code", "Monitor", {"command": "git push"}, True),
+        ("claude-code", "Grep", {"pattern": ".", "glob": ".env"}, True),
+        ("claude-code", "PowerShell", {"command": "C:\\bin\\git.exe push"}, True),
+        ("codex", "exec", {"command": """await tools.exec_command({cmd: "rg 'git push' docs"})"""}, False),
+        ("codex", "exec", {"command": 'const cmd = "git push"; await tools.exec_command({cmd})'}, True),
+        ("codex", "exec", {"command": 'tools.apply_patch("*** Begin Patch\\n*** Add File: a\\n+git push")'}, False),
         ("claude-code", "Monitor", {"ws": {}}, False),
         ("codex", "Bash", {"command": ["bash", "-lc", "git push"]}, True),
         ("codex", "exec", {"command": 'await tools.exec_command({cmd: "ls\\ngit push"})'}, True),
@@ -159,3 +164,8 @@ def test_a_command_past_the_limit_is_not_passed_as_checked(agent):
     reply = agent.run("echo " + "x" * (1 << 20))
     assert reply.code == 2
     assert "limit of 1 MiB" in reply.err
+
+
+def test_a_phrases_file_is_found_under_its_full_path(checkout, agent):
+    checkout.gates(PUSH | {"forbidden": ["cat .env"]})
+    assert [agent.run(f"cat {path}").code for path in (checkout.root / ".env", '"$PWD/.env"', "/etc/.env")] == [2, 2, 0]

@@ -102,8 +102,8 @@ def test_a_judges_finding_goes_to_the_model_once(tmp_path, checkout, harness, pr
     reply = agent.stop()
     assert reply.code == 0
     assert "Too long." in reply.message
-    assert "Too long." in reply.specific["additionalContext"]
-    assert not agent.stop(stop_hook_active=True).specific
+    assert "Too long." in (reply.json["reason"] if harness == "codex" else reply.specific["additionalContext"])
+    assert list(agent.stop(stop_hook_active=True).json) == ["systemMessage"]
 
 
 def test_a_script_runs_only_as_it_was_trusted(checkout, agent):
@@ -115,3 +115,18 @@ def test_a_script_runs_only_as_it_was_trusted(checkout, agent):
     subprocess.run([OTARI, "hook", "trust", "--yes"], cwd=checkout.root, check=True, capture_output=True)
     script(checkout.root / "check.sh", "exit 0")
     assert "[x] script: the verifier script failed (markers)" in agent.stop().err
+
+
+def test_a_subagents_edit_resets_require(tmp_path, checkout, agent):
+    checkout.gates(TESTS)
+    path = transcript(tmp_path, ("Bash", {"command": "make test"}))
+    agent.send("PreToolUse", agent_id="a-1", tool_name="Edit", tool_input={"file_path": str(checkout.write("a.py"))})
+    assert agent.stop(transcript_path=path).code == 2
+    agent.send("PostToolUse", tool_name="Bash", tool_input={"command": "make test"}, tool_response={})
+    assert agent.stop(transcript_path=path, stop_hook_active=True).silent
+
+
+def test_the_person_is_told_when_a_policy_file_goes_missing(checkout, agent):
+    agent.run("ls")
+    shutil.rmtree(checkout.root / ".otari")
+    assert "did not run: .otari/guardrails/gates.yml" in agent.stop().message
