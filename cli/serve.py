@@ -50,7 +50,8 @@ def command(paths: tuple[str, ...], host: str, port: int, workers: int, keys_fil
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or "it is not a host's name"
         raise click.ClickException(printable(f"cannot listen on `{host}`, port {port}: {cause}")) from None
-    _announce(*listener.getsockname()[:2], program, made)
+    host, port = listener.getsockname()[:2]
+    _announce(host, port, program, made)
     server.run(partial(_app, program, made or keys), listener, workers)
 
 

@@ -21,7 +21,7 @@ _STRING = {"type": "string"}
 _OPTIONAL_STRING = {"type": ["string", "null"]}
 _INTEGER = {"type": "integer"}
 _BOOLEAN = {"type": "boolean"}
-_STAGE = {"type": "string", "enum": list(STAGES)}
+_STAGE: Schema = {"type": "string", "enum": list(STAGES)}
 
 _KEY_REFUSALS = {401: "The key is missing or unknown.", 403: "The key lacks the permission."}
 _BODY_REFUSALS = {
@@ -47,7 +47,7 @@ def _object(optional: Schema | None = None, /, **required: Schema) -> Schema:
 
 
 def _schemas() -> Schema:
-    about = {"check_id": _STRING, "stage": _STAGE, "rule_type": _STRING}
+    about: Schema = {"check_id": _STRING, "stage": _STAGE, "rule_type": _STRING}
     content = {"description": "Text, or on the tool stages any JSON value."}
     return {
         "EvaluateRequest": {
