@@ -10,7 +10,7 @@ import click
 
 from ..vm.version import VERSION
 
-_GUARDRAILS = ("init", "validate", "plan", "dry-run", "compile", "check", "schema", "serve")
+_GUARDRAILS = ("init", "examples", "adopt", "validate", "plan", "dry-run", "compile", "check", "schema", "serve")
 
 
 class _Guardrails(click.Group):

@@ -16,34 +16,40 @@ checks:
     patterns:
       # A recursive `rm` of the root, a system folder or a home folder, or of all that is in one
       - |-
-        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:rm) ["']?
+        (?x) (?:^|[\s;&|(`'"/\\{=]) rm ["']?
         (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
         (?:[\x20\t]|\\\r?\n) ["']? (?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*) ["']?
         (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
-        (?:[\x20\t]|\\\r?\n) ["']? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
-          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) ["'/.*]* (?:$|[\s;&|)`<>]|\\\r?\n)
+        (?:[\x20\t]|\\\r?\n) (?:\\?["'])? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) (?:["'/.*]|\\")* (?:$|[\s;&|)`<>]|\\\r?\n)
       # The same with the flag last
       - |-
-        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:rm) ["']?
+        (?x) (?:^|[\s;&|(`'"/\\{=]) rm ["']?
         (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
-        (?:[\x20\t]|\\\r?\n) ["']? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
-          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) ["'/.*]*
+        (?:[\x20\t]|\\\r?\n) (?:\\?["'])? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) (?:["'/.*]|\\")*
         (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
         (?:[\x20\t]|\\\r?\n) ["']? (?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*) ["']? (?:$|[\s;&|)`<>]|\\\r?\n)
+      # The same after a `cd`
+      - |-
+        (?x) (?:^|[\s;&|(`'"/\\{=]) cd ["']? (?:[\x20\t]|\\\r?\n)+
+        (?:\\?["'])? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) (?:["'/.*]|\\")*
+        \x20* (?:&&|;|\n) \s* (?:sudo\x20+)? rm (?:\x20+-[a-zA-Z-]+)+ \x20+ (?:[*]|[.]/?[*]?) ["']* (?:$|[\s;&|)`<>]|\\\r?\n)
       # The same as a list of arguments: `["rm", "-rf", "/"]`
       - |-
         (?x) ["/]rm", (?:"args":\[)? (?:"[^"]*",)*
         "(?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
           | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) [/.*]* " [,\]]
       - |-
-        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:rm) ["']?
+        (?x) (?:^|[\s;&|(`'"/\\{=]) rm ["']?
         (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
         (?:[\x20\t]|\\\r?\n) --no-preserve-root
       # Deleting all of one with `find`. With a test such as `-name`, it passes.
       - |-
-        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:find) ["']? (?:[\x20\t]|\\\r?\n)+
-        ["']? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
-          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) ["'/.*]*
+        (?x) (?:^|[\s;&|(`'"/\\{=]) find ["']? (?:[\x20\t]|\\\r?\n)+
+        (?:\\?["'])? (?: /(?:bin|boot|dev|etc|home|lib|lib64|opt|proc|root|sbin|srv|sys|usr|var|Applications|Library|System|Users)?
+          | /usr/(?:bin|lib|local|sbin|share) | /var/lib | /(?:home|Users)/[\w$.-]+ | ~ | \$HOME | \$\{HOME(?::?\?)?\} ) (?:["'/.*]|\\")*
         (?: (?:[\x20\t]|\\\r?\n)+ (?:-depth|-xdev|-mindepth\x20[0-9]|-type\x20[fd]) )* (?:[\x20\t]|\\\r?\n)+ (?:-delete|-exec\x20rm\b)
       # Changing the owner or mode of everything in the root or a system folder
       - |-
@@ -78,7 +84,7 @@ checks:
         (?x) (?:^|[\s;&|(`'"/\\{=]) diskutil (?:[\x20\t]|\\\r?\n)+ (?:erase|zero|secureErase|partitionDisk)
       # Writing over a disk. `/dev/null` and reading a disk pass.
       - |-
-        (?x) (?:^|[\s;&|(`'"/\\{=]) (?:dd) ["']?
+        (?x) (?:^|[\s;&|(`'"/\\{=]) dd ["']?
         (?: (?:[\x20\t]|\\\r?\n) (?: [^\n"\\;&|\#)`] | \\\r?\n | \\\x20 | \$\([^\n"\\)]*\) | "[^\n"\\,:\]};&|][^\n"\\;&|]*" )* )?
         (?:[\x20\t]|\\\r?\n) ["']? of= ["']? /dev/(?:[shv]d[a-z]|xvd[a-z]|nvme[0-9]|mmcblk[0-9]|r?disk|md[0-9]|dm-[0-9]|mapper/|k?mem\b)
       - |-

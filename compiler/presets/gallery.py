@@ -6,6 +6,7 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+import yaml
 from msgspec import Struct
 
 from ..diagnostics import PolicyError
@@ -115,6 +116,10 @@ class Preset(Struct, frozen=True):
             return "mcp"
         return "utility_llm" if "llm_judge" in types or "moderation" in types else "none"
 
+    def values(self) -> dict[str, Any]:
+        """The file as plain data, gates included."""
+        return dict(yaml.safe_load(self.text))
+
     def listing(self) -> dict[str, Any]:
         """An entry of Everruns' gallery, whose `config` holds checks only."""
         mode = "advisory" if any(check.advisory for check in self.rules.checks) else "active"
@@ -141,12 +146,12 @@ def presets() -> list[Preset]:
 @cache
 def preset(name: str) -> Preset:
     """Raises KeyError for a name that is not in the gallery."""
-    entry = {entry[0]: entry for entry in _CATALOGUE}[name]
+    display_name, tags, description = {entry[0]: entry[1:] for entry in _CATALOGUE}[name]
     text = resources.files(__package__).joinpath(f"{name}.yml").read_text(encoding="utf-8")
     loaded = load_bytes(text.encode(), f"{name}.yml")
     if not loaded.loads:
         raise PolicyError(loaded.diagnostics)
-    return Preset(*entry, text, loaded.rules)
+    return Preset(name, display_name, tags, description, text, loaded.rules)
 
 
 def _written_out(check: Check) -> dict[str, Any]:

@@ -84,7 +84,7 @@ checks:
       # A URL with a password. Plain words (`password`, `YOUR_PASSWORD`) and templates (`${TOKEN}`, `<pw>`) pass.
       - |-
         (?x) :// [\w.%+~-]* :
-        (?: (?: [\w!^&+=~.%-] [\w!^&+=~.%$*\#-]* )? [0-9!^&+=~]   # it holds a digit or a symbol,
+        (?: (?: [\w!^&+=~.%-] [\w!^&+=~.%$*\#@-]* )? [0-9!^&+=~]  # it holds a digit or a symbol,
           | [A-Za-z]* [a-z][A-Z] [A-Za-z]* [a-z][A-Z]             # or keeps changing case,
           | [A-Za-z]{17}                                          # or is very long
         ) [\w!^&+=~.%$*\#-]* @ [\w\[]

@@ -1,0 +1,197 @@
+"""Merges a preset into a policy file's bytes, and proves by reading the result that nothing else changed."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import Struct
+
+from .. import catalogue
+from ..diagnostics import PolicyError, quote
+from ..frontend.nodes import Items, Node, Problems, Table
+from ..frontend.syntaxes import read_nodes
+from ..ir import Check, FileRules, Gate
+from ..sources import load_bytes
+from .gallery import Preset
+from .outline import is_json
+from .splice import CannotSplice, Step, splice
+
+Rule = Check | Gate
+
+# What is missing from such a file is what a merge supplies.
+_NO_RULES_YET = (catalogue.EMPTY_FILE.name, catalogue.NO_POLICY.name)
+_CIRCUMSTANCES = ("span", "index", "advisory", "user")
+
+
+class MergeError(Exception):
+    """The preset cannot be added without changing what is there."""
+
+
+class Merged(Struct, frozen=True):
+    data: bytes
+    added: tuple[Rule, ...]  # as they read in the result, so in the file's own mode
+    present: tuple[Rule, ...]  # the file, or one beside it, already had these
+
+
+def rules_of(file: FileRules) -> tuple[Rule, ...]:
+    return (*file.checks, *file.gates)
+
+
+def already_present(preset: Preset, files: Sequence[FileRules]) -> tuple[Rule, ...]:
+    """The rules of `files` that are the preset's own. Raises `MergeError` if another rule has one of its ids."""
+    wanted = {_identity(rule): _meaning(rule) for rule in rules_of(preset.rules)}
+    found = {}
+    for file in files:
+        for rule in rules_of(file):
+            if _identity(rule) not in wanted:
+                continue
+            if _meaning(rule) != wanted[_identity(rule)]:
+                raise MergeError(
+                    f"{quote(file.name)} already has a different rule with the id {quote(rule.id)}, at line "
+                    f"{rule.span.line}; keep that one, or rename or remove it first"
+                )
+            found[_identity(rule)] = rule
+    return tuple(found.values())
+
+
+def merge(preset: Preset, data: bytes, name: str, beside: Sequence[FileRules] = ()) -> Merged:
+    """`data` is empty for a new file, and `beside` holds the other files of the same policy.
+
+    Raises `PolicyError` if the file has a load error as it is, and `MergeError` if the preset does not fit in.
+    """
+    before = load_bytes(data, name)
+    if faults := [found for found in before.diagnostics if found.stops_loading and found.code not in _NO_RULES_YET]:
+        raise PolicyError(faults)
+    present = already_present(preset, [before.rules, *beside])
+    missing = {_identity(rule) for rule in rules_of(preset.rules)} - {_identity(rule) for rule in present}
+    if not missing:
+        return Merged(data, (), present)
+    empty = any(found.code == catalogue.EMPTY_FILE.name for found in before.diagnostics)
+    draft = _Draft(data, name, None if empty else _read(data, name))
+    try:
+        _add_rules(draft, preset, missing)
+    except (CannotSplice, yaml.YAMLError):
+        raise _does_not_fit(preset, name) from None
+
+    after = load_bytes(draft.data, name)
+    added = tuple(rule for rule in rules_of(after.rules) if _identity(rule) in missing)
+    if not after.loads or _read(draft.data, name) != draft.expected or len(added) != len(missing):
+        raise _does_not_fit(preset, name)
+    return Merged(draft.data, added, present)
+
+
+class _Draft:
+    """A file's text under edit, and beside it the values that the text has to read as."""
+
+    def __init__(self, data: bytes, name: str, values: Any) -> None:
+        self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+        self.text = data.decode("utf-8-sig")
+        self._as_json = name.lower().endswith(".json") or (bool(values) and is_json(self.text))
+        self._holder = {"": values}
+
+    @property
+    def data(self) -> bytes:
+        return self._mark + self.text.encode()
+
+    @property
+    def expected(self) -> Any:
+        return self._holder[""]
+
+    def get(self, path: Sequence[Step]) -> Any:
+        value = self.expected
+        for step in path:
+            value = value[step] if isinstance(value, list) and isinstance(step, int) else (value or {}).get(step)
+        return value
+
+    def add(self, path: Sequence[Step], value: Any, block: str | None = None) -> None:
+        self.text = splice(self.text, path, value, block, as_json=self._as_json)
+        holder: Any = self._holder
+        last: Step = ""
+        for step in path:
+            holder[last] = holder[last] if isinstance(last, int) else holder.get(last) or {}
+            holder, last = holder[last], step
+        holder[last] = [*(holder.get(last) or ()), *value] if isinstance(value, list) else value
+
+
+def _add_rules(draft: _Draft, preset: Preset, missing: set[tuple[str, str]]) -> None:
+    source = _read(preset.text.encode(), f"{preset.name}.yml")
+    config = _find_config(draft)
+    for key in ("gates", "checks"):
+        rules = [rule for rule in source.get(key, ()) if (key, rule["id"]) in missing]
+        if not rules:
+            continue
+        for field in ("schema_version", "policy") if key == "gates" else ():
+            if draft.get([*config, field]) is None:
+                draft.add([*config, field], source[field])
+        whole = len(rules) == len(source[key])
+        draft.add([*config, key], rules, _as_shipped(preset, key, draft.text) if whole else None)
+
+
+def _find_config(draft: _Draft) -> list[Step]:
+    """The path to the config: the root, or its place in an agent's, which gains the capability if it has none."""
+    root = draft.expected or {}
+    if "checks" in root or "gates" in root or not root.keys() & {"guardrails", "capabilities"}:
+        return []
+    if "guardrails" in root:
+        return ["guardrails"]
+    capabilities = root["capabilities"] or []
+    if not isinstance(capabilities, list):
+        raise MergeError("`capabilities` is not a list, so the preset has no place in it")
+    for index, capability in enumerate(capabilities):
+        if isinstance(capability, dict) and capability.get("ref") == "guardrails":
+            return ["capabilities", index, "config"]
+    draft.add(["capabilities"], [{"ref": "guardrails"}])
+    return ["capabilities", len(capabilities), "config"]
+
+
+def _as_shipped(preset: Preset, key: str, target: str) -> str | None:
+    """The preset's list with its comments, unless one of its anchors would shadow one of the target's."""
+    head, _, items = preset.text.partition(f"\n{key}:\n")
+    if any(anchor in target for anchor in re.findall(r": (&[\w-]+)$", items, re.MULTILINE)):
+        return None
+    comments = "".join(f"{line}\n" for line in head.splitlines() if line.startswith("#"))
+    return f"# The `{preset.name}` preset.\n{comments}{textwrap.dedent(items)}"
+
+
+def _does_not_fit(preset: Preset, name: str) -> MergeError:
+    return MergeError(
+        f"the preset cannot be added to {quote(name)} without changing what is there, as happens where an anchor "
+        f"shares the list or a limit is passed; copy the rules from `otari guardrails examples {preset.name}`"
+    )
+
+
+def _read(data: bytes, name: str) -> Any:
+    return _values(read_nodes(data, name, Problems()))
+
+
+def _values(node: Node) -> Any:
+    """With aliases written out, so that an edit that reaches a second place shows."""
+    if isinstance(node, Table):
+        return {key: _values(entry.value) for key, entry in node.entries.items()}
+    if isinstance(node, Items):
+        return [_values(item) for item in node.items]
+    if node.is_null:
+        return None
+    if node.untyped and node.value in ("true", "false"):
+        return node.value == "true"
+    # NaN, which the JSON reader lets through, is not equal to itself.
+    return node.value if node.value == node.value else "NaN"
+
+
+def _identity(rule: Rule) -> tuple[str, str]:
+    return "checks" if isinstance(rule, Check) else "gates", rule.id
+
+
+def _meaning(rule: Rule) -> object:
+    def bare(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: bare(item) for key, item in value.items() if key not in _CIRCUMSTANCES}
+        return [bare(item) for item in value] if isinstance(value, list | tuple) else value
+
+    return bare(msgspec.to_builtins(rule))
