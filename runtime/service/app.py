@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 import anyio
@@ -83,7 +83,7 @@ class _Endpoint:
         try:
             self._keys.require(headers.get(b"authorization", b""), self._permission)
             answer = self._answer
-            body = answer if isinstance(answer, bytes) else await answer(await _read(headers, receive))
+            body = answer if isinstance(answer, bytes) else await answer(await _read(scope, headers, receive))
         except Problem as problem:
             await _refusal(problem)(scope, receive, send)
             return
@@ -92,7 +92,7 @@ class _Endpoint:
         await send({"type": "http.response.body", "body": body})
 
 
-async def _read(headers: dict[bytes, bytes], receive: Receive) -> bytes:
+async def _read(scope: Scope, headers: dict[bytes, bytes], receive: Receive) -> bytes:
     media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     if media_type != b"application/json" and not media_type.endswith(b"+json"):
         raise Problem(415, "unsupported_media_type", f"send the body as `Content-Type: {_JSON}`")
@@ -102,7 +102,8 @@ async def _read(headers: dict[bytes, bytes], receive: Receive) -> bytes:
     if declared.isdigit() and float(declared) > limits.HTTP_BODY_BYTES:
         raise _too_large()
     body = bytearray()
-    with anyio.CancelScope(deadline=anyio.current_time() + limits.HTTP_BODY_SECONDS):
+    # A timer costs more than a check does.
+    with nullcontext() if bodies.BODY_ARRIVED in scope else anyio.move_on_after(limits.HTTP_BODY_SECONDS):
         while (message := await receive())["type"] == "http.request":
             body += message.get("body", b"")
             if len(body) > limits.HTTP_BODY_BYTES:

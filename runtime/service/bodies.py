@@ -12,6 +12,9 @@ from ...vm.engine import utf8
 from ...vm.vocabulary import STAGES
 from .problems import Problem
 
+# Set in a request's scope by our own server, once there is nothing left to wait for.
+BODY_ARRIVED = "otari.body_arrived"
+
 _SHOWN_CHARACTERS = 80
 _TOO_DEEP = "the body's JSON is nested too deeply"
 

@@ -24,7 +24,7 @@ FIELDS = frozenset(("stage", "content", "text", "tool_name"))
 
 _INLINE_BYTES = 16 * limits.KIB
 # At its worst RE2 takes a step for each byte and each unit of a pattern's size.
-_INLINE_STEPS = 20_000_000
+_INLINE_STEPS = 50_000_000
 
 
 class Question(NamedTuple):

@@ -13,6 +13,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from ...vm import limits
+from .bodies import BODY_ARRIVED
 from .problems import MEDIA_TYPE, Problem
 
 _BACKLOG = 2048
@@ -53,6 +54,10 @@ class _Protocol(HttpToolsProtocol):
         self._in_headers = False
         self._stop_clock()
         super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self.scope[BODY_ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(Problem(400, "invalid_http", "the request is not valid HTTP/1.1"))
