@@ -23,7 +23,7 @@ from .pool import Pool
 from .problems import MEDIA_TYPE, Problem
 
 _JSON = "application/json"
-_HEADERS = [(b"content-type", _JSON.encode()), (b"cache-control", b"no-store")]
+_JSON_TYPE = (b"content-type", _JSON.encode())
 
 
 def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[str]]) -> Starlette:
@@ -62,9 +62,23 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
             if guard is not None:
                 await guard.aclose()
 
-    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _unrouted, 500: _failed})
+    app = _Service(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _unrouted})
+    app.evaluate = evaluate
     app.router.redirect_slashes = False
     return app
+
+
+class _Service(Starlette):
+    """Takes `evaluate` past the router, which costs more than a check does, unless the host has added middleware."""
+
+    evaluate: _Endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("root_path", "") + openapi.EVALUATE_PATH
+        if scope.get("method") == "POST" and scope["path"] == path and not self.user_middleware:
+            await self.evaluate(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
 
 
 class _Endpoint:
@@ -87,8 +101,12 @@ class _Endpoint:
         except Problem as problem:
             await _refusal(problem)(scope, receive, send)
             return
+        except Exception:
+            failure = Problem(500, "internal_error", "the server failed, and its log has the place")
+            await _refusal(failure)(scope, receive, send)
+            raise
         length = (b"content-length", b"%d" % len(body))
-        await send({"type": "http.response.start", "status": 200, "headers": [*_HEADERS, length]})
+        await send({"type": "http.response.start", "status": 200, "headers": [_JSON_TYPE, length]})
         await send({"type": "http.response.body", "body": body})
 
 
@@ -141,7 +159,3 @@ async def _unrouted(request: Request, error: Exception) -> Response:
         detail = f"{path} does not take {bodies.shown(request.method)}: the `Allow` header lists what it takes"
         return _refusal(Problem(405, "method_not_allowed", detail, headers=error.headers))
     return _refusal(Problem(404, "not_found", f"there is no route {path}: `/openapi.json` lists the routes"))
-
-
-async def _failed(request: Request, error: Exception) -> Response:
-    return _refusal(Problem(500, "internal_error", "the server failed, and its log has the place"))

@@ -7,6 +7,8 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+import msgspec
+
 from ...vm import limits
 from ...vm.engine import utf8
 from ...vm.vocabulary import STAGES
@@ -41,13 +43,17 @@ def _finite(text: str) -> float:
 
 
 _decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite).decode
-# Its output is ASCII, so a lone surrogate goes back as the escape that it came as.
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+# UTF-8 cannot hold a lone surrogate. This writes ASCII, so one goes back as the escape that it came as.
+_encode_exactly = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_encode_quickly = msgspec.json.Encoder().encode
 
 
 def encode(document: object) -> bytes:
     try:
-        return _encode(document).encode()
+        try:
+            return _encode_quickly(document)
+        except UnicodeEncodeError:
+            return _encode_exactly(document).encode()
     except RecursionError:
         raise _malformed(_TOO_DEEP) from None
 

@@ -27,10 +27,8 @@ _INLINE_BYTES = 16 * limits.KIB
 _INLINE_STEPS = 50_000_000
 
 
-class Question(NamedTuple):
-    stage: str
-    tool_name: str | None
-    content: object
+# The stage, the tool's name and the content.
+Question = tuple[str, str | None, object]
 
 
 class _Suspended(NamedTuple):
@@ -113,10 +111,10 @@ def _question(body: bytes, enforcer: Enforcer) -> Question:
     stage, tool_name = bodies.stage_of(fields), bodies.optional_string(fields, "tool_name")
     name = "text" if "text" in fields else "content"
     if stage == OUTPUT:
-        return Question(stage, None, bodies.string(fields, name))
+        return stage, None, bodies.string(fields, name)
     if not tool_name and any(check.type == "tool_pattern" for check in enforcer.checks_at(stage).values()):
         raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
-    return Question(stage, tool_name, bodies.required(fields, name))
+    return stage, tool_name, bodies.required(fields, name)
 
 
 def _response(decision: Decision) -> bytes:

@@ -19,6 +19,26 @@ from .problems import MEDIA_TYPE, Problem
 _BACKLOG = 2048
 
 
+class _OneWrite:
+    """A transport for one response, which sends its head with its body. A second packet costs more than a check."""
+
+    __slots__ = ("_head", "_transport")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
+
+
 class _Protocol(HttpToolsProtocol):
     """Keeps a clock on a connection whenever the app does not: before the headers end, and after an early refusal."""
 
@@ -54,6 +74,9 @@ class _Protocol(HttpToolsProtocol):
         self._in_headers = False
         self._stop_clock()
         super().on_headers_complete()
+        # The answer to a `HEAD`, and a `100 Continue`, have no body to wait for.
+        if self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         self.scope[BODY_ARRIVED] = True  # type: ignore[literal-required]

@@ -149,8 +149,8 @@ def test_evaluate_allows_blocks_and_redacts(server, padding):
     blocked = evaluate(stage="output", content="a quince")
     assert blocked.json()["blocked"] and blocked.json()["hits"][0]["span"] == [2, 8]
     assert "quince" not in blocked.text
-    redacted = evaluate(stage="tool_output", content={"a": ["kiwi-12", 1.5, None]}).json()
-    assert (redacted["redacted"], redacted["text"]) == (True, {"a": ["[redacted]", 1.5, None]})
+    redacted = evaluate(stage="tool_output", content={"a": ["kiwi-12", 1.5, 10**30, None]}).json()
+    assert (redacted["redacted"], redacted["text"]) == (True, {"a": ["[redacted]", 1.5, 10**30, None]})
     assert evaluate(stage="tool_use", tool_name="bash", content=None).json()["blocked"]
 
 
@@ -264,3 +264,13 @@ def test_responses_keep_to_the_openapi_document(server):
         jsonschema.validate(response.json(), document | described["schema"])
         if body:
             jsonschema.validate(body, document | operation["requestBody"]["content"]["application/json"]["schema"])
+
+
+def test_an_answer_with_no_body_is_not_held_back(server):
+    assert server.client.head("/health").is_success
+    headers = f"authorization: {KEY}\r\ncontent-type: application/json\r\ncontent-length: 2\r\nexpect: 100-continue"
+    with socket.create_connection(server.address, timeout=30) as connection:
+        connection.sendall(f"POST {EVALUATE_PATH} HTTP/1.1\r\nhost: x\r\n{headers}\r\n\r\n".encode())
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(b"{}")
+        assert connection.recv(100).startswith(b"HTTP/1.1 422")
