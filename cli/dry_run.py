@@ -16,10 +16,10 @@ from ..compiler.plan import planned_instruction
 from ..runtime.dry_run import DryRun, dry_run
 from ..vm import limits
 from ..vm.disassembler import counted, disassemble
-from ..vm.opcodes import OPCODES
+from ..vm.opcodes import IF_TOOL, OPCODES, SCAN_TOOL
 from ..vm.program import Program
 from ..vm.results import Hit
-from ..vm.vocabulary import STAGES, TOOL_USE
+from ..vm.vocabulary import STAGES
 from .backends import backends
 from .listing import EFFECT_STYLES, print_instructions
 from .loading import load, paths_argument
@@ -33,7 +33,8 @@ _MOST_SHOWN = 2000
 @click.option("--stage", required=True, type=click.Choice(STAGES, case_sensitive=False), help="The stage to run.")
 @click.option("--text", help="The sample. For a tool call, its arguments as JSON.")
 @click.option("--file", type=click.Path(allow_dash=True), help="Read the sample from a file; - is standard input.")
-@click.option("--tool-name", help="The tool's name, for tool_pattern checks.")
+@click.option("--tool-name", help="The tool's name, for tool_pattern checks and `tool is`.")
+@click.option("--fired", multiple=True, metavar="ID", help="A check that had a hit earlier in the session. Repeatable.")
 @click.option("--trace", is_flag=True, help="Show the instructions taken.")
 @click.option("--live", is_flag=True, help="Also run the judge, moderation and MCP checks, with your own settings.")
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
@@ -43,6 +44,7 @@ def command(
     text: str | None,
     file: str | None,
     tool_name: str | None,
+    fired: tuple[str, ...],
     trace: bool,
     live: bool,
     form: str,
@@ -58,9 +60,14 @@ def command(
             raise click.UsageError("give a sample with --text or --file, or on standard input")
         text = ""
     program = load(paths)
+    if unknown := set(fired) - {check.id for check in program.checks}:
+        raise click.UsageError(printable(f"--fired names `{min(unknown)}`, which is no check's id"))
+    entry = program.entries.get(stage)
+    if entry is not None and entry.remembers and not fired:
+        click.echo("Note: this is a new session, in which `fired` is false. Name earlier hits with --fired.", err=True)
     sample = _read_sample(file or "-") if text is None else text
     with backends(program, stage) if live else nullcontext() as supplied:
-        result = dry_run(program, stage, sample, tool_name, supplied)
+        result = dry_run(program, stage, sample, tool_name, supplied, fired)
     if form == "json":
         response = result.response() | {"skipped": result.skipped}
         if live:
@@ -71,8 +78,8 @@ def command(
         return
     out = console()
     _print_verdict(out, program, stage, result)
-    if stage == TOOL_USE and tool_name is None and any(check.type == "tool_pattern" for check in program.checks):
-        out.print(Text("\nWith no --tool-name, no tool_pattern check could fire.", "yellow"))
+    if tool_name is None and any(program.code[address][0] in (SCAN_TOOL, IF_TOOL) for address in result.trace):
+        out.print(Text("\nWith no --tool-name, no rule on the tool's name could match.", "yellow"))
     if trace and result.trace:
         bound = program.entries[stage].steps
         out.print(Text(f"\nTrace: {counted(len(result.trace), 'step')}, of at most {bound:,}", "bold"))

@@ -23,7 +23,7 @@ class Label:
 class Assembler:
     def __init__(self, files: tuple[str, ...]) -> None:
         self._pools: dict[str, list[Any]] = {
-            name: [] for name in ("places", "classes", "patterns", "checks", "gates", "scans")
+            name: [] for name in ("places", "classes", "patterns", "checks", "gates", "scans", "terms")
         }
         self._pools["files"] = list(files)
         self._pattern_indexes: dict[str, int] = {}
@@ -66,13 +66,17 @@ class Assembler:
             self._pools["classes"].append([edge for low, high in ranges for edge in (low, high + 1)])
         return index
 
+    def place_of(self, check: int) -> int:
+        return int(self._pools["checks"][check]["place"])
+
     def begin(self, entry: str) -> None:
         self._entries[entry] = len(self._code)
 
     def emit(self, opcode: int, a: int = 0, b: int | Label = 0) -> None:
-        pool = {"check": "checks", "gate": "gates"}.get(op.OPCODES[opcode].a)
+        pool = {"check": "checks", "gate": "gates", "term": "terms"}.get(op.OPCODES[opcode].a)
         self._code.append((opcode, a, b))
-        self._source_map.append(self._pools[pool][a]["place"] if pool else None)
+        follows = self._source_map[-1] if opcode == op.JUMP else None
+        self._source_map.append(self._pools[pool][a]["place"] if pool else follows)
 
     def scan(self, opcode: int, rules: list[int]) -> None:
         if rules:

@@ -30,12 +30,16 @@ EMPTY_VALUE = _code("empty-value", LOAD, "A list or a text that must hold someth
 INVALID_REGEX = _code("invalid-regex", LOAD, "A pattern is not in the regex dialect.")
 PATTERN_TOO_LARGE = _code("pattern-too-large", LOAD, "A pattern, or a stage's patterns together, compile too large.")
 INVALID_PHRASE = _code("invalid-phrase", LOAD, "A phrase has an unclosed quote, a trailing backslash or no words.")
+INVALID_CONDITION = _code(
+    "invalid-condition", LOAD, "A `when` does not parse, or has a term that its stage cannot have."
+)
 DUPLICATE_GATE_ID = _code("duplicate-gate-id", LOAD, "Two gates have one id.")
 TOO_MANY_CALLS = _code("too-many-calls", LOAD, "A stage's async checks do not fit in its outside calls.")
 
 DEAD_GLOB = _code("dead-glob", LINT, "A glob has an empty, `.` or `..` segment, so it matches no path.")
 SEPARATOR_IN_PHRASE = _code("separator-in-phrase", LINT, "A phrase holds a shell separator, so it matches no command.")
 UNUSABLE_VERIFIER = _code("unusable-verifier", LINT, "A script is missing, not executable or outside its place.")
+UNKNOWN_CHECK = _code("unknown-check", LINT, "`fired` names no check of the composed policy.")
 INVALID_DISABLE = _code("invalid-disable", LINT, "`disable` names no check of an earlier file, or one of the user's.")
 
 GLOB_MATCHES_NO_FILE = _code(

@@ -31,6 +31,7 @@ class Check(Struct, frozen=True, kw_only=True):
     on_fail: str = "block"
     advisory: bool = False  # its file's mode
     replacement: str | None = None
+    when: Text | None = None  # `conditions.parse_condition` gives its tree
     accept_warnings: tuple[Text, ...] = ()
     user: bool = False  # from the user's own `~/.otari/`
 
@@ -39,11 +40,15 @@ class Check(Struct, frozen=True, kw_only=True):
         return str(self.__struct_config__.tag)
 
 
-class RegexCheck(Check, frozen=True, kw_only=True, tag="regex"):
+class TextCheck(Check, frozen=True, kw_only=True):
+    fields: tuple[Text, ...] = ()  # `conditions.parse_field` gives each one's path
+
+
+class RegexCheck(TextCheck, frozen=True, kw_only=True, tag="regex"):
     patterns: tuple[Text, ...]
 
 
-class BlocklistCheck(Check, frozen=True, kw_only=True, tag="blocklist"):
+class BlocklistCheck(TextCheck, frozen=True, kw_only=True, tag="blocklist"):
     words: tuple[Text, ...]
     case_sensitive: bool = False
     whole_words: bool = False

@@ -17,6 +17,8 @@ from ..vm.shell import PhraseError, split_phrase
 from ..vm.vocabulary import COMMAND, MOMENTS, STAGES
 from . import ir
 from .assembler import Assembler, Label
+from .conditions import parse_condition, parse_field, spell
+from .lower_conditions import lower_condition
 from .packing import assign_calls
 
 _SCANS = ((op.SCAN_TOOL, ir.ToolPatternCheck), (op.SCAN_TEXT, ir.RegexCheck), (op.SCAN_WORDS, ir.BlocklistCheck))
@@ -65,6 +67,10 @@ def _check(out: Assembler, check: ir.Check) -> Check:
             own = {"server": check.server, "tool": check.tool}
         case ir.ModerationCheck():
             own = {"categories": list(check.categories), "threshold": check.threshold}
+    if isinstance(check, ir.TextCheck):
+        own["fields"] = [
+            list(path) for path in dict.fromkeys(parse_field(field.value) for field in check.fields) if path
+        ]
     return Check(
         id=check.id,
         type=check.type,
@@ -73,6 +79,7 @@ def _check(out: Assembler, check: ir.Check) -> Check:
         on_fail=check.on_fail,
         advisory=check.advisory,
         replacement=check.replacement,
+        when=check.when and spell(parse_condition(check.when.value).tree),
         on_error=check.on_error if isinstance(check, ir.AsyncCheck) else "allow",
         **own,
     )
@@ -121,6 +128,7 @@ def _local_checks(out: Assembler, checks: dict[int, ir.Check]) -> None:
     out.emit(op.IF_ANY, b=(clean := Label()))
     for index, check in checks.items():
         out.emit(op.IF_MATCH, index, following := Label())
+        lower_condition(out, index, check, following)
         out.emit(op.REDACT if check.on_fail == "redact" else op.HIT, index)
         out.put(following)
     if any(check.on_fail == "redact" for check in checks.values()):
@@ -136,7 +144,9 @@ def _async_checks(out: Assembler, checks: dict[int, ir.Check]) -> None:
     if any(check.on_fail != "log" for index, check in checks.items() if index not in remote):
         out.emit(op.IF_ALLOWED, b=end)
     for index, call in zip(remote, assign_calls(list(remote.values())), strict=True):
+        lower_condition(out, index, remote[index], following := Label())
         out.emit(op.ASK, index, call)
+        out.put(following)
     out.emit(op.AWAIT)
     for index in remote:
         out.emit(op.IF_FLAGGED, index, following := Label())

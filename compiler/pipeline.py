@@ -16,7 +16,7 @@ from .compose import compose
 from .diagnostics import Diagnostic, PolicyError
 from .ir import FileRules, Policy, VerifierGate
 from .lower import lower
-from .passes import coverage, globs, identity, phrases, repository, sizes, spelling
+from .passes import conditions, coverage, globs, identity, phrases, repository, sizes, spelling
 from .sources import Gathered, LoadedFile, Source, gather, gather_discovered
 
 
@@ -118,6 +118,8 @@ def _errors(policy: Policy, files: Sequence[FileRules], root: str | None) -> Ite
     distinct = [{g.id: g for g in reversed(file.gates) if g.span not in file.unnamed}.values() for file in files]
     yield from identity.duplicate_gate_ids(gate for gates in distinct for gate in gates)
     yield from sizes.stage_budgets(policy.checks)
+    if all(file.complete for file in files):
+        yield from conditions.unknown_checks(policy)
     yield from globs.dead_globs(policy)
     yield from phrases.separators(policy)
     if root is not None:

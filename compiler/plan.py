@@ -11,6 +11,7 @@ from ..vm.holdback import most_held
 from ..vm.pools import Check, Gate
 from ..vm.program import Program
 from ..vm.verifier import Entry
+from .conditions import spell_path
 
 _SUBJECTS = {
     names.OUTPUT: "what the model says",
@@ -126,6 +127,10 @@ def _check(program: Program, check: Check) -> PlannedRule:
     else:
         clause = Clause(f"when tool `{check.tool}` of MCP server `{check.server}` objects to {content}")
     clauses = [clause]
+    if check.fields:
+        clauses.append(Clause("looking only at", [", ".join(spell_path(tuple(path)) for path in check.fields)]))
+    if check.when is not None:
+        clauses.append(Clause("and only if", [check.when]))
     if check.type in names.ASYNC_CHECKS:
         clauses.append(Clause(f"with no answer, it {'blocks' if check.blocks_on_error(None) else 'allows'}"))
     if check.replacement is not None and check.on_fail != "log":

@@ -15,7 +15,7 @@ from .frontend.mapping_syntax import read_mapping
 from .frontend.nodes import Node, Problems, Unreadable
 from .frontend.syntaxes import read_nodes
 from .ir import FileRules
-from .passes import entries, identity, sizes
+from .passes import conditions, entries, identity, sizes
 
 Source = str | os.PathLike[str] | Mapping[str, object] | None
 
@@ -121,6 +121,8 @@ def _load(parse: Callable[[Problems], Node], name: str, user: bool) -> LoadedFil
         problems.extend(identity.duplicate_gate_ids(gate for gate in rules.gates if gate.span not in rules.unnamed))
         for check in rules.checks:
             problems.extend(entries.invalid_entries(check))
+            problems.extend(conditions.invalid_condition(check))
+            problems.extend(conditions.invalid_fields(check))
         for gate in rules.gates:
             problems.extend(entries.invalid_entries(gate))
     except Unreadable as refusal:

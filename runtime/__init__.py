@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ..vm.results import Hit as Hit
     from .decision import Decision as Decision
     from .decision import Usage as Usage
+    from .enforcer import SessionRequiredError as SessionRequiredError
     from .events import Event as Event
     from .events import JsonLinesSink as JsonLinesSink
     from .guard import Guard as Guard
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .remote.mcp import McpServers as McpServers
     from .remote.protocol import Prompt as Prompt
     from .remote.protocol import Reply as Reply
+    from .session import Session as Session
     from .stream import Stream as Stream
 else:
     _HOMES = {
@@ -40,6 +42,8 @@ else:
         "ProgramError": "..vm.errors",
         "Prompt": ".remote.protocol",
         "Reply": ".remote.protocol",
+        "Session": ".session",
+        "SessionRequiredError": ".enforcer",
         "Stream": ".stream",
         "Usage": ".decision",
     }

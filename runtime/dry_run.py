@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..vm.evidence import Evidence
-from ..vm.machine import GateMachine
+from ..vm.gate_machine import GateMachine
+from ..vm.opcodes import ASK
 from ..vm.program import Program
 from ..vm.results import GateResult, Hit
 from ..vm.vocabulary import ASYNC_CHECKS
@@ -40,13 +41,17 @@ def dry_run(
     text: str,
     tool_name: str | None = None,
     live: tuple[Judge | None, McpServers | None] | None = None,
+    fired: Iterable[str] = (),
 ) -> DryRun:
     """Outside calls are made only if `live` gives their back ends. Nothing is logged."""
     trace: list[int] = []
     enforcer = Enforcer(program, None, *(live or (None, None)), None, trace)
-    decision = enforcer.decide_sync(stage, tool_name, text, asks=live is not None)
-    remote = [check.id for check in enforcer.checks_at(stage).values() if check.type in ASYNC_CHECKS]
-    return DryRun(decision, trace, [] if decision.usage is not NO_USAGE else remote)
+    decision = enforcer.decide_sync(stage, tool_name, text, set(fired), asks=live is not None)
+    remote = {index: check.id for index, check in enforcer.checks_at(stage).items() if check.type in ASYNC_CHECKS}
+    # A check behind a false condition would not have run anyway, so it was not skipped.
+    queued = {program.code[address][1] for address in trace if program.code[address][0] == ASK}
+    skipped = [name for index, name in remote.items() if decision.blocked or index in queued]
+    return DryRun(decision, trace, [] if decision.usage is not NO_USAGE else skipped)
 
 
 def dry_run_gates(

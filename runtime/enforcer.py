@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 
 from ..vm.content import Content
 from ..vm.errors import Unchecked
-from ..vm.machine import CheckMachine
+from ..vm.machine import CheckMachine, Probe
 from ..vm.vocabulary import ASYNC_CHECKS, OUTPUT, TEXT_CHECKS, TOOL_USE
 from .decision import NO_USAGE, Decision, notice
 from .payloads import content_of, restored
@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from .remote.calls import Performed
     from .remote.judges import Judge
     from .remote.mcp import McpServers
+
+
+class SessionRequiredError(RuntimeError):
+    """A stage that uses `fired` was run with no memory of earlier hits."""
+
+    def __str__(self) -> str:
+        return f"a check on `{self.args[0]}` uses `fired`, which needs memory: run it on `guard.session()`"
 
 
 class Enforcer:
@@ -43,31 +50,35 @@ class Enforcer:
         self.mcp = mcp
         self.events = events
         self._trace = trace
-        self._streaming: tuple[Watch, bool] | None = None
+        self._streaming = lru_cache(maxsize=16)(self._watch)
 
-    def decide_sync(self, stage: str, tool_name: str | None, value: object, asks: bool = True) -> Decision:
-        machine = self._start(stage, tool_name, value)
+    def decide_sync(
+        self, stage: str, tool_name: str | None, value: object, fired: set[str] | None = None, asks: bool = True
+    ) -> Decision:
+        machine = self.start(stage, tool_name, value, fired)
         if machine is None:
             return Decision(value)
         performed = None
-        if machine.requests and asks and _worth_asking(stage, machine):
+        if machine.requests and asks and worth_asking(stage, machine):
             from .remote.calls import perform_sync
 
             text = machine.subject.text
             performed = perform_sync(self.program, machine.requests, stage, tool_name, text, self.judge, self.mcp)
-        return self._conclude(machine, tool_name, value, performed)
+        return self.conclude(machine, tool_name, value, performed, fired)
 
-    async def decide(self, stage: str, tool_name: str | None, value: object, asks: bool = True) -> Decision:
-        machine = self._start(stage, tool_name, value)
+    async def decide(
+        self, stage: str, tool_name: str | None, value: object, fired: set[str] | None = None, asks: bool = True
+    ) -> Decision:
+        machine = self.start(stage, tool_name, value, fired)
         if machine is None:
             return Decision(value)
         performed = None
-        if machine.requests and asks and _worth_asking(stage, machine):
+        if machine.requests and asks and worth_asking(stage, machine):
             from .remote.calls import perform
 
             text = machine.subject.text
             performed = await perform(self.program, machine.requests, stage, tool_name, text, self.judge, self.mcp)
-        return self._conclude(machine, tool_name, value, performed)
+        return self.conclude(machine, tool_name, value, performed, fired)
 
     def emit(self, hits: list[Hit], errors: list[CheckError], tool_name: str | None) -> None:
         if self.events is not None:
@@ -84,24 +95,35 @@ class Enforcer:
         """Whether nothing at this stage can block or redact."""
         return not any(check.enforces(self.mode) for check in self.checks_at(stage).values())
 
-    def streaming(self) -> tuple[Watch, bool]:
+    def streaming(self, fired: set[str] | None) -> tuple[Watch, bool]:
         """What a stream must look out for, and whether it must hold the whole message until the end."""
-        if self._streaming is None:
-            from ..vm.holdback import Watch
+        entry, armed = self.program.entries.get(OUTPUT), None
+        if entry is not None and entry.remembers:
+            if fired is None:
+                raise SessionRequiredError(OUTPUT)
+            probe = Probe(self.program, entry, Content(""))
+            probe.fired = fired
+            armed = tuple(probe.armed())
+        return self._streaming(armed)
 
-            checks = {index: check for index, check in self.checks_at(OUTPUT).items() if check.enforces(self.mode)}
-            try:
-                watch = Watch(self.program, [index for index, check in checks.items() if check.type in TEXT_CHECKS])
-                self._streaming = watch, any(check.type in ASYNC_CHECKS for check in checks.values())
-            except Unchecked:
-                self._streaming = Watch(self.program, []), True
-        return self._streaming
+    def _watch(self, armed: tuple[int, ...] | None) -> tuple[Watch, bool]:
+        from ..vm.holdback import Watch
 
-    def _start(self, stage: str, tool_name: str | None, value: object) -> CheckMachine | None:
+        checks = self.checks_at(OUTPUT)
+        enforcing = [index for index in (checks if armed is None else armed) if checks[index].enforces(self.mode)]
+        try:
+            watch = Watch(self.program, [index for index in enforcing if checks[index].type in TEXT_CHECKS])
+        except Unchecked:
+            return Watch(self.program, []), True
+        return watch, any(checks[index].type in ASYNC_CHECKS for index in enforcing)
+
+    def start(self, stage: str, tool_name: str | None, value: object, fired: set[str] | None) -> CheckMachine | None:
         """The machine once it has ended or suspended. None if the stage has no checks, or they found nothing."""
         entry = self.program.entries.get(stage)
         if entry is None:
             return None
+        if entry.remembers and fired is None:
+            raise SessionRequiredError(stage)
         try:
             content = (
                 Content(value, tool_name, stage != OUTPUT) if isinstance(value, str) else content_of(value, tool_name)
@@ -111,12 +133,19 @@ class Enforcer:
             machine.abandon(str(cause))
             return machine
         machine = CheckMachine(self.program, entry, content, self.mode)
+        if fired:
+            machine.fired = fired
         if self._trace is not None:
             machine.trace = self._trace
         return machine if machine.run() or machine.hits or machine.errors else None
 
-    def _conclude(
-        self, machine: CheckMachine, tool_name: str | None, value: object, performed: Performed | None
+    def conclude(
+        self,
+        machine: CheckMachine,
+        tool_name: str | None,
+        value: object,
+        performed: Performed | None,
+        fired: set[str] | None,
     ) -> Decision:
         if machine.requests:
             machine.resume(performed.answers if performed else {})
@@ -126,6 +155,8 @@ class Enforcer:
             except Unchecked as cause:
                 machine.refuse_redaction(str(cause))
         hits, errors = list(machine.hits), [*machine.errors, *(performed.partial if performed else ())]
+        if fired is not None:
+            fired.update([hit.check_id for hit in hits])
         self.emit(hits, errors, tool_name)
         usage = performed.usage if performed else NO_USAGE
         if machine.blocked:
@@ -133,7 +164,7 @@ class Enforcer:
         return Decision(value, False, machine.redacted, hits, errors, usage)
 
 
-def _worth_asking(stage: str, machine: CheckMachine) -> bool:
+def worth_asking(stage: str, machine: CheckMachine) -> bool:
     """An empty message or result has nothing to judge. A call with no arguments still has its tool's name."""
     return stage == TOOL_USE or bool(machine.subject.text)
 

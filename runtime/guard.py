@@ -10,7 +10,7 @@ from .loading import anchored, load_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import AsyncIterable, Iterable, Sequence
+    from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
     from typing import Any, Self
 
     from ..vm.pools import Check
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .loading import Source
     from .remote.judges import Judge
     from .remote.mcp import McpServers
+    from .session import Session
     from .stream import Stream
 
 
@@ -43,6 +44,8 @@ class Guard:
     `mode` overrides the policy's own. `on_event` is a function, or a list of them, called for each hit and each error;
     events hold no matched text and no judge's reason unless `event_content` is true.
     """
+
+    _fired: set[str] | None = None
 
     def __init__(
         self,
@@ -116,29 +119,35 @@ class Guard:
             warn("this policy has only gates, which `otari hook` enforces and a `Guard` does not")
         return enforcer
 
+    def session(self, state: Mapping[str, object] | None = None) -> Session:
+        """A new conversation, or a saved one restored, in which `fired` remembers earlier hits."""
+        from .session import Session
+
+        return Session(self, state)
+
     async def tool_use(self, tool_name: str, arguments: object) -> Decision:
-        return await self._enforcer.decide(TOOL_USE, tool_name, arguments)
+        return await self._enforcer.decide(TOOL_USE, tool_name, arguments, self._fired)
 
     async def tool_output(self, tool_name: str, result: object) -> Decision:
-        return await self._enforcer.decide(TOOL_OUTPUT, tool_name, result)
+        return await self._enforcer.decide(TOOL_OUTPUT, tool_name, result, self._fired)
 
     async def output(self, text: str) -> Decision:
-        return await self._enforcer.decide(OUTPUT, None, text)
+        return await self._enforcer.decide(OUTPUT, None, text, self._fired)
 
     def tool_use_sync(self, tool_name: str, arguments: object) -> Decision:
-        return self._enforcer.decide_sync(TOOL_USE, tool_name, arguments)
+        return self._enforcer.decide_sync(TOOL_USE, tool_name, arguments, self._fired)
 
     def tool_output_sync(self, tool_name: str, result: object) -> Decision:
-        return self._enforcer.decide_sync(TOOL_OUTPUT, tool_name, result)
+        return self._enforcer.decide_sync(TOOL_OUTPUT, tool_name, result, self._fired)
 
     def output_sync(self, text: str) -> Decision:
-        return self._enforcer.decide_sync(OUTPUT, None, text)
+        return self._enforcer.decide_sync(OUTPUT, None, text, self._fired)
 
     def stream(self, system_prompt: str | None = None, *, canary_replacement: str | None = None) -> Stream:
         """For one message. Given the system prompt, it also blocks a message that repeats a long sentence of it."""
         from .stream import Stream
 
-        return Stream(self._enforcer, system_prompt, canary_replacement)
+        return Stream(self._enforcer, self._fired, system_prompt, canary_replacement)
 
     def filter(
         self,

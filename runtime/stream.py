@@ -37,19 +37,26 @@ class Stream:
     """
 
     def __init__(
-        self, enforcer: Enforcer, system_prompt: str | None = None, canary_replacement: str | None = None
+        self,
+        enforcer: Enforcer,
+        fired: set[str] | None,
+        system_prompt: str | None = None,
+        canary_replacement: str | None = None,
     ) -> None:
         if not isinstance(system_prompt, str | None):
             raise TypeError(f"`system_prompt` is text, not `{type(system_prompt).__name__}`")
         self.blocked = False
         self.decision: Decision | None = None
         self._enforcer = enforcer
+        # What is held back depends on the conditions, so they must not change while the message is under way.
+        self._fired = None if fired is None else fired.copy()
+        self._session_fired = fired
         self._deltas: list[str] = []
         self._received = self._released = 0
         self._canary = _canary_of(system_prompt) if system_prompt else None
         self._canary_notice = _CANARY_NOTICE if canary_replacement is None else canary_replacement
         enforced_canary = None if enforcer.mode == "advisory" else self._canary
-        watch, self._withholds = enforcer.streaming()
+        watch, self._withholds = enforcer.streaming(self._fired)
         self._holder = Holder(watch, enforced_canary) if watch.patterns or watch.words or enforced_canary else None
 
     def feed(self, delta: str | None) -> str:
@@ -81,7 +88,7 @@ class Stream:
             text = "".join(self._deltas)
             leak = self._leak(text)
             asks = leak is None or leak.action == "log"
-            return self._conclude(await self._enforcer.decide(OUTPUT, None, text, asks), leak)
+            return self._conclude(await self._enforcer.decide(OUTPUT, None, text, self._fired, asks), leak)
         return self.decision
 
     def finish_sync(self) -> Decision:
@@ -89,7 +96,7 @@ class Stream:
             text = "".join(self._deltas)
             leak = self._leak(text)
             asks = leak is None or leak.action == "log"
-            return self._conclude(self._enforcer.decide_sync(OUTPUT, None, text, asks), leak)
+            return self._conclude(self._enforcer.decide_sync(OUTPUT, None, text, self._fired, asks), leak)
         return self.decision
 
     def __enter__(self) -> Stream:
@@ -99,9 +106,14 @@ class Stream:
         """A message that was cut off has no decision, but what did arrive still gives its events."""
         if self.decision is None and self._deltas:
             text, self._deltas = "".join(self._deltas), []
-            self._enforcer.decide_sync(OUTPUT, None, text, asks=False)
+            self._enforcer.decide_sync(OUTPUT, None, text, self._fired, asks=False)
+            self._remember()
             if (leak := self._leak(text)) is not None:
                 self._enforcer.emit([leak], [], None)
+
+    def _remember(self) -> None:
+        if self._session_fired is not None and self._fired:
+            self._session_fired.update(self._fired)
 
     def _leak(self, text: str) -> Hit | None:
         if self._canary is None or not self._canary.leaks(text):
@@ -120,6 +132,7 @@ class Stream:
             if leak.action == "block":
                 decision.blocked, decision.redacted = True, False
                 decision.text = notice(decision.hits, decision.errors)
+        self._remember()
         decision.tail = decision.text if decision.blocked else decision.text[self._released :]
         self.blocked, self.decision, self._deltas, self._holder = decision.blocked, decision, [], None
         return decision

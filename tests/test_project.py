@@ -57,7 +57,7 @@ def test_the_public_names():
     assert {"compile_policy", "PolicyError"} <= set(compiler.__all__)
     assert " ".join(runtime.__all__) == (
         "AnthropicJudge CallFailed CheckError Decision Event Guard Hit JsonLinesSink Judge McpServers "
-        "MissingBackendError OpenAIJudge Program ProgramError Prompt Reply Stream Usage"
+        "MissingBackendError OpenAIJudge Program ProgramError Prompt Reply Session SessionRequiredError Stream Usage"
     )
     assert all(getattr(package, name) for package in (compiler, runtime) for name in package.__all__)
 

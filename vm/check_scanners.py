@@ -7,12 +7,15 @@ from .globs import NameSet
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from .content import Content
     from .patterns import Budget, Span
     from .program import Program
     from .words import WordSet
+
+    # Gives the labelled texts that a check sees. A check on the tool's name never asks, so nothing is decoded for it.
+    Texts = Callable[[], list[tuple[str, str]]]
 
 
 class Match:
@@ -31,7 +34,7 @@ class ToolCandidate:
     def __init__(self, glob: str, name: str) -> None:
         self._match = Match(glob, name, (0, len(name)), "the tool's name")
 
-    def first(self, content: Content) -> Match | None:
+    def first(self, texts: Texts) -> Match | None:
         return self._match
 
 
@@ -52,9 +55,9 @@ class PatternCandidate:
     def __init__(self, program: Program, patterns: list[int]) -> None:
         self._matchers = [program.scanners.pattern(index) for index in patterns]
 
-    def first(self, content: Content) -> Match | None:
+    def first(self, texts: Texts) -> Match | None:
         for matcher in self._matchers:
-            for where, text in content.texts():
+            for where, text in texts():
                 if (span := matcher.search(text)) is not None:
                     return Match(matcher.pattern.source, text[span[0] : span[1]], span, where)
         return None
@@ -92,8 +95,8 @@ class WordCandidate:
         self._entries = entries
         self._seen = seen
 
-    def first(self, content: Content) -> Match | None:
-        found = [(first, where) for where, text in content.texts() if (first := self._firsts(text).get(self._check))]
+    def first(self, texts: Texts) -> Match | None:
+        found = [(first, where) for where, text in texts() if (first := self._firsts(text).get(self._check))]
         if not found:
             return None
         (entry, start, end), where = min(found, key=lambda item: item[0][0])

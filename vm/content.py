@@ -11,7 +11,7 @@ from .errors import Unchecked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
 # Ours, and applied to valid JSON only, where it cannot backtrack.
 _STRING = r'("[^"\\]*+(?:\\.[^"\\]*+)*+")'
@@ -132,6 +132,20 @@ class Content:
                 labels.setdefault(text, label)
             self._texts = [(label, text) for text, label in labels.items()]
         return self._texts
+
+    def values(self, path: Sequence[str]) -> list[tuple[View, str]]:
+        from .arguments import values_at
+
+        return list(values_at(self.view(), path))
+
+    def has_fields(self) -> bool:
+        return self.view().document is not None and not self.text.lstrip(_PADDING).startswith('"')
+
+    def texts_in(self, fields: Sequence[Sequence[str]]) -> list[tuple[str, str]]:
+        """What a check with these `fields` sees. Content with no fields is seen whole, so that nothing slips past."""
+        if not fields or not self.has_fields():
+            return self.texts()
+        return [text for path in fields for view, _ in self.values(path) for text in view.texts(f"`{'.'.join(path)}`")]
 
     def scannable(self) -> str:
         """One text in which each of `texts` stands between quotes or ends. A scan's anchors accept a quote."""

@@ -36,6 +36,8 @@ def disassemble(program: Program, address: int) -> Line:
     operand = ""
     if opcode.a == "scan":
         operand = _describe(program, program.scans[a])
+    elif opcode.a == "term":
+        operand = program.terms[a].source
     elif opcode.a:
         operand = (program.checks if opcode.a == "check" else program.gates)[a].id
     if opcode.b == "call":

@@ -13,6 +13,20 @@ def _with_stars(glob: str, star: str) -> str:
     return star.join(literal(utf8(piece)) for piece in glob.split("*"))
 
 
+def name_matches(glob: str, name: str) -> bool:
+    """One glob over a whole name. Taking each piece at its first place can only leave more room for the next."""
+    first, *pieces = glob.split("*")
+    if not pieces:
+        return name == glob
+    at, end = len(first), len(name) - len(pieces[-1])
+    for piece in pieces[:-1]:
+        at = name.find(piece, at, end)
+        if at < 0:
+            return False
+        at += len(piece)
+    return at <= end and name.startswith(first) and name.endswith(pieces[-1])
+
+
 class NameSet:
     """Globs over a whole name, where `*` is any run of characters."""
 

@@ -6,16 +6,16 @@ from . import limits
 from . import opcodes as op
 from .errors import Unchecked
 from .opcodes import IF_ANY, RETURN, SCAN_COMMAND, SCAN_TOOL
-from .results import CheckError, GateResult, Hit, Request
+from .results import CheckError, Hit, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Container, Mapping, Sequence
     from typing import Any
 
     from .check_scanners import Match
     from .content import Content
-    from .evidence import Evidence, History
+    from .pools import Term
     from .program import Program
     from .redaction import Redaction
     from .results import Answer
@@ -89,6 +89,7 @@ class CheckMachine(Machine):
     """Runs a stage. Afterwards `subject` is the content to pass on, unless `blocked`."""
 
     subject: Content
+    fired: Container[str] = ()  # set to the ids of the checks that had a hit earlier in the session
     blocked = False
     redacted = False
     hits: Sequence[Hit] = ()
@@ -111,8 +112,11 @@ class CheckMachine(Machine):
 
     def _execute(self, opcode: int, a: int, b: int) -> bool | None:
         if opcode == op.IF_MATCH:
-            self._match = self._candidates[a].first(self.subject) if a in self._candidates else None
-            return self._match is not None
+            return self._matches(a)
+        if opcode == op.IF_FIRED:
+            return self.program.terms[a].text in self.fired
+        if opcode in (op.IF_TOOL, op.IF_ARG):
+            return self._holds(opcode, self.program.terms[a])
         if opcode == op.IF_ALLOWED:
             return not self.blocked
         if opcode == op.IF_FLAGGED:
@@ -128,6 +132,23 @@ class CheckMachine(Machine):
             rules = self._calls[b].rules if b in self._calls else []
             self._calls = {**self._calls, b: Request(self.program.checks[a].type, [*rules, a])}
         return None
+
+    def _matches(self, index: int) -> bool:
+        self._match = None
+        if index in self._candidates:
+            fields = self.program.checks[index].fields
+            self._match = self._candidates[index].first(lambda: self.subject.texts_in(fields))
+        return self._match is not None
+
+    def _holds(self, opcode: int, term: Term) -> bool:
+        from .globs import name_matches
+
+        if opcode == op.IF_TOOL:
+            return self.subject.tool_name is not None and name_matches(term.text, self.subject.tool_name)
+        values = [view.text for view, kind in self.subject.values(term.path) if kind != "key"]
+        if term.pattern is None:
+            return any(name_matches(term.text, value) for value in values)
+        return any(self.program.scanners.pattern(term.pattern).search(value) for value in values)
 
     def _record(self, index: int, action: str) -> None:
         answer = self._answers.get(index)
@@ -158,8 +179,11 @@ class CheckMachine(Machine):
             size = sum(len(text) for _, text in self.subject.texts())
             budget = Budget(size * max(len(check.patterns), 1))
             replacement = DEFAULT_REPLACEMENT if check.replacement is None else check.replacement
+            within = [(self.subject.view(), "string")]
+            if check.fields and self.subject.has_fields():
+                within = [value for path in check.fields for value in self.subject.values(path)]
             try:
-                self._redaction.mark(lambda text: candidate.spans(text, budget), index, replacement)
+                self._redaction.mark(lambda text: candidate.spans(text, budget), index, replacement, within)
             except Unchecked as cause:
                 self._note_error(index, "cannot_redact", str(cause))
                 action = "block"
@@ -189,59 +213,19 @@ class CheckMachine(Machine):
                     self._record(index, "block")
 
 
-class GateMachine(Machine):
-    """Runs a moment. Afterwards `results` has an outcome for each of its gates."""
+class Probe(CheckMachine):
+    """Finds which checks of `output` are armed, by taking the conditions' own jumps as if every check matched."""
 
-    subject: Evidence
-
-    def __init__(self, program: Program, entry: Entry, evidence: Evidence) -> None:
-        self.program = program
-        self.entry = entry
-        self.subject = evidence
-        self._at = entry.start
-        self._outcomes: dict[int, tuple[str, str]] = {}
-        self._history: list[History | None] = []
-
-    def results(self) -> list[GateResult]:
-        """In declaration order. A gate that nothing touched passed if it had something to look at."""
-        looked = bool(self.subject.paths or self.subject.command)
-        results = []
-        for index in self.entry.rules:
-            gate = self.program.gates[index]
-            untouched = "pass" if looked and gate.type in ("path", "command") else "not_applicable"
-            outcome, detail = self._outcomes.get(index, (untouched, ""))
-            results.append(GateResult(index, gate, outcome, self._candidates.get(index, []), detail))
-        return results
+    def armed(self) -> list[int]:
+        self._armed: list[int] = []
+        self._candidates = {-1: None}
+        while SCAN_TOOL <= self.program.code[self._at][0] <= SCAN_COMMAND:
+            self._at += 1
+        self.run()
+        return self._armed
 
     def _execute(self, opcode: int, a: int, b: int) -> bool | None:
-        if opcode == op.IF_TOUCHED:
-            return a in self._candidates
-        if opcode == op.IF_RAN:
-            return self._ran(a)
-        if opcode in (op.PASS, op.FAIL):
-            self._outcomes.setdefault(a, ("pass" if opcode == op.PASS else "fail", ""))
-        elif opcode == op.DELEGATE:
-            kind = self.program.gates[a].type
-            cap = min(self.subject.max_judges, limits.JUDGE_GATES) if kind == "judge" else limits.VERIFIER_GATES
-            if len(self._calls) < cap:
-                self._calls = {**self._calls, a: Request(kind, [a])}
-                self._outcomes[a] = ("not_run", "it was not run")
-            else:
-                self._outcomes[a] = ("not_run", f"it is past the cap of {cap} {kind} gates for one event")
-        elif opcode == op.SETTLE and a in self._calls and a in self._answers:
-            self._outcomes[a] = (self._answers[a].outcome, self._answers[a].detail)
-        return None
-
-    def _ran(self, index: int) -> bool:
-        from .gate_scanners import ran_since_last_edit
-
-        if not self._history:
-            self._history.append(self.subject.history() if self.subject.history else None)
-        if self._history[0] is None:
-            self._outcomes[index] = ("unknown", "the session's commands could not be collected")
-            return False
-        return ran_since_last_edit(self.program.gates[index], self._history[0], self.subject.ignore_case)
-
-    def abandon(self, cause: str) -> None:
-        for index in self.entry.rules:
-            self._outcomes.setdefault(index, ("unknown", cause))
+        if opcode in (op.HIT, op.REDACT, op.ASK):
+            self._armed.append(a)
+            return None
+        return opcode == op.IF_MATCH or super()._execute(opcode, a, b)

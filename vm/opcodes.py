@@ -40,6 +40,9 @@ PASS = 18
 FAIL = 19
 DELEGATE = 20
 SETTLE = 21
+IF_TOOL = 22
+IF_ARG = 23
+IF_FIRED = 24
 
 
 class Opcode:
@@ -107,6 +110,12 @@ OPCODES = {
                   "Suspend with the queued requests, until the runtime resumes with their answers."),
     IF_FLAGGED: Opcode("IF_FLAGGED", "check", "target", STAGES, _ASYNC,
                        "Test whether the check's answer objects, or is an error under `on_error: block`."),
+    IF_TOOL: Opcode("IF_TOOL", "term", "target", (TOOL_USE, TOOL_OUTPUT), (),
+                    "Test whether the tool's name matches the term's glob."),
+    IF_ARG: Opcode("IF_ARG", "term", "target", (TOOL_USE,), (),
+                   "Test whether a value at the term's path matches its glob or its pattern."),
+    IF_FIRED: Opcode("IF_FIRED", "term", "target", STAGES, (),
+                     "Test whether the check that the term names had a hit earlier in the session."),
     IF_TOUCHED: Opcode("IF_TOUCHED", "gate", "target", MOMENTS, (*_GLOBBED, "command"),
                        "Test whether a scan matched one of the gate's globs or phrases."),
     IF_RAN: Opcode("IF_RAN", "gate", "target", (SESSION,), ("command_if_changed",),

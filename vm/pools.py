@@ -85,6 +85,9 @@ class Check(Record):
     on_fail: str = "block"
     advisory: bool = False
     replacement: str | None = None
+    # As people read it. What runs is the instructions before the check's own.
+    when: str | None = None
+    fields: Sequence[Sequence[str]] = ()
     patterns: Sequence[int] = ()
     # Blocklist words as written, or tool globs.
     entries: Sequence[str] = ()
@@ -108,6 +111,16 @@ class Check(Record):
     def enforces(self, mode: str | None) -> bool:
         """Whether it can ever block or redact."""
         return self.action(mode) != "log" or self.blocks_on_error(mode)
+
+
+class Term(Record):
+    """One test of a condition. `text` is a glob or a check's id, unless there is a `pattern`."""
+
+    source: str
+    place: int
+    text: str = ""
+    path: Sequence[str] = ()
+    pattern: int | None = None
 
 
 class Gate(Record):

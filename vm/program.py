@@ -6,7 +6,7 @@ import json
 from _blake2 import blake2b  # what hashlib itself uses, without the cost of loading OpenSSL
 
 from .errors import ProgramError
-from .pools import Check, Gate, Pattern, Place, Scan, is_list_of
+from .pools import Check, Gate, Pattern, Place, Scan, Term, is_list_of
 from .scanners import Scanners
 from .verifier import verify
 
@@ -21,7 +21,7 @@ __all__ = ["Program", "ProgramError", "is_compiled"]
 
 MAGIC = b"\x89OTARI"
 FORMAT_VERSION = 1
-_LISTS = ("checks", "classes", "code", "files", "gates", "patterns", "places", "scans", "source_map")
+_LISTS = ("checks", "classes", "code", "files", "gates", "patterns", "places", "scans", "source_map", "terms")
 
 
 def is_compiled(data: bytes) -> bool:
@@ -50,6 +50,7 @@ class Program:
         self.classes: list[list[int]] = document["classes"]
         self.patterns = [Pattern.from_fields(fields) for fields in document["patterns"]]
         self.checks = [Check.from_fields(fields) for fields in document["checks"]]
+        self.terms = [Term.from_fields(fields) for fields in document["terms"]]
         self.gates = [Gate.from_fields(fields) for fields in document["gates"]]
         self.scans = [Scan.from_fields(fields) for fields in document["scans"]]
         self.code: list[Instruction] = [tuple(instruction) for instruction in document["code"]]

@@ -69,11 +69,13 @@ class Redaction:
         self._root = root
         self._marks: dict[View, list[Mark]] = {}
 
-    def mark(self, find: Finder, check: int, replacement: str) -> None:
-        """Marks every match that `find` gives. Raises Unchecked if one cannot be replaced in place."""
+    def mark(self, find: Finder, check: int, replacement: str, within: Iterable[tuple[View, str]]) -> None:
+        """Marks every match that `find` gives in these values. Raises Unchecked if one cannot be replaced in place."""
         found: dict[View, list[tuple[int, int]]] = {}
-        if not self._collect(self._root, find, found):
-            raise Unchecked("a match lies in a key or a number, or across fields, so it cannot be redacted")
+        for value, kind in within:
+            in_the_way: dict[View, list[tuple[int, int]]] = {}
+            if not self._collect(value, find, found if kind == "string" else in_the_way) or in_the_way:
+                raise Unchecked("a match lies in a key or a number, or across fields, so it cannot be redacted")
         for view, spans in found.items():
             self._marks.setdefault(view, []).extend((start, check, end, replacement) for start, end in spans)
 

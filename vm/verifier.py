@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import limits
 from .errors import ProgramError
-from .opcodes import ASK, AWAIT, DELEGATE, FAIL, HIT, JUMP, OPCODES, REDACT, RETURN, REWRITE, SETTLE
+from .opcodes import ASK, AWAIT, DELEGATE, FAIL, HIT, IF_FIRED, JUMP, OPCODES, REDACT, RETURN, REWRITE, SETTLE
 from .pools import is_list_of
 from .vocabulary import ACTIONS, CHECK_STAGES, GATE_MOMENTS, MOMENTS, STAGES, TEXT_CHECKS, TOOL_USE
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Entry:
     """The code of one stage or moment, the rules that it decides, and the most that one run of it can cost."""
 
-    __slots__ = ("calls", "end", "name", "rules", "scans", "start", "steps")
+    __slots__ = ("calls", "end", "name", "remembers", "rules", "scans", "start", "steps")
 
     def __init__(self, name: str, start: int, end: int, rules: list[int], steps: int, scans: int, calls: int) -> None:
         self.name = name
@@ -29,6 +29,8 @@ class Entry:
         self.steps = steps
         self.scans = scans
         self.calls = calls
+        # Whether it needs a session's memory.
+        self.remembers = False
 
 
 def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
@@ -65,6 +67,7 @@ def _verify_pools(program: Program) -> None:
     _require(len(program.source_map) == len(program.code), "the source map does not cover the code")
     places = [place for place in program.source_map if place is not None]
     places += [check.place for check in program.checks] + [gate.place for gate in program.gates]
+    places += [term.place for term in program.terms]
     _require(_within(places, program.places), "a place is outside its pool")
     for edges in program.classes:
         _require(is_list_of(int, edges) and edges == sorted(edges), "a character class is malformed")
@@ -80,6 +83,10 @@ def _verify_pools(program: Program) -> None:
         _require(check.on_fail != "redact" or redactable, "a check redacts where nothing can be redacted")
         _require(_within(check.patterns, program.patterns), "a check names a pattern outside its pool")
         _require(all(check.entries), "a check has an empty entry")
+    for term in program.terms:
+        _require(
+            term.pattern is None or _within([term.pattern], program.patterns), "a term names a pattern outside its pool"
+        )
     for gate in program.gates:
         legal = GATE_MOMENTS.get(gate.type, ())
         _require(gate.runs and set(gate.runs) <= set(legal), "a gate has an unknown type or an illegal moment")
@@ -107,7 +114,8 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
         _require((op.a or a == 0) and (op.b or b == 0), f"{where} has an operand that `{op.name}` does not take")
         if op.a == "scan":
             _require(_within([a], program.scans) and program.scans[a].opcode == code, f"{where} names a wrong scan")
-        for index in program.scans[a].rules if op.a == "scan" else [a] if op.a else []:
+        _require(op.a != "term" or _within([a], program.terms), f"{where} names a term outside its pool")
+        for index in program.scans[a].rules if op.a == "scan" else [a] if op.a in ("check", "gate") else []:
             _require(index in own, f"{where} names a rule that does not run in `{name}`")
             _require(rules[index].type in op.rule_types, f"{where} names a rule of the wrong type")
         if code in (HIT, REDACT):
@@ -142,4 +150,6 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
             reach[successor] = (max(steps, known[0]), max(scans, known[1]), asked or known[2], marked or known[3])
     # Judge gates and verifier gates never share an entry point, and both caps are the same.
     most_calls = len(calls) + min(len(delegated), max(limits.JUDGE_GATES, limits.VERIFIER_GATES))
-    return Entry(name, start, end, sorted(decided), most_steps, most_scans, most_calls)
+    entry = Entry(name, start, end, sorted(decided), most_steps, most_scans, most_calls)
+    entry.remembers = any(code == IF_FIRED for code, _, _ in program.code[start:end])
+    return entry

@@ -108,6 +108,14 @@ def check_fields(name: str | None) -> tuple[Field, ...]:
             empty_text=True,
             most_bytes=limits.REPLACEMENT_BYTES,
         ),
+        Field(
+            "when",
+            Kind.TEXT,
+            "A [condition](conditions.md). The check runs only if it holds.",
+            blank_text=False,
+            most_bytes=limits.ENTRY_BYTES,
+            placed=True,
+        ),
         _accept_warnings(name),
     )
 
@@ -165,6 +173,7 @@ _ENGINE = Field(
     stored=False,
 )
 _WHEN_CHANGED = _entries("when_changed", "Globs. Without them the gate runs at every Stop.", required=False)
+_FIELDS = _entries("fields", "On a tool stage, the only [paths](conditions.md#fields) to look at.", required=False)
 _PRIORITY = Field("priority", Kind.INTEGER, "Past the cap, the highest run first.", default=0)
 
 CHECK_TYPES = dict(
@@ -174,6 +183,7 @@ CHECK_TYPES = dict(
             ir.RegexCheck,
             "Fires when a pattern matches the text.",
             _entries("patterns", "Regular expressions, searched anywhere in the text."),
+            _FIELDS,
         ),
         _check(
             "blocklist",
@@ -182,6 +192,7 @@ CHECK_TYPES = dict(
             _entries("words", "Literal words or phrases."),
             Field("case_sensitive", Kind.BOOLEAN, "Compare exactly, with no folding.", default=False),
             Field("whole_words", Kind.BOOLEAN, "Match only where no letter or digit is adjacent.", default=False),
+            _FIELDS,
         ),
         _check(
             "tool_pattern",

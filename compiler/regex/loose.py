@@ -19,14 +19,14 @@ _MOST_SPELLED_OUT = 6
 _STARTS = (Edge.TEXT_START, Edge.LINE_START, Edge.CRLF_LINE_START)
 _ENDS = (Edge.TEXT_END, Edge.LINE_END, Edge.CRLF_LINE_END)
 _WORDS = {Edge.WORD: r"\b", Edge.NOT_WORD: r"\B"}
-# A scan reads a JSON value's strings where they stand, between quotes.
+# A scan reads a JSON value's strings where they stand, between quotes, and its numbers between punctuation.
 _SCAN_LOOKS = _WORDS | {
-    Edge.TEXT_START: r'(?:\A|")',
-    Edge.TEXT_END: r'(?:\z|")',
-    Edge.LINE_START: r'(?:^|")',
-    Edge.LINE_END: r'(?:$|")',
-    Edge.CRLF_LINE_START: r'(?:^|["\r])',
-    Edge.CRLF_LINE_END: r'(?:$|["\r])',
+    Edge.TEXT_START: r'(?:\A|[":,\[])',
+    Edge.TEXT_END: r'(?:\z|[",\]}])',
+    Edge.LINE_START: r'(?:^|[":,\[])',
+    Edge.LINE_END: r'(?:$|[",\]}])',
+    Edge.CRLF_LINE_START: r'(?:^|[":,\[\r])',
+    Edge.CRLF_LINE_END: r'(?:$|[",\]}\r])',
 }
 _PREFIX_LOOKS = _WORDS | {Edge.TEXT_START: r"\A", Edge.TEXT_END: r"\z", Edge.LINE_START: "^", Edge.LINE_END: "$"}
 

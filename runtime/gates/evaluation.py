@@ -6,7 +6,7 @@ from functools import partial
 
 from ...vm import limits
 from ...vm.evidence import Evidence
-from ...vm.machine import GateMachine
+from ...vm.gate_machine import GateMachine
 from ...vm.results import Answer
 from ...vm.vocabulary import STOP_MOMENTS
 from ..paths import ignores_case

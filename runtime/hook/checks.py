@@ -49,14 +49,14 @@ def check_result(payload: dict[str, Any], harness: Harness, scope: Scope, report
 
 def _decide(stage: str, tool: str, value: object, scope: Scope, report: Report) -> Decision:
     """Each policy in force sees what the one before it passes on."""
-    total = Decision(value)
+    total, session = Decision(value), scope.session
     for policy in scope.policies():
         if policy.program is None or stage not in policy.program.entries or total.blocked:
             continue
         judge, mcp = _backends(policy.program, stage, report)
         enforcer = Enforcer(policy.program, None, judge, mcp, None)
         try:
-            decision = enforcer.decide_sync(stage, tool, total.text, asks=not report.blocks)
+            decision = enforcer.decide_sync(stage, tool, total.text, set(session.fired), asks=not report.blocks)
         finally:
             enforcer.close()
         total = Decision(
@@ -66,6 +66,11 @@ def _decide(stage: str, tool: str, value: object, scope: Scope, report: Report) 
         report.notices += [
             f"check `{e.check_id}` could not decide: {e.message}" for e in decision.errors if e.kind != "partial"
         ]
+    for check_id in {hit.check_id for hit in total.hits} - session.fired:
+        session.note("fired", check_id)
+    programs = [policy.program for policy in scope.policies() if policy.program is not None]
+    if not session.saved and any(entry.remembers for program in programs for entry in program.entries.values()):
+        report.notices.append("the state folder cannot be written, so `fired` remembers nothing in this session")
     return total
 
 

@@ -7,7 +7,7 @@ import os
 
 from ...vm import limits
 from ...vm.evidence import Evidence
-from ...vm.machine import GateMachine
+from ...vm.gate_machine import GateMachine
 from ...vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT, TOOL_USE
 from ..paths import native, without_folder
 from .harness import MalformedPayload

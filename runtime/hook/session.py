@@ -22,6 +22,7 @@ class Session:
         self.files: dict[str, str] = {}
         # Edits and commands since a subagent first edited. Its calls are not in the session's own transcript.
         self.steps: list[tuple[str, str]] = []
+        self.fired: set[str] = set()
         self.blocked_stops = 0
         self.saved = True
         try:
@@ -53,6 +54,8 @@ class Session:
             self.files.setdefault(first, second)
         elif kind in ("edit", "command"):
             self.steps.append((kind, first))
+        elif kind == "fired":
+            self.fired.add(first)
         elif kind == "blocked":
             self.blocked_stops = int(first)
         elif kind == "end":

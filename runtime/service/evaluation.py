@@ -6,29 +6,31 @@ import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...vm import limits
+from ...vm.opcodes import IF_TOOL, SCAN_TOOL
 from ...vm.pools import Pattern
 from ...vm.program import Program
 from ...vm.results import CheckError, Hit, Request
-from ...vm.vocabulary import OUTPUT, STAGES, TOOL_USE
+from ...vm.vocabulary import OUTPUT, STAGES
 from ..decision import Decision
-from ..enforcer import Enforcer
+from ..enforcer import Enforcer, worth_asking
 from ..guard import Guard
 from ..remote.calls import Performed, perform
+from ..session import fired_in, state_of
 from . import bodies
 from .problems import Problem
 
 if TYPE_CHECKING:
     from .pool import Pool
 
-FIELDS = frozenset(("stage", "content", "text", "tool_name"))
+FIELDS = frozenset(("stage", "content", "text", "tool_name", "state"))
 
 _INLINE_BYTES = 16 * limits.KIB
 # At its worst RE2 takes a step for each byte and each unit of a pattern's size.
 _INLINE_STEPS = 50_000_000
 
 
-# The stage, the tool's name and the content.
-Question = tuple[str, str | None, object]
+# The stage, the tool's name, the content and the checks that have fired.
+Question = tuple[str, str | None, object, set[str]]
 
 
 class _Suspended(NamedTuple):
@@ -63,7 +65,8 @@ class Evaluator:
         if enforcer.program is not self._measured:
             self._measured, self._inline_bytes = enforcer.program, _inline_bytes(enforcer.program)
         if len(body) <= self._inline_bytes:
-            return _response(await enforcer.decide(*_question(body, enforcer)))
+            question = _question(body, enforcer)
+            return _response(await enforcer.decide(*question), question[-1])
         kept = (enforcer.program, enforcer.mode)
         outcome = await self._pool.run(_job, body, None, kept=kept)
         if isinstance(outcome, _Suspended):
@@ -90,34 +93,45 @@ def _size(pattern: Pattern) -> int:
 def _job(program: Program, mode: str | None, body: bytes, performed: Performed | None) -> _Suspended | _Decided:
     """No process waits on an outside call: the machine is run again from the start, with the answers."""
     enforcer = Enforcer(program, mode, None, None, None)
-    stage, tool_name, content = _question(body, enforcer)
-    machine = enforcer._start(stage, tool_name, content)
+    stage, tool_name, content, fired = _question(body, enforcer)
+    machine = enforcer.start(stage, tool_name, content, fired)
     if machine is None:
         decision = Decision(content)
-    elif machine.requests and performed is None and (stage == TOOL_USE or machine.subject.text):
+    elif machine.requests and performed is None and worth_asking(stage, machine):
         return _Suspended(list(machine.requests), stage, tool_name, machine.subject.text)
     else:
-        decision = enforcer._conclude(machine, tool_name, content, performed)
-    return _Decided(_response(decision), decision.hits, decision.errors, tool_name)
+        decision = enforcer.conclude(machine, tool_name, content, performed, fired)
+    return _Decided(_response(decision, fired), decision.hits, decision.errors, tool_name)
 
 
 def _question(body: bytes, enforcer: Enforcer) -> Question:
     fields = bodies.decode(body, FIELDS)
     if not FIELDS.issuperset(fields):
         unknown = bodies.shown(next(name for name in fields if name not in FIELDS))
-        raise bodies.invalid(f"unknown field {unknown}: the fields are `stage`, `content` and `tool_name`")
+        raise bodies.invalid(f"unknown field {unknown}: the fields are `stage`, `content`, `tool_name` and `state`")
     if "content" in fields and "text" in fields:
         raise bodies.invalid("`text` is another name for `content`: send only one")
     stage, tool_name = bodies.stage_of(fields), bodies.optional_string(fields, "tool_name")
     name = "text" if "text" in fields else "content"
+    entry, state = enforcer.program.entries.get(stage), fields.get("state")
+    if state is None and entry is not None and entry.remembers:
+        raise bodies.invalid("a check here uses `fired`: send the last response's `state`, or `{}` for a new session")
+    try:
+        fired = set() if state is None else fired_in(state)
+    except ValueError as problem:
+        raise bodies.invalid(f"`state`: {problem}") from None
     if stage == OUTPUT:
-        return stage, None, bodies.string(fields, name)
-    if not tool_name and any(check.type == "tool_pattern" for check in enforcer.checks_at(stage).values()):
+        return stage, None, bodies.string(fields, name), fired
+    if (
+        not tool_name
+        and entry
+        and any(op[0] in (SCAN_TOOL, IF_TOOL) for op in enforcer.program.code[entry.start : entry.end])
+    ):
         raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
-    return stage, tool_name, bodies.required(fields, name)
+    return stage, tool_name, bodies.required(fields, name), fired
 
 
-def _response(decision: Decision) -> bytes:
+def _response(decision: Decision, fired: set[str]) -> bytes:
     fields: dict[str, Any] = {
         "blocked": decision.blocked,
         "redacted": decision.redacted,
@@ -125,5 +139,6 @@ def _response(decision: Decision) -> bytes:
         "hits": [hit.as_dict() for hit in decision.hits],
         "errors": [error.as_dict() for error in decision.errors],
         "usage": decision.usage.as_dict(),
+        "state": state_of(fired),
     }
     return bodies.encode(fields)

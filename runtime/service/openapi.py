@@ -22,6 +22,12 @@ _OPTIONAL_STRING = {"type": ["string", "null"]}
 _INTEGER = {"type": "integer"}
 _BOOLEAN = {"type": "boolean"}
 _STAGE: Schema = {"type": "string", "enum": list(STAGES)}
+_STATE: Schema = {
+    "description": "Which checks have fired in this session. Send it back with the next request; `{}` is a new one.",
+    "type": ["object", "null"],
+    "properties": {"version": {"const": 1}, "fired": {"type": "array", "items": _STRING}},
+    "additionalProperties": False,
+}
 
 _KEY_REFUSALS = {401: "The key is missing or unknown.", 403: "The key lacks the permission."}
 _BODY_REFUSALS = {
@@ -53,7 +59,7 @@ def _schemas() -> Schema:
         "EvaluateRequest": {
             **_object(
                 {"content": content, "text": {"description": "Another name for `content`."}}
-                | {"tool_name": _OPTIONAL_STRING},
+                | {"tool_name": _OPTIONAL_STRING, "state": _STATE},
                 stage=_STAGE,
             ),
             "oneOf": [{"required": ["content"]}, {"required": ["text"]}],
@@ -62,6 +68,7 @@ def _schemas() -> Schema:
         "Decision": _object(
             blocked=_BOOLEAN,
             redacted=_BOOLEAN,
+            state=_STATE,
             text={"description": "What to pass on: the content, the redacted content, or the notice."},
             hits=_array(_ref("Hit")),
             errors=_array(_ref("CheckError")),

@@ -86,6 +86,8 @@ def _checked(program: Program, stage: str, text: str, tool_name: str | None) -> 
     rows = [{"effect": hit.action, "id": hit.check_id, "detail": hit.entry or ""} for hit in decision.hits]
     rows += [{"effect": "error", "id": error.check_id, "detail": error.message} for error in decision.errors]
     rows += [{"effect": "skipped", "id": name, "detail": "it needs an outside call"} for name in result.skipped]
+    if stage in program.entries and program.entries[stage].remembers:
+        rows.append({"effect": "note", "id": "fired", "detail": "each sample is a new session, in which it is false"})
     changed = decision.blocked or decision.redacted
     actions = {hit.check_index: hit.action for hit in decision.hits}
     return {
@@ -108,10 +110,12 @@ def _views(program: Program, content: Content, actions: dict[int, str]) -> list[
             for check, candidate in program.scanners[index].scan(content).items()
             if check in actions
         }
+        seen = {check: {text for _, text in content.texts_in(program.checks[check].fields)} for check in candidates}
         for label, text in content.texts():
             marks = [
                 (start, end, check)
                 for check, candidate in candidates.items()
+                if text in seen[check]
                 for start, end in islice(candidate.spans(text, Budget(len(text))), _MOST_MARKS)
                 if start < end
             ]

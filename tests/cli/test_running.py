@@ -50,7 +50,7 @@ def test_a_trace_shows_the_path_taken_and_why():
     assert "tool_use: blocked" in out
     assert "`bash*` matches the tool's name, `bash2`" in out
     taken = [line.split()[1] for line in out.splitlines() if line.strip()[:4].isdigit()]
-    assert taken == ["SCAN_TOOL", "IF_ANY", "IF_MATCH", "HIT", "IF_ALLOWED", "RETURN"]
+    assert taken == ["SCAN_TOOL", "SCAN_TEXT", "IF_ANY", "IF_MATCH", "HIT", "IF_MATCH", "IF_ALLOWED", "RETURN"]
 
 
 def test_the_plan_has_rules_egress_bound_and_source_lines():

@@ -34,7 +34,8 @@ EVERY_KIND = {
         blocklist("quince", id="word"),
         {"id": "calm", "stage": "output", "type": "moderation"},
         {"id": "shell", "stage": "tool_use", "type": "tool_pattern", "tools": ["bash*"]},
-        {"id": "kind", "stage": "tool_use", "type": "llm_judge", "prompt": "Be kind."},
+        {"id": "kind", "stage": "tool_use", "type": "llm_judge", "prompt": "Be kind.", "when": "not fired('word')"},
+        regex("kiwi", stage="tool_use", on_fail="log", fields="a", when="args.a matches /k/ or tool is 'b*'"),
         {"id": "remote", "stage": "tool_use", "type": "mcp", "server": "scanner", "tool": "scan"},
     ],
     **gate_file(

@@ -10,7 +10,8 @@ from otari_guardrails.compiler.pipeline import analyse
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.vm.content import Content, compact_json
 from otari_guardrails.vm.evidence import Evidence
-from otari_guardrails.vm.machine import CheckMachine, GateMachine
+from otari_guardrails.vm.gate_machine import GateMachine
+from otari_guardrails.vm.machine import CheckMachine
 from otari_guardrails.vm.opcodes import OPCODES
 from otari_guardrails.vm.results import Answer
 from tests.support import naive

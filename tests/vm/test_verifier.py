@@ -10,7 +10,8 @@ from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.vm import opcodes as op
 from otari_guardrails.vm.content import Content
 from otari_guardrails.vm.evidence import Evidence
-from otari_guardrails.vm.machine import CheckMachine, GateMachine
+from otari_guardrails.vm.gate_machine import GateMachine
+from otari_guardrails.vm.machine import CheckMachine
 from otari_guardrails.vm.program import Program, ProgramError
 from otari_guardrails.vm.results import Answer
 from otari_guardrails.vm.vocabulary import STAGES
@@ -22,7 +23,7 @@ MCP = {"id": "m", "type": "mcp", "stage": "output", "place": 0}
 
 
 def tiny(*code, checks=(WORDS,), entries=None, **pools):
-    empty = {"files": [], "classes": [], "patterns": [], "gates": [], "scans": []}
+    empty = {"files": [], "classes": [], "patterns": [], "gates": [], "scans": [], "terms": []}
     return empty | {
         "places": [{"file": "f", "line": 1, "text": ""}],
         "checks": list(checks),
@@ -55,6 +56,7 @@ def test_the_smallest_program_is_accepted():
         ("no instruction that decides it", tiny([op.HIT, 0, 0], END, checks=[WORDS, WORDS | {"stage": "tool_use"}])),
         ("does not run in", tiny([op.HIT, 1, 0], END)),
         ("does not run in", tiny([op.HIT, -1, 0], END)),
+        ("term outside", tiny([op.IF_FIRED, 0, 1], END)),
         ("wrong type", tiny([op.ASK, 0, 0], END)),
         ("wrong scan", tiny([op.SCAN_TEXT, 0, 0], END, scans=[{"opcode": op.SCAN_WORDS, "rules": [0]}])),
         ("not legal in", tiny([op.AWAIT, 0, 0], END, entries={"pre_tool_use.command": 0})),
