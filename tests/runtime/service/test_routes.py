@@ -139,6 +139,7 @@ def test_evaluate_allows_blocks_and_redacts(server, padding):
         return post(server, EVALUATE_PATH, fields, padding)
 
     assert evaluate(stage="output", text="a pear").json() == {
+        "state": {"version": 1, "fired": []},
         "blocked": False,
         "redacted": False,
         "text": "a pear",
