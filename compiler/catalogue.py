@@ -40,6 +40,7 @@ DEAD_GLOB = _code("dead-glob", LINT, "A glob has an empty, `.` or `..` segment, 
 SEPARATOR_IN_PHRASE = _code("separator-in-phrase", LINT, "A phrase holds a shell separator, so it matches no command.")
 UNUSABLE_VERIFIER = _code("unusable-verifier", LINT, "A script is missing, not executable or outside its place.")
 UNKNOWN_CHECK = _code("unknown-check", LINT, "`fired` names no check of the composed policy.")
+WRONG_EXAMPLE = _code("wrong-example", LINT, "A rule does not do what one of its `examples` says.")
 INVALID_DISABLE = _code("invalid-disable", LINT, "`disable` names no check of an earlier file, or one of the user's.")
 
 GLOB_MATCHES_NO_FILE = _code(

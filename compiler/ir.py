@@ -23,6 +23,23 @@ class Text(Struct, frozen=True):
     span: Span
 
 
+class Example(Struct, frozen=True, kw_only=True):
+    """An input for one rule. One given as bare text is stored under the field that it stands for."""
+
+    span: Span
+    text: str | None = None
+    args: str | None = None  # compact JSON
+    tool: str | None = None
+    fired: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+
+
+class Examples(Struct, frozen=True):
+    fires: tuple[Example, ...] = ()
+    quiet: tuple[Example, ...] = ()
+
+
 class Check(Struct, frozen=True, kw_only=True):
     id: str  # as written, or `<type>#<index>`
     index: int  # position among all the composed checks
@@ -33,6 +50,7 @@ class Check(Struct, frozen=True, kw_only=True):
     replacement: str | None = None
     when: Text | None = None  # `conditions.parse_condition` gives its tree
     accept_warnings: tuple[Text, ...] = ()
+    examples: Examples = Examples()
     user: bool = False  # from the user's own `~/.otari/`
 
     @property
@@ -83,6 +101,7 @@ class Gate(Struct, frozen=True, kw_only=True):
     enforcement: str
     message: str | None = None  # trimmed; None when absent or blank
     accept_warnings: tuple[Text, ...] = ()
+    examples: Examples = Examples()
     user: bool = False
 
     @property

@@ -7,7 +7,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..vm import limits, vocabulary
-from .frontend.fields import CHECK_TYPES, FILE_FIELDS, GATE_TYPES, POLICY_FIELDS, Field, Kind, RuleType
+from .frontend.fields import (
+    CHECK_TYPES,
+    EXAMPLE_FIELDS,
+    EXAMPLES_FIELDS,
+    FILE_FIELDS,
+    GATE_TYPES,
+    POLICY_FIELDS,
+    Field,
+    Kind,
+    RuleType,
+)
 
 Schema = dict[str, Any]
 
@@ -30,6 +40,7 @@ def json_schema() -> Schema:
             "agent": _agent(),
             "check": _rule(CHECK_TYPES) | {"not": _has(on_fail="redact", stage=vocabulary.TOOL_USE)},
             "gate": _rule(GATE_TYPES),
+            **{f"{kind}-examples": _examples(fields) for kind, fields in EXAMPLE_FIELDS.items()},
         },
     }
 
@@ -74,11 +85,18 @@ def _rule(types: Mapping[str, RuleType]) -> Schema:
         "type": "object",
         "required": ["type"],
         "properties": {"type": _choice(tuple(types))},
-        "allOf": [
-            {"if": _has(type=name), "then": _object(rule_type.fields) | {"description": rule_type.doc}}
-            for name, rule_type in types.items()
-        ],
+        "allOf": [{"if": _has(type=name), "then": _typed_rule(rule_type)} for name, rule_type in types.items()],
     }
+
+
+def _typed_rule(rule_type: RuleType) -> Schema:
+    nested = {"examples": _reference(f"{rule_type.kind}-examples")}
+    return _object(rule_type.fields, nested) | {"description": rule_type.doc}
+
+
+def _examples(fields: Sequence[Field]) -> Schema:
+    example = {"anyOf": [{"type": "string"}, _object(fields)]}
+    return _object(EXAMPLES_FIELDS, {field.name: example for field in EXAMPLES_FIELDS})
 
 
 def _given(name: str) -> Schema:

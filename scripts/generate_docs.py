@@ -26,6 +26,8 @@ def names(values):
 def value_form(field):
     if field.name == "accept_warnings":
         return "list of [codes](diagnostics.md#warnings)"
+    if field.name == "examples":
+        return "mapping"
     form = {
         Kind.TEXT: "text",
         Kind.CHOICE: names(field.choices),

@@ -73,6 +73,28 @@ def _accept_warnings(rule_type: str | None) -> Field:
     )
 
 
+_EXAMPLES = Field(
+    "examples", Kind.NESTED, "[Inputs](testing.md) on which the rule `fires`, and on which it is `quiet`."
+)
+EXAMPLES_FIELDS = (
+    Field("fires", Kind.NESTED, "Inputs on which the rule must fire.", many=True, empty_list=True),
+    Field("quiet", Kind.NESTED, "Inputs on which it must not.", many=True, empty_list=True),
+)
+EXAMPLE_FIELDS = {
+    "check": (
+        Field("text", Kind.TEXT, "The text, or the arguments as JSON.", empty_text=True),
+        Field("args", Kind.ANYTHING, "A call's arguments or a tool's result, as any JSON value."),
+        Field("tool", Kind.TEXT, "The tool's name."),
+        Field("fired", Kind.TEXT, "Ids of the checks that fired earlier in the session.", many=True, empty_list=True),
+    ),
+    "gate": (
+        Field("text", Kind.TEXT, "The command for a `command` gate, and a path for the others."),
+        Field("changed", Kind.TEXT, "Paths, from the repository's root.", many=True, empty_list=True),
+        Field("commands", Kind.TEXT, "Commands. At Stop, those that ran after the change.", many=True, empty_list=True),
+    ),
+}
+
+
 def check_fields(name: str | None) -> tuple[Field, ...]:
     """The fields that all checks share, narrowed to what the type allows if it is known."""
     stages = vocabulary.CHECK_STAGES[name] if name else vocabulary.STAGES
@@ -117,6 +139,7 @@ def check_fields(name: str | None) -> tuple[Field, ...]:
             placed=True,
         ),
         _accept_warnings(name),
+        _EXAMPLES,
     )
 
 
@@ -146,6 +169,7 @@ def gate_fields(name: str | None) -> tuple[Field, ...]:
         ),
         Field("message", Kind.TEXT, "What the agent is told when the gate fails.", empty_text=True),
         _accept_warnings(name),
+        _EXAMPLES,
     )
 
 

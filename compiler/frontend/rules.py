@@ -10,6 +10,7 @@ from ...vm import limits, vocabulary
 from .. import catalogue
 from ..diagnostics import Diagnostic, closest, listed, quote
 from ..ir import Check, Gate, Text
+from .examples import read_examples
 from .fields import CHECK_TYPES, GATE_TYPES, Field, RuleType, check_fields, gate_fields
 from .nodes import Node, Problems, Scalar, Table
 from .values import ValueReader, describe, value_of
@@ -50,6 +51,8 @@ def read_rule(node: Node, kind: str, index: int, problems: Problems, *, user: bo
     span = node.entries["id"].value.span if named else node.span
     values.setdefault("id", f"{rule_type.name if rule_type else kind}#{index}")
     values |= {"span": span, "user": user}
+    if rule_type and "examples" in values:
+        values["examples"] = read_examples(values["examples"], kind, rule_type.name, values.get("stage"), reader)
     if kind == "check":
         values |= {"index": index, "advisory": advisory}
         _finish_check(values, node, reader)

@@ -26,7 +26,7 @@ Rule = Check | Gate
 
 # What is missing from such a file is what a merge supplies.
 _NO_RULES_YET = (catalogue.EMPTY_FILE.name, catalogue.NO_POLICY.name)
-_CIRCUMSTANCES = ("span", "index", "advisory", "user")
+_CIRCUMSTANCES = ("span", "index", "advisory", "user", "examples")
 
 
 class MergeError(Exception):
