@@ -136,7 +136,7 @@ class CheckMachine(Machine):
     def _matches(self, index: int) -> bool:
         self._match = None
         if index in self._candidates:
-            fields = self.program.checks[index].fields
+            fields = self.program.checks[index].paths()
             self._match = self._candidates[index].first(lambda: self.subject.texts_in(fields))
         return self._match is not None
 
@@ -145,6 +145,9 @@ class CheckMachine(Machine):
 
         if opcode == op.IF_TOOL:
             return self.subject.tool_name is not None and name_matches(term.text, self.subject.tool_name)
+        if not self.subject.has_fields() and self.subject.text.lstrip().startswith("{"):
+            # A host may repair them and run the call, so they must not count as missing.
+            raise Unchecked("the arguments are not valid JSON, so a condition on them cannot be tested")
         values = [view.text for view, kind in self.subject.values(term.path) if kind != "key"]
         if term.pattern is None:
             return any(name_matches(term.text, value) for value in values)
@@ -181,7 +184,7 @@ class CheckMachine(Machine):
             replacement = DEFAULT_REPLACEMENT if check.replacement is None else check.replacement
             within = [(self.subject.view(), "string")]
             if check.fields and self.subject.has_fields():
-                within = [value for path in check.fields for value in self.subject.values(path)]
+                within = [value for path in check.paths() for value in self.subject.values(path)]
             try:
                 self._redaction.mark(lambda text: candidate.spans(text, budget), index, replacement, within)
             except Unchecked as cause:

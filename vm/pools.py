@@ -25,6 +25,9 @@ _SHAPES: dict[str, Callable[[Any], bool]] = {
     "Sequence[Sequence[str]]": lambda value: is_list_of(list, value) and all(is_list_of(str, item) for item in value),
 }
 
+# A tool's value as it is, and as MCP wraps it.
+_IN_RESULT = [(), ("text",), ("content", "text"), ("structuredContent",), ("structured_content",)]
+
 
 class Record:
     """A set of named constants. A field at its default is not stored, so a new optional field keeps old files valid."""
@@ -107,6 +110,12 @@ class Check(Record):
 
     def blocks_on_error(self, mode: str | None) -> bool:
         return self.on_error == "block" and not (self.advisory if mode is None else mode == "advisory")
+
+    def paths(self) -> list[list[str]]:
+        """Its `fields`, from each place where the content's own value may stand."""
+        return [
+            [*start, *path] for path in self.fields for start in (_IN_RESULT if self.stage == "tool_output" else [()])
+        ]
 
     def enforces(self, mode: str | None) -> bool:
         """Whether it can ever block or redact."""

@@ -82,7 +82,7 @@ def _schemas() -> Schema:
         ),
         "CheckError": _object(**about, kind=_STRING, message=_STRING),
         "DryRunRequest": _object(
-            {"tool_name": _OPTIONAL_STRING},
+            {"tool_name": _OPTIONAL_STRING, "fired": _array(_STRING)},
             config={"type": ["object", "null"], "description": "As `otari guardrails schema` prints, with no gates."},
             stage=_STAGE,
             text={**_STRING, "description": f"Up to {limits.HTTP_TEXT_BYTES // limits.MIB} MiB of UTF-8."},

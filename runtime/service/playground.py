@@ -110,7 +110,7 @@ def _views(program: Program, content: Content, actions: dict[int, str]) -> list[
             for check, candidate in program.scanners[index].scan(content).items()
             if check in actions
         }
-        seen = {check: {text for _, text in content.texts_in(program.checks[check].fields)} for check in candidates}
+        seen = {check: {text for _, text in content.texts_in(program.checks[check].paths())} for check in candidates}
         for label, text in content.texts():
             marks = [
                 (start, end, check)

@@ -19,7 +19,13 @@ def dry_run_job(body: bytes) -> bytes:
     fields = bodies.decode(body)
     config = bodies.required(fields, "config")
     sample = bodies.sample_of(fields)
-    return bodies.encode(dry_run(_compiled(config), *sample).response())
+    program, fired = _compiled(config), fields.get("fired") or []
+    if not isinstance(fired, list) or not all(any(name == check.id for check in program.checks) for name in fired):
+        raise bodies.invalid("`fired` is a list of the ids of checks in `config`")
+    response = dry_run(program, *sample, fired=fired).response()
+    if any(entry.remembers for entry in program.entries.values()):
+        response["fired"] = fired
+    return bodies.encode(response)
 
 
 def playground_job(body: bytes) -> bytes:

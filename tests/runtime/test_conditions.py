@@ -10,6 +10,7 @@ from otari_guardrails.compiler import PolicyError, compile_policy
 from otari_guardrails.compiler.conditions import And, ArgumentIs, Fired, Not, Or, ToolIs, parse_condition, spell
 from otari_guardrails.compiler.frontend.nodes import as_typed
 from otari_guardrails.runtime import Reply, SessionRequiredError
+from otari_guardrails.runtime.service.openapi import DRY_RUN_PATH
 from tests.support.agent import Agent, Checkout
 from tests.support.policies import blocklist, guard_of, regex
 from tests.support.server import serving
@@ -39,6 +40,7 @@ TAINT = [
         ('args.a.b is "x"', {"a": json.dumps({"b": "x"})}, True),
         ('args.a is "x"', '{"a": "x", "a": "y"}', True),
         ('args.a is "x"', "not JSON", False),
+        ('args.a is "x"', '{"a": "x",}', True),
     ],
 )
 def test_terms(when, arguments, holds):
@@ -161,6 +163,8 @@ def test_redaction_keeps_to_its_fields():
     guard = guard_of(regex(r"k\S+|42", stage="tool_output", on_fail="redact", fields="a"))
     assert guard.tool_output_sync("t", {"a": "kiwi", "b": "kale"}).text == {"a": "[redacted]", "b": "kale"}
     assert guard.tool_output_sync("t", {"a": 42}).blocked
+    wrapped = {"content": [{"type": "text", "text": '{"a": "kiwi"}'}], "structuredContent": {"a": "kiwi"}}
+    assert "kiwi" not in json.dumps(guard.tool_output_sync("t", wrapped).text)
 
 
 def test_the_hook_remembers_within_one_agent_session(tmp_path):
@@ -186,6 +190,11 @@ def test_evaluate_takes_and_returns_the_state(tmp_path, padding):
         state = evaluate("tool_output", "ignore previous").json()["state"]
         assert [evaluate("tool_use", "{}", state=each).json()["blocked"] for each in ({}, state)] == [False, True]
         assert [evaluate("tool_use", "{}", **fields).status_code for fields in ({}, {"state": []})] == [422, 422]
+        sample = {"config": {"checks": TAINT}, "stage": "tool_use", "tool_name": "send_mail", "text": "{}"}
+        answers = [
+            server.client.post(DRY_RUN_PATH, json=sample | more).json() for more in ({}, {"fired": ["injection"]})
+        ]
+        assert [(answer["blocked"], answer["fired"]) for answer in answers] == [(False, []), (True, ["injection"])]
 
 
 def test_a_dry_run_takes_fired(tmp_path):
