@@ -10,7 +10,22 @@ import click
 
 from ..vm.version import VERSION
 
-_GUARDRAILS = ("init", "examples", "adopt", "validate", "plan", "dry-run", "compile", "check", "schema", "serve")
+_GUARDRAILS = (
+    "init",
+    "examples",
+    "adopt",
+    "validate",
+    "plan",
+    "dry-run",
+    "test",
+    "replay",
+    "compile",
+    "diff",
+    "check",
+    "convert",
+    "schema",
+    "serve",
+)
 
 
 class _Guardrails(click.Group):

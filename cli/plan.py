@@ -10,12 +10,13 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from ..compiler.plan import Plan, PlannedRule, PlannedStage, plan_of
+from ..compiler.plan import Plan, PlannedRule, PlannedStage, add_witnesses, plan_of
 from ..vm.disassembler import counted
 from ..vm.vocabulary import MOMENTS, STAGES
 from .listing import EFFECT_STYLES, place, print_instructions
 from .loading import load, paths_argument
 from .terminal import console, printable
+from .witnesses import describe_witness
 
 # Fixed, so that a plan kept in a repository does not change with the terminal.
 _WIDTH = 100
@@ -34,7 +35,8 @@ _INDENT = " " * 10
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(paths: tuple[str, ...], stage: str | None, form: str) -> None:
     """Show what a policy does, what it sends out, and the most it can cost."""
-    plan = plan_of(load(paths), stage)
+    program = load(paths)
+    add_witnesses(plan := plan_of(program, stage), program)
     if form == "json":
         click.echo(json.dumps(msgspec.to_builtins(plan), indent=2))
     else:
@@ -86,6 +88,8 @@ def _print_rule(out: Console, rule: PlannedRule) -> None:
         if len(clause.entries) > _MOST_ENTRIES:
             rest = len(clause.entries) - _MOST_ENTRIES
             out.print(Text(f"{_INDENT}  and {rest:,} more, which `--format json` lists", "dim"))
+    if rule.witness:
+        out.print(Text.assemble(f"{_INDENT}fires on: ", (describe_witness(rule.witness), "magenta")))
 
 
 def _entry_lines(rule: PlannedRule, entries: list[str]) -> list[str]:

@@ -16,12 +16,12 @@ def _code(name: str, level: str, summary: str, accepted_by: tuple[str, ...] = ()
 NO_POLICY = _code("no-policy", LOAD, "A repository, a folder or an agent's config holds no policy.")
 UNREADABLE_FILE = _code("unreadable-file", LOAD, "A file is missing or cannot be opened.")
 NOT_UTF8 = _code("not-utf8", LOAD, "A file's bytes are not UTF-8.")
-NOT_SOURCE = _code("not-source", LOAD, "A compiled file stands among sources, or the syntax has no reader.")
+NOT_SOURCE = _code("not-source", LOAD, "A compiled file stands where a source belongs.")
 INVALID_PROGRAM = _code("invalid-program", LOAD, "A compiled file is damaged, or the verifier refuses it.")
 EMPTY_FILE = _code("empty-file", LOAD, "A file holds nothing but white space and comments.")
-SYNTAX_ERROR = _code("syntax-error", LOAD, "A file is not one well-formed YAML or JSON document with plain keys.")
+SYNTAX_ERROR = _code("syntax-error", LOAD, "A file is not well-formed `.otari`, or one YAML or JSON document.")
 LIMIT_EXCEEDED = _code("limit-exceeded", LOAD, "A size, a count or a depth is past its limit.")
-DUPLICATE_KEY = _code("duplicate-key", LOAD, "A mapping has the same key twice.")
+DUPLICATE_KEY = _code("duplicate-key", LOAD, "A mapping has the same key twice, or a rule says one thing twice.")
 UNKNOWN_FIELD = _code("unknown-field", LOAD, "A key is misspelt, or belongs to another type of rule.")
 MISSING_FIELD = _code("missing-field", LOAD, "A required field is absent or null.")
 WRONG_TYPE = _code("wrong-type", LOAD, "A value is of the wrong kind, such as a mapping where text belongs.")
@@ -41,6 +41,7 @@ SEPARATOR_IN_PHRASE = _code("separator-in-phrase", LINT, "A phrase holds a shell
 UNUSABLE_VERIFIER = _code("unusable-verifier", LINT, "A script is missing, not executable or outside its place.")
 UNKNOWN_CHECK = _code("unknown-check", LINT, "`fired` names no check of the composed policy.")
 WRONG_EXAMPLE = _code("wrong-example", LINT, "A rule does not do what one of its `examples` says.")
+WRONG_CASE = _code("wrong-case", LINT, "In `test`, the policy does not do what a case file says.")
 INVALID_DISABLE = _code("invalid-disable", LINT, "`disable` names no check of an earlier file, or one of the user's.")
 
 GLOB_MATCHES_NO_FILE = _code(
@@ -81,6 +82,19 @@ CONTROL_CHARACTER = _code(
     WARNING,
     "An entry holds what cannot be seen: a backspace from `\\b`, a pasted no-break space, a block's last line break.",
     ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
+)
+NEVER_MATCHES = _code("never-matches", WARNING, "A pattern can match no text, or a condition can never hold.", _CHECKS)
+SHADOWED = _code(
+    "shadowed",
+    WARNING,
+    "Earlier entries with the same effect cover all that an entry, or a whole rule, matches.",
+    ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
+)
+UNBOUNDED_HOLD_BACK = _code(
+    "unbounded-hold-back",
+    WARNING,
+    "A blocking or redacting `output` pattern can span any number of words, so it can stall a stream.",
+    ("regex",),
 )
 UNREAD_FILE = _code("unread-file", WARNING, "A file or folder looks like part of the policy, but is not read.")
 UNUSED_DISABLE = _code("unused-disable", WARNING, "The user's own `disable` names a check that is not here.")

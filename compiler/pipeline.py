@@ -16,7 +16,7 @@ from .compose import compose
 from .diagnostics import Diagnostic, PolicyError
 from .ir import FileRules, Policy, VerifierGate
 from .lower import lower
-from .passes import conditions, coverage, globs, identity, phrases, repository, sizes, spelling
+from .passes import conditions, coverage, examples, globs, identity, phrases, repository, sizes, spelling
 from .sources import Gathered, LoadedFile, Source, gather, gather_discovered
 
 
@@ -48,6 +48,7 @@ def compile_policy(
 
     Raises `PolicyError` for any error and, if `strict`, for any warning that the policy does not accept. Looking for
     warnings may run Git, so it is done only if `strict`, or if `warnings` asks for them among an error's diagnostics.
+    The rules' examples are run on the same terms.
     """
     flat = [each for source in sources for each in (source if isinstance(source, list | tuple) else [source])]
     if sources and not flat:
@@ -72,7 +73,7 @@ def analyse(
 ) -> Analysis:
     """Find every problem in `sources`, or with none in the policy discovered from `cwd`.
 
-    With `warnings=False` only errors and unread files are looked for, and Git is never run.
+    With `warnings=False` only errors and unread files are looked for, no example is tried, and Git is never run.
     """
     folder = os.fspath(cwd) if cwd is not None else os.curdir
     gathered = gather(sources, folder) if sources else gather_discovered(folder, include_user=include_user)
@@ -109,6 +110,7 @@ def _analyse(gathered: Gathered, max_judges: int, warnings: bool) -> Analysis:
             found for found in findings if found.severity == "error" or found.code == catalogue.UNREAD_FILE.name
         ]
     elif not excess:
+        findings += examples.wrong_examples(policy, files, findings)
         findings += _warnings(policy, files, root, max_judges)
     return Analysis(policy, _arrange(findings, policy, gathered.shown), root or os.curdir, files)
 
@@ -146,6 +148,10 @@ def _warnings(policy: Policy, files: Sequence[FileRules], root: str | None, max_
     if all(file.complete for file in files) and not lost_commands:
         yield from coverage.unseen_reads(sound)
     yield from coverage.caps(sound, max_judges)
+    # Imported here, so that loading a policy to enforce it never pays for the analysis.
+    from .analysis.findings import proved_warnings
+
+    yield from proved_warnings(sound)
 
 
 def _arrange(findings: list[Diagnostic], policy: Policy, shown: dict[str, str]) -> tuple[Diagnostic, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from msgspec import UNSET, Struct, UnsetType
 
 from ..vm import limits
@@ -12,6 +14,9 @@ from ..vm.pools import Check, Gate
 from ..vm.program import Program
 from ..vm.verifier import Entry
 from .conditions import spell_path
+
+if TYPE_CHECKING:
+    from .analysis.witnesses import Witness
 
 _SUBJECTS = {
     names.OUTPUT: "what the model says",
@@ -43,6 +48,8 @@ class PlannedRule(Struct):
     line: int
     # On `output`: the most characters that a stream holds back for this rule, or None if there is no most.
     hold_back: int | UnsetType | None = UNSET
+    # An input that fires the rule, or None if a model or a script decides it, or if none was found.
+    witness: Witness | UnsetType | None = UNSET
 
 
 class Bound(Struct):
@@ -85,6 +92,16 @@ def plan_of(program: Program, stage: str | None = None) -> Plan:
         if (entry := program.entries.get(name)) and stage in (None, name, name.partition(".")[0])
     ]
     return Plan(program.files, len(program.checks), len(program.gates), [_stage(program, entry) for entry in entries])
+
+
+def add_witnesses(plan: Plan, program: Program) -> None:
+    """Apart from `plan_of`, because this loads the analysis and runs the program."""
+    from .analysis.witnesses import check_witness, gate_witness
+
+    for stage in plan.stages:
+        for rule, index in zip(stage.rules, program.entries[stage.stage].rules, strict=True):
+            is_check = stage.stage in names.STAGES
+            rule.witness = check_witness(program, index) if is_check else gate_witness(program, index, stage.stage)
 
 
 def planned_instruction(program: Program, address: int) -> PlannedInstruction:

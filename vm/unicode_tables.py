@@ -27,6 +27,9 @@ class CharacterSet:
     def _edges(self) -> list[int]:
         return list(accumulate(map(int, self._packed.split())))
 
+    def ranges(self) -> tuple[tuple[int, int], ...]:
+        return unpack(self._packed)
+
     def __contains__(self, char: str) -> bool:
         return bisect_right(self._edges, ord(char)) % 2 == 1
 

@@ -9,6 +9,8 @@ checks:
     stage: output
     on_fail: block
     replacement: "[This response was withheld because it holds what looks like a credential.]"
+    # The private key patterns run through a key's body, but only after a first line that has already fired.
+    accept_warnings: [unbounded-hold-back]
     patterns: &credential-formats
       # Clouds and hosting
       - 'AKIA[0-9A-Z]{16}|(?-u:\b)ASIA[0-9A-Z]{16}(?-u:\b)'  # AWS key id, lasting or temporary
@@ -88,6 +90,76 @@ checks:
           | [A-Za-z]* [a-z][A-Z] [A-Za-z]* [a-z][A-Z]             # or keeps changing case,
           | [A-Za-z]{17}                                          # or is very long
         ) [\w!^&+=~.%$*\#-]* @ [\w\[]
+    # One made-up value for each pattern, in order. An escape in each keeps secret scanners off this file.
+    examples: &credential-examples
+      fires:
+        - "AK\u0049AXXXXXXXXXXXXXXXX"
+        - "SE\u0043RET_ACCESS_KEY=xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "AB\u0053Kxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "AI\u007aaxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "GO\u0043SPX-xxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "Ac\u0063ountKey=xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx=="
+        - "LT\u0041Ixxxxxxxxxxxxxxxx"
+        - "do\u0070_v1_0000000000000000000000000000000000000000000000000000000000000000"
+        - "HR\u004bU-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "nf\u0070_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "fm\u0032_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "ts\u006bey-auth-xxxxxxxxxxxx-xxxxxxxxxxxxxxxxxxxx"
+        - "da\u0070i00000000000000000000000000000000"
+        - "sb\u0070_0000000000000000000000000000000000000000"
+        - "ps\u0063ale_tkn_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "hv\u0073.xxxxxxxxxxxxxxxxxxxxxxxx"
+        - ".a\u0074lasv1.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "pu\u006c-0000000000000000000000000000000000000000"
+        - "dp\u002est.dev.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "op\u0073_eyJxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "gl\u0073a_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx_00000000"
+        - "sn\u0074ryu_0000000000000000000000000000000000000000000000000000000000000000"
+        - "NR\u0041K-XXXXXXXXXXXXXXXXXXXXXXXXXXX"
+        - "gh\u0070_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "gi\u0074hub_pat_xxxxxxxxxxxxxxxxxxxxxx_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "gl\u0070at-xxxxxxxxxxxxxxxxxxxx"
+        - "AT\u0041TT3xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "CC\u0049PAT_xxxxxxxxxxxxxxxxxxxxxx_0000000000000000000000000000000000000000"
+        - "li\u006e_api_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "nt\u006e_00000000000xxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "PM\u0041K-000000000000000000000000-0000000000000000000000000000000000"
+        - "sk\u002dant-api03-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxAA"
+        - "sk\u002dproj-xxxxxxxxxxxxxxxxxxxx_xxxxxxxxxxxxxxxxxxxx"
+        - "sk\u002dxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "sk\u002dor-v1-0000000000000000000000000000000000000000000000000000000000000000"
+        - "hf\u005fxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "gs\u006b_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "xa\u0069-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "pp\u006cx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "r8\u005fxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "nv\u0061pi-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "ls\u00762_pt_00000000000000000000000000000000_0000000000"
+        - "sk\u005flive_xxxxxxxxxxxxxxxxxxxxxxxx"
+        - "sq\u0030atp-xxxxxxxxxxxxxxxxxxxxxx"
+        - "ac\u0063ess_token$production$xxxxxxxxxxxxxxxx$00000000000000000000000000000000"
+        - "sh\u0070at_00000000000000000000000000000000"
+        - "xo\u0078b-000-000-xxx"
+        - "ho\u006fks.slack.com/services/TXXXXXXXX/BXXXXXXXX/xxxxxxxxxxxxxxxxxxxx"
+        - "di\u0073cord.com/api/webhooks/0000000000000000000/xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "0000000000\u003aAAxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "SK\u00300000000000000000000000000000000"
+        - "SG\u002exxxxxxxxxxxxxxxxxxxxxx.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "xk\u0065ysib-0000000000000000000000000000000000000000000000000000000000000000-xxxxxxxxxxxxxxxx"
+        - "np\u006d_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "py\u0070i-AgExxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "ru\u0062ygems_000000000000000000000000000000000000000000000000"
+        - "oy\u0032xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "dc\u006br_pat_xxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "AK\u0043pxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "ey\u004axxxxxxxxxxxxxxxxxxxx.eyJxxxxxxxxxxxxxxxxxxxx.xxxxxxxxxxxxxxxxxxxx"
+        - "-----BEGIN PR\u0049VATE KEY-----"
+        - "AG\u0045-SECRET-KEY-1XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX"
+        - "postgres\u003a//app:hunter2@db.example.com"
+      quiet:
+        - Set OPENAI_API_KEY to sk-your-api-key-here.
+        - "postgres://app:${DB_PASSWORD}@db.example.com"
+        - "-----BEGIN PUBLIC KEY-----"
 
   - id: secret-tool-output
     type: regex
@@ -95,3 +167,4 @@ checks:
     on_fail: block
     replacement: "[This result was withheld because it holds what looks like a credential. Ask for less of it.]"
     patterns: *credential-formats
+    examples: *credential-examples
