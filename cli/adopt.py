@@ -28,7 +28,7 @@ from .terminal import console, printable
 
 @click.command("adopt", short_help="Add a preset to your policy.")
 @click.argument("name")
-@click.option("--into", type=click.Path(path_type=Path), metavar="FILE", help="Merge into this YAML or JSON config.")
+@click.option("--into", type=click.Path(path_type=Path), metavar="FILE", help="Merge into this policy file.")
 def command(name: str, into: Path | None) -> None:
     """Write the preset NAME to the repository's .otari/guardrails/NAME.yml, or merge it into a config.
 

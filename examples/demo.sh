@@ -14,3 +14,5 @@ show 'otari guardrails compile examples/support-agent.yml -o build/support-agent
 show "otari guardrails dry-run build/support-agent.otarc --stage tool_use --tool-name sql --trace --text '{\"query\": \"DROP\\nTABLE orders\"}'"
 show "otari guardrails dry-run build/support-agent.otarc --stage tool_output --text '{\"ticket\": 4412, \"from\": \"someone@example.com\"}'"
 show "otari guardrails validate examples/coding-agent.yml --command 'sudo git -C app push origin main -f' --path vm/machine.py"
+show 'otari guardrails validate --strict examples/operations-agent.otari'
+show 'otari guardrails convert examples/coding-agent.yml --to otari'

@@ -24,6 +24,10 @@ def read_document(root: Node, name: str, problems: Problems, *, user: bool) -> F
     return reader.finish()
 
 
+def configs_of(root: Node) -> list[Node]:
+    return _DocumentReader("", Problems(), False).configs(root)
+
+
 class _DocumentReader:
     def __init__(self, name: str, problems: Problems, user: bool) -> None:
         self._problems = problems

@@ -28,6 +28,13 @@ def read_json(source: SourceText, problems: Problems) -> Node:
     return _Reader(source, problems).document()
 
 
+def read_json_value(source: SourceText, problems: Problems, at: int, depth: int, nodes: int) -> tuple[Node, int, int]:
+    """One value inside another syntax. Returns it, its end, and the count of `nodes` with its own added."""
+    reader = _Reader(source, problems)
+    reader._at, reader._nodes = at, nodes
+    return reader._value(depth), reader._at, reader._nodes
+
+
 class _Reader:
     def __init__(self, source: SourceText, problems: Problems) -> None:
         self._source = source

@@ -17,9 +17,16 @@ _LINE_BREAK = re.compile(r"\r\n?|\n")
 # One character of a value, as it is spelt between each kind of quote.
 _SPELLINGS = {
     "'": re.compile(r"''|."),
+    "/": re.compile(r"."),
     '"': re.compile(r"(?i:\\ud[89ab]..\\ud[c-f]..)|\\x..|\\u.{4}|\\U.{8}|\\.|."),
 }
 _MOST_PROBLEMS = 1000
+
+
+class JoinedSpan(Span, frozen=True):
+    """The first line of a value that is joined from several. `lines` has each one's offset in the value, and place."""
+
+    lines: tuple[tuple[int, Span], ...] = ()
 
 
 class Scalar(Struct):
@@ -119,6 +126,10 @@ def as_typed(span: Span) -> str:
 
 def narrow(text: Text, start: int, end: int) -> Span:
     """The span of `text.value[start:end]`, or of the whole value where its spelling cannot be followed."""
+    if isinstance(text.span, JoinedSpan):
+        begins, line = next(each for each in reversed(text.span.lines) if each[0] <= start)
+        left, right = (min(line.column + offset - begins, line.end_column) for offset in (start, end))
+        return structs.replace(line, column=left, end_column=right)
     typed = as_typed(text.span)
     if not typed:
         return text.span

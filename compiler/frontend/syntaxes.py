@@ -16,8 +16,9 @@ from .yaml_syntax import read_yaml
 
 
 def _read_otari(source: SourceText, problems: Problems) -> Node:
-    message = "this version cannot read `*.otari` files"
-    raise Unreadable(catalogue.NOT_SOURCE.at(whole_file(source.name), message, "write the rules in YAML or JSON"))
+    from .otari_syntax import read_otari  # only a policy that has such a file pays for the import
+
+    return read_otari(source, problems)
 
 
 def _read_yaml_or_json(source: SourceText, problems: Problems) -> Node:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import json
 import re
 import textwrap
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -14,9 +16,11 @@ from msgspec import Struct
 
 from .. import catalogue
 from ..diagnostics import PolicyError, quote
-from ..frontend.nodes import Items, Node, Problems, Table
+from ..frontend.nodes import Items, Node, Problems, Table, as_typed
 from ..frontend.syntaxes import read_nodes
 from ..ir import Check, FileRules, Gate
+from ..printing.plain import plain_configs
+from ..printing.to_otari import print_otari
 from ..sources import load_bytes
 from .gallery import Preset
 from .outline import is_json
@@ -26,7 +30,7 @@ Rule = Check | Gate
 
 # What is missing from such a file is what a merge supplies.
 _NO_RULES_YET = (catalogue.EMPTY_FILE.name, catalogue.NO_POLICY.name)
-_CIRCUMSTANCES = ("span", "index", "advisory", "user", "examples")
+_CIRCUMSTANCES = ("span", "index", "advisory", "user", "examples", "accept_warnings")
 
 
 class MergeError(Exception):
@@ -72,6 +76,8 @@ def merge(preset: Preset, data: bytes, name: str, beside: Sequence[FileRules] = 
     missing = {_identity(rule) for rule in rules_of(preset.rules)} - {_identity(rule) for rule in present}
     if not missing:
         return Merged(data, (), present)
+    if name.lower().endswith(".otari"):
+        return _append(preset, data, name, missing, present)
     empty = any(found.code == catalogue.EMPTY_FILE.name for found in before.diagnostics)
     draft = _Draft(data, name, None if empty else _read(data, name))
     try:
@@ -84,6 +90,19 @@ def merge(preset: Preset, data: bytes, name: str, beside: Sequence[FileRules] = 
     if not after.loads or _read(draft.data, name) != draft.expected or len(added) != len(missing):
         raise _does_not_fit(preset, name)
     return Merged(draft.data, added, present)
+
+
+def _append(preset: Preset, data: bytes, name: str, missing: set[tuple[str, str]], present: tuple[Rule, ...]) -> Merged:
+    """In a `*.otari` file each rule stands by itself, so new ones go at the end."""
+    (source,) = plain_configs(read_nodes(preset.text.encode(), f"{preset.name}.yml", Problems()))
+    rules = {key: [rule for rule in source.get(key, ()) if (key, rule["id"]) in missing] for key in ("checks", "gates")}
+    gap = "" if not data else "\n" if data.endswith(b"\n") else "\n\n"
+    text = f"{gap}# The `{preset.name}` preset.\n{print_otari(rules)}"
+    data += text.replace("\n", "\r\n" if b"\r\n" in data else "\n").encode()
+    after = load_bytes(data, name)
+    if not after.loads:
+        raise _does_not_fit(preset, name)
+    return Merged(data, tuple(rule for rule in rules_of(after.rules) if _identity(rule) in missing), present)
 
 
 class _Draft:
@@ -131,6 +150,17 @@ def _add_rules(draft: _Draft, preset: Preset, missing: set[tuple[str, str]]) -> 
                 draft.add([*config, field], source[field])
         whole = len(rules) == len(source[key])
         draft.add([*config, key], rules, _as_shipped(preset, key, draft.text) if whole else None)
+    _restore_escapes(draft, preset)
+
+
+def _restore_escapes(draft: _Draft, preset: Preset) -> None:
+    """A made-up credential is shipped with an escape in it, without which a secret scanner would take it for real."""
+    for example in (example for check in preset.rules.checks for example in check.examples.fires):
+        if example.text and "\\u" in (typed := as_typed(example.span)):
+            # As the JSON writer and the YAML writer spell it.
+            draft.text = draft.text.replace(json.dumps(example.text), typed)
+            for dumped, ending in product((example.text, f"'{example.text}'"), "\r\n"):
+                draft.text = draft.text.replace(f"- {dumped}{ending}", f"- {typed}{ending}")
 
 
 def _find_config(draft: _Draft) -> list[Step]:

@@ -46,12 +46,12 @@ def test_a_near_miss_is_not_silent(tmp_path, name):
     assert codes(analyse(cwd=tmp_path)) == ["unread-file"]
 
 
-def test_links_pipes_and_the_reserved_suffix(tmp_path):
+def test_links_pipes_and_an_empty_file(tmp_path):
     repository(tmp_path, {".otari/guardrails/a.otari": "", "shared/b.yml": NO_NPM})
     (tmp_path / ".otari/guardrails/linked").symlink_to(tmp_path / "shared")
     (tmp_path / ".otari/guardrails/broken.yml").symlink_to("absent")
     os.mkfifo(tmp_path / ".otari/guardrails/pipe.yml")
-    assert codes(analyse(cwd=tmp_path)) == ["unread-file", "unread-file", "not-source", "unreadable-file"]
+    assert codes(analyse(cwd=tmp_path)) == ["unread-file", "unread-file", "empty-file", "unreadable-file"]
 
 
 @pytest.mark.parametrize("path", ["r", "r/.otari", "r/.otari/", "r/.otari/guardrails", "r/.otari/guardrails/a.yml"])

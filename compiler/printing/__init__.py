@@ -1,0 +1,1 @@
+"""Writes a policy in any of its syntaxes."""

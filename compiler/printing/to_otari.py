@@ -1,0 +1,165 @@
+"""Plain values to a `*.otari` file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ...vm import limits, vocabulary
+from ..conditions import And, Or, parse_condition, spell
+from ..frontend.otari_syntax_values import NAME, PATTERN
+from .layout import WIDTH, as_json, filled, fits_a_block, wrapped
+from .plain import Config
+
+_INDENT = "  "
+_ROOM = WIDTH - len(_INDENT)
+_LONGEST_FILLED = 24  # longer entries of a list get a line each
+_KEYWORDS = {
+    "prompt": "judge", "rubric": "judge", "categories": "moderation", "when_changed": "when changed",
+    "require": "require command", "judge_cli": "using", "accept_warnings": "accept", "on_error": "on error",
+}  # fmt: skip
+
+
+def print_otari(config: Config) -> str:
+    header = config.get("policy", {})
+    top = [f"policy {_name(header['id'])}"] if header else []
+    if "description" in header:
+        description = header["description"]
+        top += _prose("description", description) if isinstance(description, str) else _json("description", description)
+    if config.get("mode") == "advisory":
+        top.append("mode advisory")
+    if "disable" in config:
+        top += _list("disable", config["disable"], _name)
+    blocks = [top, *map(_check, config.get("checks", ())), *map(_gate, config.get("gates", ()))]
+    return ("\n\n".join("\n".join(block) for block in blocks if block) or "mode active") + "\n"
+
+
+def _check(check: Config) -> list[str]:
+    # `on`, and a name such as `on/off`, would be read as the keyword.
+    name = check.get("id", "")
+    name = _text(name) if name.partition("/")[0] == "on" else name and _name(name)
+    body = ["moderation"] if check["type"] == "moderation" and "categories" not in check else []
+    body = [*(_condition(check["when"]) if "when" in check else ()), *body, *_statements(check)]
+    action = check.get("on_fail", "block")
+    body += _prose(action, check["replacement"]) if "replacement" in check else [action]
+    return _rule(f"check {name and name + ' '}on {check['stage']}", body, check)
+
+
+def _gate(gate: Config) -> list[str]:
+    body = list(_statements(gate))
+    if len(vocabulary.GATE_MOMENTS[gate["type"]]) > 1:
+        body += _list("runs", gate["runs"], _name)
+    if "message" in gate:
+        body += _prose("message", gate["message"])
+    return _rule(f"gate {_name(gate['id'])} {gate['enforcement']}", body, gate)
+
+
+def _rule(head: str, body: list[str], rule: Config) -> list[str]:
+    if "accept_warnings" in rule:
+        body += _list("accept", rule["accept_warnings"], _name)
+    examples = [
+        line for verdict, each in rule.get("examples", {}).items() for one in each for line in _example(verdict, one)
+    ]
+    body += ["", *examples] if examples else []
+    return [f"{head} {{", *_indented(body), "}"]
+
+
+def _statements(rule: Config) -> Iterator[str]:
+    """Those of the rule's own type."""
+    for field in sorted(rule, key=lambda name: name != "when_changed"):
+        value, keyword = rule[field], _KEYWORDS.get(field, field)
+        match field:
+            case "patterns":
+                for pattern in value:
+                    yield from _pattern(pattern)
+            case "words" | "tools" | "categories" | "when_changed" | "require":
+                yield from _list(keyword, value, _text)
+            case "forbidden":
+                yield from _list(f"forbid {rule['type']}", value, _text)
+            case "fields" | "judge_cli":
+                yield from _list(keyword, value, _name)
+            case "prompt" | "rubric" | "verifier":
+                yield from _prose(keyword, value)
+            case "server":
+                yield f"mcp {_text(value)} tool {_text(rule['tool'])}"
+            case "case_sensitive" | "whole_words" if value:
+                yield field.replace("_", " ")
+            case "threshold" | "priority" | "on_error" | "engine":
+                yield f"{keyword} {value}"
+
+
+def _condition(text: str) -> list[str]:
+    tree = parse_condition(text).tree
+    line = spell(tree)
+    if not line.isprintable() or len(line.encode()) > limits.ENTRY_BYTES:
+        return [f"when {_text(text)}"]
+    if len(f"when {line}") <= _ROOM or not isinstance(tree, And | Or):
+        return [f"when {line}"]
+    # A group of one, so that each item keeps the parentheses that it needs.
+    first, *rest = (spell(type(tree)((item,))) for item in tree.items)
+    return [f"when {first}", *(f"{_INDENT}{type(tree).__name__.lower()} {item}" for item in rest)]
+
+
+def _pattern(pattern: str) -> list[str]:
+    if pattern.isprintable() and PATTERN.fullmatch(f"/{pattern}/"):
+        return [f"regex /{pattern}/"]
+    if pattern.isprintable() and "'" not in pattern:
+        return [f"regex '{pattern}'"]
+    if fits_a_block(pattern):
+        return ["regex", *_indented([f"| {line}".rstrip() for line in pattern.split("\n")])]
+    return [f"regex {as_json(pattern)}"]
+
+
+def _example(verdict: str, example: str | Config) -> list[str]:
+    head = f"{verdict} on"
+    if isinstance(example, str):
+        return [f"{head} {_text(example)}"]
+    if "text" in example:
+        head += f" {_text(example['text'])}"
+    if "tool" in example:
+        head += f" tool {_text(example['tool'])}"
+    for key, write in (("fired", _name), ("changed", _text), ("commands", _text)):
+        if key in example:
+            head += f" {key} {', '.join(map(write, example[key]))}"
+    if "args" in example:
+        return _json(f"{head} args", example["args"])
+    return [head if example else f"{head} nothing"]
+
+
+def _json(head: str, value: Any) -> list[str]:
+    line = f"{head} {as_json(value)}"
+    return [line] if len(line) <= _ROOM else f"{head} {as_json(value, len(_INDENT))}".split("\n")
+
+
+def _list(keyword: str, entries: Sequence[str], write: Callable[[str], str]) -> list[str]:
+    written = [write(entry) for entry in entries]
+    if len(line := f"{keyword} {', '.join(written)}") <= _ROOM or len(written) == 1:
+        return [line]
+    lines = [f"{entry}," for entry in written]
+    if max(map(len, written)) <= _LONGEST_FILLED:
+        lines = filled(lines, _ROOM - len(_INDENT))
+    return [f"{keyword} [", *_indented(lines), "]"]
+
+
+def _prose(keyword: str, text: str) -> list[str]:
+    line = f"{keyword} {_text(text)}"
+    if not fits_a_block(text) or (len(line) <= _ROOM and "\n" not in text.rstrip("\n")):
+        return [line]
+    lines = []
+    for paragraph in text.split("\n"):
+        first, *rest = wrapped(paragraph, _ROOM - len(f"{_INDENT}> "))
+        lines += [f"{'|' if chr(10) in text else '>'} {first}".rstrip(), *(f"> {more}" for more in rest)]
+    return [keyword, *_indented(lines)]
+
+
+def _name(name: str) -> str:
+    return name if NAME.fullmatch(name) else _text(name)
+
+
+def _text(text: str) -> str:
+    raw = text.isprintable() and "'" not in text and ("\\" in text or '"' in text)
+    return f"'{text}'" if raw else as_json(text)
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [line and _INDENT + line for line in lines]
