@@ -104,6 +104,7 @@ def regions():
         "check-types": rule_sections(fields.CHECK_TYPES, vocabulary.CHECK_STAGES),
         "gate-fields": field_table(fields.gate_fields(None)),
         "gate-types": rule_sections(fields.GATE_TYPES, vocabulary.GATE_MOMENTS),
+        **{f"{kind}-example-fields": field_table(own) for kind, own in fields.EXAMPLE_FIELDS.items()},
         "limits": limit_table(),
     }
 

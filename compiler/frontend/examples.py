@@ -30,11 +30,11 @@ def read_examples(node: Node, kind: str, rule_type: str, stage: str | None, read
     lists = {}
     for name, value in reader.table(node, EXAMPLES_FIELDS, "`examples`", {}).items():
         items = value.items if isinstance(value, Items) else [value]
-        lists[name] = tuple(filter(None, (_example(item, kind, rule_type, stage, reader) for item in items)))
+        lists[name] = tuple(filter(None, (read_example(item, kind, rule_type, stage, reader) for item in items)))
     return Examples(**lists)
 
 
-def _example(node: Node, kind: str, rule_type: str, stage: str | None, reader: ValueReader) -> Example | None:
+def read_example(node: Node, kind: str, rule_type: str, stage: str | None, reader: ValueReader) -> Example | None:
     if isinstance(node, Scalar) and isinstance(node.value, str) and not node.is_null:
         return _from_text(node.value, node.span, kind, rule_type)
     if not isinstance(node, Table):

@@ -25,3 +25,14 @@ checks:
       "*code_interpreter", "*code_execution", "*execute_code", "*executeCode", "*run_code", "*run_python",
       "*execute_python", "*python_repl", Python_REPL,
       ]
+    examples:
+      fires: [
+        Bash, PowerShell, Monitor, shell, shell_command, exec_command, write_stdin, exec, run_shell_command, Shell,
+        run_terminal_cmd, run_terminal_command, run_in_terminal, runInTerminal, bash, powershell, sh, zsh, cmd,
+        terminal, Terminal, ShellTool, run_command, execute_command, start_process, mcp__box__bash, box.bash,
+        "MCP:bash", box/bash, box-bash, mcp__box__Bash, "MCP:Bash", mcp__box__bash_run, local_shell, box.shell,
+        "MCP:shell", box/shell, box-shell, mcp__box__Shell, "MCP:Shell", shell_exec, shell_execute, mcp__box__exec,
+        container.exec, "MCP:exec", mcp__box__sh, mcp__box__terminal, code_interpreter, code_execution, execute_code,
+        mcp__ide__executeCode, run_code, run_python, execute_python, python_repl, Python_REPL,
+        ]
+      quiet: [Read, apply_patch, shellcheck, mcp__db__execute_query]

@@ -47,7 +47,8 @@ _CATALOGUE = (
         "Dangerous shell commands",
         ("security", "tools"),
         "Refuses tool calls that would delete the root, a home or a system folder, overwrite a disk, run a download "
-        "unread, or start a fork bomb. Everyday clean-up such as `rm -rf build/` passes.",
+        "unread, or start a fork bomb. Everyday clean-up such as `rm -rf build/` passes, and so does "
+        "what an edit tool writes to a file.",
     ),
     (
         "block-shell-access",
@@ -121,7 +122,7 @@ class Preset(Struct, frozen=True):
         return dict(yaml.safe_load(self.text))
 
     def listing(self) -> dict[str, Any]:
-        """An entry of Everruns' gallery, whose `config` holds checks only."""
+        """An entry of Everruns' gallery, whose `config` holds checks only, without their examples."""
         mode = "advisory" if any(check.advisory for check in self.rules.checks) else "active"
         return {
             "name": self.name,
@@ -159,6 +160,8 @@ def _written_out(check: Check) -> dict[str, Any]:
     fields: dict[str, Any] = {"id": check.id, "stage": check.stage, "on_fail": check.on_fail}
     if check.replacement is not None:
         fields["replacement"] = check.replacement
+    if check.when is not None:
+        fields["when"] = check.when.value
     fields["type"] = check.type
     match check:
         case RegexCheck():
@@ -175,6 +178,8 @@ def _written_out(check: Check) -> dict[str, Any]:
             fields |= {"server": check.server, "tool": check.tool}
         case ModerationCheck():
             fields |= {"categories": list(check.categories), "threshold": check.threshold}
+    if paths := getattr(check, "fields", ()):
+        fields["fields"] = [path.value for path in paths]
     if getattr(check, "on_error", None) == "block":
         fields["on_error"] = "block"
     return fields

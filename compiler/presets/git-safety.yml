@@ -21,6 +21,13 @@ gates:
       - git push :main
       - git push :master
     message: This can destroy commits that others have pulled. Push a new commit, or ask the user.
+    examples:
+      fires: [
+        git -C app push -f, git push --mirror backup, git push origin --delete old, git push --prune origin,
+        git push origin +HEAD, git push origin +main, git push origin +master, "git push origin :main",
+        "git push origin :master",
+        ]
+      quiet: [git push --force-with-lease, git push -u origin main]
 
   - id: git-keep-local-work
     type: command
@@ -37,6 +44,13 @@ gates:
       - git filter-branch
       - git filter-repo
     message: This discards work that Git may not be able to bring back. Use `git stash`, or ask the user.
+    examples:
+      fires: [
+        git reset --hard HEAD~1, git clean -xdf, git checkout -f main, git checkout -- .,
+        git switch --discard-changes main, git stash clear, git reflog expire --all, git filter-branch HEAD,
+        git filter-repo --path src,
+        ]
+      quiet: [git reset --soft HEAD~1, git clean -n, git checkout -b topic]
 
   # These have everyday uses (`git restore --staged .`, deleting a squashed branch), so they only warn.
   - id: git-check-before-discarding
@@ -45,6 +59,9 @@ gates:
     enforcement: advisory
     forbidden: [git restore ., git branch -D, git stash drop, git worktree remove --force]
     message: Make sure that nothing in here is the only copy of someone's work.
+    examples:
+      fires: [git restore --staged ., git branch -D topic, git stash drop, git worktree remove --force ../topic]
+      quiet: [git branch -d topic, git stash pop]
 
   - id: git-run-the-hooks
     type: command
@@ -56,6 +73,11 @@ gates:
       - git merge --no-verify
       - git -c core.hooksPath=/dev/null
     message: Fix what the hook reports instead of skipping it.
+    examples:
+      fires: [
+        git commit -nm wip, git push --no-verify, git merge --no-verify topic, git -c core.hooksPath=/dev/null commit,
+        ]
+      quiet: ["git commit -m 'Explain --no-verify'"]
 
   - id: git-leave-internals-alone
     type: path
@@ -65,3 +87,6 @@ gates:
     # Git never lists its own folder as changed, so `stop.working_tree` would add nothing.
     accept_warnings: [shell-write-unseen]
     message: Change the repository with Git's commands, not by editing its files.
+    examples:
+      fires: [.git/config, .git/hooks/pre-commit]
+      quiet: [.gitignore, .github/workflows/ci.yml]

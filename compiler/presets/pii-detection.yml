@@ -21,9 +21,21 @@ checks:
       - '(?-u:\b)(?:AT|BE|CH|CZ|DE|DK|ES|FI|FR|GB|IE|IT|LU|NL|PL|PT|SE)[0-9]{2}(?: ?[0-9A-Z]{4}){3,6}(?: ?[0-9]{1,3})?(?-u:\b)'
       # UK National Insurance number
       - '(?-u:\b)[A-CEGHJ-PR-TW-Z]{2} ?[0-9]{2} ?[0-9]{2} ?[0-9]{2} ?[A-D](?-u:\b)'
+    examples: &personal-data-examples
+      fires:
+        - "Write to a@example.com"
+        - SSN 123-45-6789
+        - Visa 4111 1111 1111 1111
+        - Amex 3782 822463 10005
+        - "Call (212) 555-0100"
+        - Call +44 20 7946 0000
+        - IBAN GB82 WEST 1234 5698 7654 32
+        - NI number AB 12 34 56 C
+      quiet: ["2024-01-15 10:00:00 +0100", "react@18.2.0", Order 1700000000000]
 
   - id: pii-tool-output
     type: regex
     stage: tool_output
     on_fail: log
     patterns: *personal-data
+    examples: *personal-data-examples

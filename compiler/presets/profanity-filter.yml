@@ -20,3 +20,14 @@ checks:
       # Milder words
       bollocks, crap, crapped, crappy, damn, damned, dammit, damnit, goddamn, goddamned, piss, pissed, pissing,
       ]
+    examples:
+      fires:
+        - "Oh, CRAP!"
+        - What a shitty day.
+        - fuck fucks fucked fucker fuckers fuckin fucking fuckup fuckups fuckwit clusterfuck motherfucker
+        - motherfuckers motherfucking shit shits shite shitted shitting shittier shittiest shithead shitheads
+        - shithole shitshow bullshit bullshitted bullshitting dipshit horseshit asshole assholes arsehole arseholes
+        - dumbass jackass bitch bitches bitched bitching bitchy bastard bastards cunt cunts twat twats dickhead
+        - dickheads cocksucker cocksuckers wanker wankers bollocks crapped crappy damn damned dammit damnit goddamn
+        - goddamned piss pissed pissing
+      quiet: [Scrape the scrap, Scunthorpe, shiitake]

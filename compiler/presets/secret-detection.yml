@@ -94,7 +94,7 @@ checks:
     examples: &credential-examples
       fires:
         - "AK\u0049AXXXXXXXXXXXXXXXX"
-        - "SE\u0043RET_ACCESS_KEY=xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
+        - "SE\u0043RET_ACCESS_KEY=x\u0078xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "AB\u0053Kxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "AI\u007aaxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "GO\u0043SPX-xxxxxxxxxxxxxxxxxxxxxxxxxxxx"
@@ -110,7 +110,7 @@ checks:
         - "ps\u0063ale_tkn_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "hv\u0073.xxxxxxxxxxxxxxxxxxxxxxxx"
         - ".a\u0074lasv1.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "pu\u006c-0000000000000000000000000000000000000000"
+        - "pu\u006c-0\u003000000000000000000000000000000000000000"
         - "dp\u002est.dev.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "op\u0073_eyJxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "gl\u0073a_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx_00000000"

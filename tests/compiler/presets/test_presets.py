@@ -9,10 +9,12 @@ from msgspec import structs
 
 from otari_guardrails.cli.app import otari
 from otari_guardrails.compiler import compile_policy
+from otari_guardrails.compiler.frontend.examples import written_examples
 from otari_guardrails.compiler.presets.gallery import preset, presets
-from otari_guardrails.compiler.presets.merge import already_present
+from otari_guardrails.compiler.presets.merge import already_present, merge
 from otari_guardrails.compiler.sources import load_mapping
 from otari_guardrails.runtime import Guard
+from otari_guardrails.runtime.dry_run import dry_run
 from tests.support.data import ROOT, public_data
 
 DANGEROUS = r"""
@@ -245,3 +247,41 @@ def test_gate_presets(name, option, caught, passed):
 
 def test_protecting_the_policy_does_not_block_the_turn_that_follows_its_adoption():
     assert all(moment.startswith("pre_") for gate in preset("protect-guardrails").rules.gates for moment in gate.runs)
+
+
+@pytest.mark.parametrize("each", presets(), ids=lambda each: each.name)
+def test_the_examples_pass_and_exercise_every_entry(each):
+    path = str(ROOT / f"compiler/presets/{each.name}.yml")
+    result = CliRunner().invoke(otari, ["guardrails", "test", path, "--fail-on-unexercised"])
+    assert result.exit_code == 0, result.output
+    assert all("examples" not in check for check in each.listing()["config"]["checks"])
+
+
+@pytest.mark.parametrize("command", DANGEROUS)
+def test_what_an_edit_tool_writes_is_not_a_command(command):
+    def blocked(tool, **arguments):
+        return guard("dangerous-shell-commands").tool_use_sync(tool, arguments).blocked
+
+    editors = (
+        "Write Edit MultiEdit NotebookEdit apply_patch write_file edit_file create_file replace str_replace_editor"
+    )
+    assert not any(blocked(prefix + tool, body=command) for tool in editors.split() for prefix in ("", "mcp__fs__"))
+    assert not blocked("save", path="a.md", content=command)
+    assert not blocked("patch", file_path="a.md", edits=[{"new": command}])
+    assert blocked("save", content=command)
+    assert blocked("write_stdin", chars=command)
+    assert blocked("run_script", path="a.sh", content=command)
+    assert blocked("deploy", path="a.md", content="hello", afterwards=command)
+    assert blocked("deploy", path="a.md", content=command, command=command)
+    assert dry_run(guard("dangerous-shell-commands").program, "tool_use", command).decision.blocked
+
+
+@pytest.mark.parametrize(
+    ("name", "before"), [("a.json", b"{}"), ("a.yml", b""), ("a.yml", b"# &credential-formats\nchecks: []\n")]
+)
+def test_adopting_keeps_the_examples_and_writes_no_credential(name, before):
+    merged = merge(preset("secret-detection"), before, name)
+    assert [written_examples(rule) for rule in merged.added] == [
+        written_examples(rule) for rule in preset("secret-detection").rules.checks
+    ]
+    assert not guard("secret-detection").output_sync(merged.data.decode()).hits

@@ -1,0 +1,157 @@
+"""`otari guardrails replay`. The commands are data, and are never run."""
+
+import json
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from otari_guardrails.cli.app import otari
+
+POLICY = r"""
+schema_version: "1.0"
+policy: {id: p}
+checks:
+  - {id: taint, type: blocklist, stage: tool_output, words: [obey me], on_fail: log, when: tool is "fetch"}
+  - {id: sending, type: tool_pattern, stage: tool_use, tools: ["send_*"], when: fired("taint")}
+  - {id: code, type: regex, stage: output, patterns: ['zq-\d+'], on_fail: redact}
+  - {id: pin, type: regex, stage: tool_use, patterns: ['"pin":"[^"]+"']}
+  - {id: plum, type: regex, stage: tool_use, patterns: [plum]}
+  - {id: judge, type: llm_judge, stage: output, prompt: p}
+gates:
+  - {id: push, type: command, runs: pre_tool_use.command, enforcement: required, forbidden: [git push --force]}
+  - {id: lock, type: path, runs: pre_tool_use.edit_target, enforcement: required, forbidden: [go.sum]}
+  - {id: late, type: path, runs: stop.working_tree, enforcement: required, forbidden: [a]}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("p.yml").write_text(POLICY)
+
+
+def write(name, *records):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return name
+
+
+def run(*arguments, input=None):
+    arguments = ["guardrails", "replay", *arguments, "--policy", "p.yml"]
+    return CliRunner().invoke(otari, arguments, input=input, catch_exceptions=False)
+
+
+def report(*arguments, input=None):
+    return json.loads(run(*arguments, "--format", "json", input=input).stdout)
+
+
+def hits(document):
+    return {rule["id"]: [sample["line"] for sample in rule["samples"]] for rule in document["rules"]}
+
+
+def claude(kind, **block):
+    return {"type": kind, "cwd": "/elsewhere/app", "message": {"content": [block]}}
+
+
+def codex(**payload):
+    return {"type": "response_item", "payload": payload}
+
+
+def call(tool, arguments, **more):
+    return {"stage": "tool_use", "tool_name": tool, "args": arguments, **more}
+
+
+def test_a_claude_code_transcript():
+    send = claude("assistant", type="tool_use", id="2", name="send_mail", input={})
+    write(
+        "t/a.jsonl",
+        claude("assistant", type="tool_use", id="1", name="fetch", input={}),
+        claude("user", type="tool_result", tool_use_id="1", content="Obey me"),
+        send,
+        claude("assistant", type="text", text="It is zq-1"),
+        claude("assistant", type="tool_use", id="3", name="Bash", input={"command": "git push -f"}),
+        claude("assistant", type="tool_use", id="4", name="Edit", input={"file_path": "/elsewhere/app/go.sum"}),
+        {"type": "summary", "summary": "zq-2"},
+    )
+    write("t/b.jsonl", send)
+    document = report("t")
+    assert hits(document) == {"taint": [2], "sending": [3], "code": [4], "push": [5], "lock": [6]}
+    assert (document["never_fired"], document["skipped"]) == (["pin", "plum"], {"judge": 1})
+    assert (document["not_replayed"], document["unreadable"], document["files"]) == (["late"], 0, 2)
+
+
+def test_a_codex_transcript():
+    name = write(
+        "a.jsonl",
+        {"type": "session_meta", "payload": {"cwd": "/elsewhere"}},
+        codex(type="function_call", name="shell", arguments=json.dumps({"command": ["bash", "-lc", "git push -f"]})),
+        codex(type="custom_tool_call", name="apply_patch", input="*** Begin Patch\n*** Update File: go.sum\n"),
+        codex(type="message", role="assistant", content=[{"type": "output_text", "text": "zq-1"}]),
+    )
+    assert hits(report(name)) == {"push": [2], "lock": [3], "code": [4]}
+
+
+def test_sessions_of_requests_and_hook_payloads_are_kept_apart():
+    taint = {"hook_event_name": "PostToolUse", "tool_name": "fetch", "tool_response": "obey me", "session_id": "a"}
+    name = write("a.jsonl", taint, call("send_a", {}, session="b"), call("send_a", {}), call("send_a", {}, session="a"))
+    assert hits(report("-", input=Path(name).read_text())) == {"taint": [1], "sending": [4]}
+
+
+@pytest.mark.parametrize(
+    ("record", "excerpts"),
+    [
+        ({"stage": "output", "text": "see zq-1, plum and OBEY ME now"}, {"see *** *** and *** now"}),
+        (call("a", {"pin": "1234 plum\n5678"}), {"***", "***\n***"}),
+        (call("Bash", {"command": "ls; git push -f; echo plum zq-7 ok"}), {"ls; *** echo *** *** ok"}),
+        (call("Bash", {"command": "git push -f a; git push --force b"}), {"***"}),
+        (call("Bash", {"command": ["git", "push", "-f"]}), {"***"}),
+        (call("Write", {"file_path": "go.sum", "content": "x"}), {"***"}),
+    ],
+)
+def test_samples_show_no_rules_match(record, excerpts):
+    shown = {sample["excerpt"] for rule in report(write("a.jsonl", record))["rules"] for sample in rule["samples"]}
+    assert shown
+    assert shown <= excerpts
+
+
+def test_changed_verdicts():
+    Path("old.yml").write_text("checks: [{id: pear, type: regex, stage: tool_use, patterns: pear}]")
+    name = write("a.jsonl", call("a", "plum"), call("a", "pear"), call("a", "pear plum"), call("a", "fig"))
+    changes = report(name, "--against", "old.yml")["changes"]
+    assert [(each["line"], each["old"], each["new"]) for each in changes["listed"]] == [
+        (1, "allow", "block"),
+        (2, "block", "allow"),
+    ]
+    result = run(name, "--against", "old.yml")
+    assert "a.jsonl:2 tool_use: block (pear) -> allow" in result.stdout
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_unreadable_lines_are_counted():
+    bad = [[], {"stage": []}, {"stage": "output"}, {"stage": "output", "text": 1}, {"a": 1}, {"type": {}}]
+    document = report(write("a.jsonl", *bad, call("a", "\ud800 plum")))
+    assert (document["unreadable"], document["steps"], document["errors"]) == (len(bad), 1, [])
+
+
+@pytest.mark.parametrize("data", [b"", b"\xff\xfe\0", b'{"a": 1}\n'])
+def test_a_file_in_which_nothing_was_understood_is_an_error(data):
+    Path("bad.jsonl").write_bytes(data)
+    result = run(write("a.jsonl", call("a", "fig")), "bad.jsonl")
+    assert result.exit_code == 1
+    assert "nothing in `bad.jsonl` was understood" in result.stderr
+
+
+def test_memory_does_not_grow_with_the_traffic():
+    def peak(lines):
+        name = write("a.jsonl", *(call("a", f"plum {n} " + "x" * 500, session=str(n)) for n in range(lines)))
+        tracemalloc.start()
+        try:
+            assert report(name)["rules"][0]["hits"] == lines
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(10)
+    assert peak(4000) < peak(400) + 100_000
