@@ -98,7 +98,7 @@ checks:
         - "AB\u0053Kxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "AI\u007aaxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "GO\u0043SPX-xxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "Ac\u0063ountKey=xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx=="
+        - "Ac\u0063ountKey=x\u0078xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx=="
         - "LT\u0041Ixxxxxxxxxxxxxxxx"
         - "do\u0070_v1_0000000000000000000000000000000000000000000000000000000000000000"
         - "HR\u004bU-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
