@@ -23,13 +23,13 @@ _END = "_END"
 _KEYWORD = re.compile(r"[a-z]++(?![\w.:-])|[{}]")
 _RULE = re.compile(r"(?:check|gate)\b")
 _NEXT_ITEM = re.compile(r"[\r\n][ \t]*+(?=(?:check|gate|policy|description|mode|disable)\b)")
-_NEXT_LINE = re.compile(r"[\r\n]([ \t]*+)(?=[^\s#])")
+_NEXT_LINE = re.compile(rf"[\r\n]([ \t]*+)(?=[^\s#])(?!{CONDITION_WORD.pattern})")
 
 _VALUES: dict[str, tuple[Callable[[Scanner], Node | None], str]] = {
     "ID": (Scanner.name, "a name"),
     "STAGE": (Scanner.name, f"a stage ({listed(vocabulary.STAGES)})"),
     "ENFORCEMENT": (Scanner.name, "`required` or `advisory`"),
-    "MODE": (Scanner.name, listed(vocabulary.MODES)),
+    "FILE_MODE": (Scanner.name, listed(vocabulary.MODES)),
     "OUTCOME": (Scanner.name, "`allow` or `block`"),
     "PROSE": (Scanner.prose, "text in quotes"),
     "TEXTS": (Scanner.texts, "text in quotes"),

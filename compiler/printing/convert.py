@@ -85,7 +85,8 @@ def _joined_header(headers: list[Config]) -> Config | None:
     """Several are named for the start that their ids share, and the description has a line for each."""
     if len(headers) < 2:
         return headers[0] if headers else None
-    shared = "/".join(os.path.commonprefix([header["id"].split("/") for header in headers]))
+    levels = zip(*(header["id"].split("/") for header in headers), strict=False)
+    shared = "/".join(level[0] for level in itertools.takewhile(lambda level: len(set(level)) == 1, levels))
     lines = []
     for header in headers:
         said = header.get("description", "")
