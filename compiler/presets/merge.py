@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import json
 import re
 import textwrap
@@ -15,6 +16,7 @@ import yaml
 from msgspec import Struct
 
 from .. import catalogue
+from ..conditions import ConditionError, parse_condition
 from ..diagnostics import PolicyError, quote
 from ..frontend.nodes import Items, Node, Problems, Table, as_typed
 from ..frontend.syntaxes import read_nodes
@@ -224,4 +226,8 @@ def _meaning(rule: Rule) -> object:
             return {key: bare(item) for key, item in value.items() if key not in _CIRCUMSTANCES}
         return [bare(item) for item in value] if isinstance(value, list | tuple) else value
 
-    return bare(msgspec.to_builtins(rule))
+    meaning = bare(msgspec.to_builtins(rule))
+    if isinstance(rule, Check) and rule.when:
+        with contextlib.suppress(ConditionError):
+            meaning["when"] = parse_condition(rule.when.value).tree  # however it is laid out
+    return meaning

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...vm import limits, vocabulary
-from ..conditions import And, Or, parse_condition, spell
+from ..conditions import And, Condition, Not, Or, parse_condition, spell
 from ..frontend.otari_syntax_values import NAME, PATTERN
 from .layout import WIDTH, as_json, filled, fits_a_block, wrapped
 from .plain import Config
@@ -93,11 +93,23 @@ def _condition(text: str) -> list[str]:
     line = spell(tree)
     if not line.isprintable() or len(line.encode()) > limits.ENTRY_BYTES:
         return [f"when {_text(text)}"]
-    if len(f"when {line}") <= _ROOM or not isinstance(tree, And | Or):
-        return [f"when {line}"]
-    # A group of one, so that each item keeps the parentheses that it needs.
-    first, *rest = (spell(type(tree)((item,))) for item in tree.items)
-    return [f"when {first}", *(f"{_INDENT}{type(tree).__name__.lower()} {item}" for item in rest)]
+    first, *rest = _condition_lines("when ", tree, line, _ROOM)
+    return [first, *(_indented(rest) if isinstance(tree, And | Or) else rest)]
+
+
+def _condition_lines(head: str, tree: Condition, line: str, room: int) -> list[str]:
+    """`line` is the tree's spelling, in parentheses if it needs them."""
+    if len(head + line) <= room or not isinstance(tree, Not | And | Or):
+        return [head + line]
+    if isinstance(tree, Not):
+        return _condition_lines(f"{head}not ", tree.item, line.removeprefix("not "), room)
+    group, lines = type(tree), []
+    bare = line == spell(tree)
+    for position, item in enumerate(tree.items):
+        lead = f"{group.__name__.lower()} " if position else head if bare else ""
+        # A group of one spells the item with the parentheses that it needs there.
+        lines += _condition_lines(lead, item, spell(group((item,))), room - len(_INDENT))
+    return lines if bare else [f"{head}(", *_indented(lines), ")"]
 
 
 def _pattern(pattern: str) -> list[str]:
