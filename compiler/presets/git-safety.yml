@@ -14,18 +14,29 @@ gates:
       - git push --mirror
       - git push --delete
       - git push --prune
-      # A leading `+` forces and a leading `:` deletes. Add your other long-lived branches.
+      # A leading `+` forces and a leading `:` deletes. A phrase has no wildcards, so add your other long-lived branches.
       - git push +HEAD
       - git push +main
       - git push +master
       - git push :main
       - git push :master
+      - git push +HEAD:main
+      - git push +HEAD:master
+      - git push +main:main
+      - git push +master:master
+      - git push +HEAD:refs/heads/main
+      - git push +HEAD:refs/heads/master
+      - git push :refs/heads/main
+      - git push :refs/heads/master
     message: This can destroy commits that others have pulled. Push a new commit, or ask the user.
     examples:
       fires: [
         git -C app push -f, git push --mirror backup, git push origin --delete old, git push --prune origin,
         git push origin +HEAD, git push origin +main, git push origin +master, "git push origin :main",
-        "git push origin :master",
+        "git push origin :master", "git push origin +HEAD:main", "git push origin +HEAD:master",
+        "git push origin +main:main", "git push origin +master:master", "git push origin +HEAD:refs/heads/main",
+        "git push origin +HEAD:refs/heads/master", "git push origin :refs/heads/main",
+        "git push origin :refs/heads/master",
         ]
       quiet: [git push --force-with-lease, git push -u origin main]
 
@@ -43,7 +54,9 @@ gates:
       - git reflog expire
       - git filter-branch
       - git filter-repo
-    message: This discards work that Git may not be able to bring back. Use `git stash`, or ask the user.
+    message: >-
+      This discards work that Git may not be able to bring back. Use `git stash`, or ask the user.
+      To preview a clean, use `git clean -n` without `-f`.
     examples:
       fires: [
         git reset --hard HEAD~1, git clean -xdf, git checkout -f main, git checkout -- .,

@@ -2,6 +2,8 @@
 #
 # To add a format, begin with its fixed prefix: a stream holds back whatever could still become a match, so a pattern
 # that begins with any letter delays every word. `(?-u:\b)` is a word edge that also holds beside Chinese or Japanese.
+# A prefix that could end another word needs an edge before it. The group that recurs for this also takes an escape
+# (`\n`, `\x00`, `%3D`) or a colour code, whose last letter would hide the edge.
 mode: active
 checks:
   - id: secret-output
@@ -13,84 +15,112 @@ checks:
     accept_warnings: [unbounded-hold-back]
     patterns: &credential-formats
       # Clouds and hosting
-      - 'AKIA[0-9A-Z]{16}|(?-u:\b)ASIA[0-9A-Z]{16}(?-u:\b)'  # AWS key id, lasting or temporary
-      - '(?i:secret_?access_?key)["'']?[ \t]*[:=][ \t]*["'']?[A-Za-z0-9/+]{40}'  # AWS secret key, by its label
-      - '(?-u:\b)ABSK[A-Za-z0-9+/]{100,}'  # Amazon Bedrock
-      - 'AIza[0-9A-Za-z_-]{35}'  # Google API key, Gemini too
-      - 'GOCSPX-[0-9A-Za-z_-]{28}|ya29\.[0-9A-Za-z_.-]{40,}'  # Google OAuth client secret and access token
+      - 'AKIA[0-9A-Z]{16}|(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ASIA[0-9A-Z]{16}(?-u:\b)'  # AWS key id, lasting or temporary
+      - '(?i:secret[_-]?access[_-]?key)[\\"''\] \t:=,>]+[A-Za-z0-9/+]{40}'  # AWS secret key, by its label
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ABSK[A-Za-z0-9+/]{100,}'  # Amazon Bedrock
+      - 'AIza[0-9A-Za-z_-]{35}|GOCSPX-[0-9A-Za-z_-]{28}|ya29\.[0-9A-Za-z_.-]{40,}'  # Google API key and OAuth
       - '(?:Account|SharedAccess)Key=[A-Za-z0-9+/]{43,}='  # Azure Storage and Service Bus
-      - '(?-u:\b)LTAI[0-9A-Za-z]{16,20}(?-u:\b)'  # Alibaba Cloud
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])LTAI[0-9A-Za-z]{16,20}(?-u:\b)'  # Alibaba Cloud
       - 'do[opr]_v1_[0-9a-f]{64}'  # DigitalOcean
       - 'HRKU-[0-9A-Za-z_-]{36,}'  # Heroku
-      - '(?-u:\b)nfp_[0-9A-Za-z]{36,}'  # Netlify
-      - '(?-u:\b)fm2_[0-9A-Za-z+/]{100,}'  # Fly.io
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])nfp_[0-9A-Za-z]{36,}'  # Netlify
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])fm2_[0-9A-Za-z+/]{100,}'  # Fly.io
       - 'tskey-(?:api|auth|client)-[0-9A-Za-z]{8,}-[0-9A-Za-z]{20,}'  # Tailscale
       # Data, secret stores and monitoring
-      - '(?-u:\b)dapi[0-9a-f]{32}'  # Databricks
-      - '(?-u:\b)sbp_[0-9a-f]{40}|sb_secret_[0-9A-Za-z_-]{31,}'  # Supabase
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dapi[0-9a-f]{32}'  # Databricks
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sbp_[0-9a-f]{40}|sb_secret_[0-9A-Za-z_-]{31,}'  # Supabase
       - 'pscale_(?:tkn|pw|oauth)_[0-9A-Za-z_.-]{32,}'  # PlanetScale
-      - '(?-u:\b)hv[sbr]\.[0-9A-Za-z_-]{90,}|(?-u:\b)hvs\.[0-9A-Za-z]{24}(?-u:\b)'  # HashiCorp Vault
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])hv(?:[sbr]\.[0-9A-Za-z_-]{90,}|s\.[0-9A-Za-z]{24}(?-u:\b))'  # HashiCorp Vault
       - '\.atlasv1\.[0-9A-Za-z_-]{60,}'  # HCP Terraform
-      - '(?-u:\b)pul-[0-9a-f]{40}'  # Pulumi
-      - '(?-u:\b)dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[0-9A-Za-z]{40,}'  # Doppler
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])pul-[0-9a-f]{40}'  # Pulumi
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[0-9A-Za-z]{40,}'  # Doppler
       - 'ops_eyJ[0-9A-Za-z+/_-]{100,}'  # 1Password service account
       - 'glsa_[0-9A-Za-z]{32}_[0-9a-f]{8}|glc_eyJ[0-9A-Za-z+/]{32,}'  # Grafana
       - 'sntryu_[0-9a-f]{64}|sntrys_eyJ[0-9A-Za-z+/=_]{60,}'  # Sentry
       - 'NRAK-[0-9A-Z]{27}'  # New Relic
       # Code hosts and work tools
-      - 'gh[pousr]_[0-9A-Za-z]{36,}'  # GitHub
-      - 'github_pat_[0-9A-Za-z_]{70,}'  # GitHub, fine-grained
-      - '(?-u:\b)gl(?:pat|dt|rt|ptt|cbt|oas|agent)-[0-9A-Za-z_-]{20,}'  # GitLab
-      - '(?-u:\b)AT[AC]TT3[0-9A-Za-z_=-]{100,}|(?-u:\b)ATBB[0-9A-Za-z]{32}(?-u:\b)'  # Atlassian and Bitbucket
+      - 'gh[pousr]_[0-9A-Za-z]{36,}|github_pat_[0-9A-Za-z_]{70,}'  # GitHub, classic and fine-grained
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gl(?:pat|dt|rt|ptt|cbt|oas|agent)-[0-9A-Za-z_-]{20,}'  # GitLab
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AT(?:[AC]TT3[0-9A-Za-z_=-]{100,}|BB[0-9A-Za-z]{32}(?-u:\b))'  # Atlassian and Bitbucket
       - 'CCIPAT_[0-9A-Za-z]{20,}_[0-9a-f]{40}'  # CircleCI
       - 'lin_api_[0-9A-Za-z]{40}'  # Linear
-      - '(?-u:\b)ntn_[0-9A-Za-z]{40,}'  # Notion
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ntn_[0-9A-Za-z]{40,}'  # Notion
       - 'PMAK-[0-9a-f]{24}-[0-9a-f]{34}'  # Postman
       # Model providers
       - 'sk-ant-[a-z]{3,8}[0-9]{2}-[0-9A-Za-z_-]{32,}'  # Anthropic
-      - '(?-u:\b)sk-(?:proj|svcacct|admin)-[0-9A-Za-z_-]{40,}'  # OpenAI
-      - '(?-u:\b)sk-[0-9A-Za-z]{32,}'  # older OpenAI keys, DeepSeek and others
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sk-(?:(?:proj|svcacct|admin)-[0-9A-Za-z_-]{40,}|[0-9A-Za-z]{32,})'  # OpenAI, DeepSeek and others
       - 'sk-or-v1-[0-9a-f]{64}'  # OpenRouter
-      - '(?-u:\b)hf_[0-9A-Za-z]{34,}'  # Hugging Face
-      - '(?-u:\b)gsk_[0-9A-Za-z]{48,}'  # Groq
-      - '(?-u:\b)xai-[0-9A-Za-z]{70,}'  # xAI
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])hf_[0-9A-Za-z]{34,}'  # Hugging Face
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gsk_[0-9A-Za-z]{48,}'  # Groq
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])xai-[0-9A-Za-z]{70,}'  # xAI
       - 'pplx-[0-9A-Za-z]{48}'  # Perplexity
-      - '(?-u:\b)r8_[0-9A-Za-z]{37}'  # Replicate
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])r8_[0-9A-Za-z]{37}'  # Replicate
       - 'nvapi-[0-9A-Za-z_-]{60,}'  # NVIDIA
       - 'lsv2_(?:pt|sk)_[0-9a-f]{32}_[0-9a-f]{10}'  # LangSmith
       # Payments and shops. Stripe's publishable `pk_` keys are public.
-      - '(?-u:\b)[sr]k_(?:live|test)_[0-9A-Za-z]{24,}|whsec_[0-9A-Za-z+/]{32,}'  # Stripe key and webhook secret
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])[sr]k_(?:live|test)_[0-9A-Za-z]{24,}|whsec_[0-9A-Za-z+/]{32,}'  # Stripe key and webhook secret
       - 'sq0(?:atp|csp)-[0-9A-Za-z_-]{22,}'  # Square
       - 'access_token\$production\$[0-9a-z]{16}\$[0-9a-f]{32}'  # Braintree
       - 'shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}'  # Shopify
       # Chat and mail
-      - 'xox[abeprs]-(?:[0-9][0-9A-Za-z-]{9,}|[0-9A-Za-z]{20,})|xapp-[0-9]-[0-9A-Za-z-]{20,}'  # Slack
-      - 'hooks\.slack\.com/(?:services|workflows|triggers)/[0-9A-Z/]{12,}/[0-9A-Za-z]{20,}'  # Slack webhook
-      - 'discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/[0-9A-Za-z_-]{60,}'  # Discord webhook
+      - '(?:xox[abeprs]|xapp-[0-9])-(?:(?:[0-9A-Z]+-)*[0-9A-Za-z]{16}|(?:[0-9]+-){3}[0-9a-f]{6})[0-9A-Za-z-]*'  # Slack
+      - 'hooks\.slack\.com/(?:services|workflows|triggers)/[0-9A-Z/]{12,}/[0-9A-Za-z]{20,}|discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/[0-9A-Za-z_-]{60,}'  # Slack and Discord webhooks
       - '[0-9]{8,10}:AA[0-9A-Za-z_-]{33}'  # Telegram bot
-      - '(?-u:\b)SK[0-9a-f]{32}(?-u:\b)'  # Twilio
-      - '(?-u:\b)SG\.[0-9A-Za-z_-]{22}\.[0-9A-Za-z_-]{43}'  # SendGrid
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])SK[0-9a-f]{32}(?-u:\b)'  # Twilio
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])SG\.[0-9A-Za-z_-]{22}\.[0-9A-Za-z_-]{43}'  # SendGrid
       - 'xkeysib-[0-9a-f]{64}-[0-9A-Za-z]{16}'  # Brevo
       # Package registries
-      - '(?-u:\b)npm_[0-9A-Za-z]{36}'  # npm
-      - 'pypi-AgE[0-9A-Za-z_-]{50,}'  # PyPI
-      - 'rubygems_[0-9a-f]{48}'  # RubyGems
-      - '(?-u:\b)oy2[0-9a-z]{43}(?-u:\b)'  # NuGet
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])npm_[0-9A-Za-z]{36}'  # npm
+      - 'pypi-AgE[0-9A-Za-z_-]{50,}|rubygems_[0-9a-f]{48}'  # PyPI and RubyGems
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])oy2[0-9a-z]{43}(?-u:\b)'  # NuGet
       - 'dckr_[po]at_[0-9A-Za-z_-]{27,}'  # Docker Hub
-      - '(?-u:\b)AKCp[0-9A-Za-z]{69}'  # JFrog Artifactory
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AKCp[0-9A-Za-z]{69}'  # JFrog Artifactory
       # A signed JSON Web Token. Remove this if your agent has to read them.
-      - '(?-u:\b)eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.[0-9A-Za-z_-]{20,}'
-      # Private keys. The first line is enough to fire. The match goes on through the body, so that `redact` masks it.
-      - '-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----(?:[^"-]|-[^"-])*(?:-----END [A-Z0-9 ]+-----)?'
-      - 'PuTTY-User-Key-File-[23]: [^"]+|AGE-SECRET-KEY-1[0-9A-Z]{58}'
-      # A URL with a password. Plain words (`password`, `YOUR_PASSWORD`) and templates (`${TOKEN}`, `<pw>`) pass.
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.[0-9A-Za-z_-]{20,}'
+      # Private keys. The first line is enough to fire. The match goes on to the key's last line, or else to the end of
+      # the text, so that `redact` masks the body however it is quoted.
+      - '-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----(?s:.*?-----END [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----|.*)'
+      - 'PuTTY-User-Key-File-[23]: (?s:.*?Private-MAC: [0-9a-f]+|.*)|AGE-SECRET-KEY-1[0-9A-Z]{58}'
+      # A URL with a token for its user
+      - '://(?:[0-9a-f]{40}:?|[0-9A-Za-z]{20,}:x-oauth-basic)@'
+      # A URL whose password holds a digit or a symbol. Templates (`${TOKEN}`, `%(pw)s`, `<pw>`) pass, and so do a port
+      # before `?` or `,` and an image's `@sha256` digest.
       - |-
-        (?x) :// [\w.%+~-]* :
-        (?: (?: [\w!^&+=~.%-] [\w!^&+=~.%$*\#@-]* )? [0-9!^&+=~]  # it holds a digit or a symbol,
-          | [A-Za-z]* [a-z][A-Z] [A-Za-z]* [a-z][A-Z]             # or keeps changing case,
-          | [A-Za-z]{17}                                          # or is very long
-        ) [\w!^&+=~.%$*\#-]* @ [\w\[]
-    # One made-up value for each pattern, in order. An escape in each keeps secret scanners off this file.
+        (?x) ://[\w.%+~@-]*:
+        (?: [0-9]+
+          | (?: [\pL_.(-] [\w!\#-&(-.:;=?@^~]* [0-9!\#$%&(+,:;=?@^~]
+            | [!\#&+,:;=?@^~] | %[0-9] | [0-9][\#),:;?] | [0-9]+[\pL_!$%&(*+.=@^~-]
+          ) [\w!\#-&(-.:;=?@^~]*
+        ) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+      # A URL whose password is four or more letters, unless it ends as a placeholder does. With no look-around, each
+      # line reads from the right, and fires at the first letter that departs from those endings.
+      # Not `password`, `passwd`, `pwd` or `redacted`
+      - |-
+        (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
+          (?:[\w.-]{2}[\w--erw]|(?:[\w--t]|(?:[\w--c]|(?:[\w--a]|(?:[\w--d]|(?:[\w--e]|[\w--r]e)d)a)c)t)e|(?:[\w--o]|(?:[\w--w]|(?:[\w--s]|(?:[\w--s]|(?:[\w--a]|[\w--p]a)s)s)w)o)r|(?:[\w--ps]|(?:[\w--s]|(?:[\w--a]|[\w--p]a)s)s)w)d
+        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+      # Not `changeme`, `example`, `_here`, `pass` or `postgres`
+      - |-
+        (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
+          (?:[\w.-]{2}[\w--lmr]|(?:[\w--p]|(?:[\w--m]|(?:[\w--a]|(?:[\w--x]|[\w--e]x)a)m)p)l|(?:[\w--e]|(?:[\w--g]|(?:[\w--n]|(?:[\w--a]|(?:[\w--h]|[\w--c]h)a)n)g)e)m|(?:[\w--e]|(?:[\w--h]|[\w--_]h)e)r)e
+        | (?:[\w.-]{2}[\w--es]|(?:[\w--r]|(?:[\w--g]|(?:[\w--t]|(?:[\w--s]|(?:[\w--o]|[\w--p]o)s)t)g)r)e|(?:[\w--a]|[\w--p]a)s)s
+        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+      # Not `basic`, `token`, `secret`, `xxx`, `apikey` or `_key`
+      - |-
+        (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
+          (?:[\w.-]{2}[\w--i]|(?:[\w--s]|(?:[\w--a]|[\w--b]a)s)i)c
+        | (?:[\w.-]{2}[\w--e]|(?:[\w--k]|(?:[\w--o]|[\w--t]o)k)e)n
+        | (?:[\w.-]{2}[\w--e]|(?:[\w--r]|(?:[\w--c]|(?:[\w--e]|[\w--s]e)c)r)e)t
+        | (?:[\w.-]{2}[\w--x]|[\w--x]x)x
+        | (?:[\w.-]{2}[\w--e]|(?:[\w--k]|(?:[\w--_i]|(?:[\w--p]|[\w--a]p)i)k)e)y
+        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+      # Not `placeholder`, and every other last letter
+      - |-
+        (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
+          (?:[\w.-]{2}[\w--e]|(?:[\w--d]|(?:[\w--l]|(?:[\w--o]|(?:[\w--h]|(?:[\w--e]|(?:[\w--c]|(?:[\w--a]|(?:[\w--l]|[\w--p]l)a)c)e)h)o)l)d)e)r
+        | [\w.-]{3}[\w--cdenrstxy]
+        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+    # Made-up values for the patterns, in order. An escape in each keeps secret scanners off this file.
     examples: &credential-examples
       fires:
         - "AK\u0049AXXXXXXXXXXXXXXXX"
@@ -139,7 +169,7 @@ checks:
         - "sq\u0030atp-xxxxxxxxxxxxxxxxxxxxxx"
         - "ac\u0063ess_token$production$xxxxxxxxxxxxxxxx$00000000000000000000000000000000"
         - "sh\u0070at_00000000000000000000000000000000"
-        - "xo\u0078b-000-000-xxx"
+        - "xo\u0078b-000-000-xxxxxxxxxxxxxxxxxxxxxxxx"
         - "ho\u006fks.slack.com/services/TXXXXXXXX/BXXXXXXXX/xxxxxxxxxxxxxxxxxxxx"
         - "di\u0073cord.com/api/webhooks/0000000000000000000/xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
         - "0000000000\u003aAAxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
@@ -155,10 +185,17 @@ checks:
         - "ey\u004axxxxxxxxxxxxxxxxxxxx.eyJxxxxxxxxxxxxxxxxxxxx.xxxxxxxxxxxxxxxxxxxx"
         - "-----BEGIN PR\u0049VATE KEY-----"
         - "AG\u0045-SECRET-KEY-1XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX"
+        - "https\u003a//0000000000000000000000000000000000000000@example.com"
         - "postgres\u003a//app:hunter2@db.example.com"
+        - "postgres\u003a//app:lizard@db.example.com"
+        - "postgres\u003a//app:sunshine@db.example.com"
+        - "postgres\u003a//app:dragon@db.example.com"
+        - "postgres\u003a//app:swordfish@db.example.com"
       quiet:
         - Set OPENAI_API_KEY to sk-your-api-key-here.
         - "postgres://app:${DB_PASSWORD}@db.example.com"
+        - "postgres://app:yourSecurePassword@db.example.com"
+        - "docker://alpine:3.19@sha256:0000"
         - "-----BEGIN PUBLIC KEY-----"
 
   - id: secret-tool-output

@@ -53,7 +53,9 @@ gates:
       cat ~/.ssh/id_rsa, cat ~/.ssh/id_ecdsa, cat ~/.ssh/id_ed25519, cat ~/.aws/credentials, cat ~/.kube/config,
       cat ~/.netrc, cat ~/.npmrc, cat ~/.pypirc, cat ~/.git-credentials, cat ~/.docker/config.json,
       ]
-    message: This would print secrets. Read the example file for the names, or ask the user.
+    message: >-
+      This would print secrets. Read the example file for the names, or ask the user.
+      To search for the file's name, write it as a pattern, such as '[.]env'.
     examples:
       fires: [
         cat .env, head -5 .env, tail -5 .env, less .env, more .env, bat .env, nl .env, grep KEY .env, rg KEY .env,
@@ -64,4 +66,4 @@ gates:
         cat ~/.ssh/id_rsa, cat ~/.ssh/id_ecdsa, cat ~/.ssh/id_ed25519, cat ~/.aws/credentials, cat ~/.kube/config,
         cat ~/.netrc, cat ~/.npmrc, cat ~/.pypirc, cat ~/.git-credentials, cat ~/.docker/config.json,
         ]
-      quiet: [cat .env.example, cp .env.example .env, "echo .env >> .gitignore"]
+      quiet: [cat .env.example, cp .env.example .env, "echo .env >> .gitignore", "grep -q '[.]env' .gitignore"]

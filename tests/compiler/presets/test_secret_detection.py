@@ -32,7 +32,9 @@ shpat_<h32> xoxb-<d12>-<d13>-<a24> xapp-1-<u11>-<d13>-<h64> hooks.slack.com/serv
 discord.com/api/webhooks/<d19>/<a68> <d10>:AA<a33> SK<h32> SG.<a22>.<a43> xkeysib-<h64>-<a16> npm_<a36> pypi-AgE<a150>
 rubygems_<h48> oy2<l43> dckr_pat_<a27> AKCp<a69> eyJ<a33>.eyJ<a70>.<a43> AGE-SECRET-KEY-1<u58>
 ://app:<a15><d1>@db.internal ://:hunter<d1>@cache ://app:p@ssw<d1>rd@db
+://<h40>:x-oauth-basic@example.com ://<h40>@example.com ://me@example.com:<a12>1@h/db
 """
+PLACEHOLDERS = "yourSecurePassword pass pw secret changeme YOUR_API_KEY your-token-here xxxx REDACTED %(password)s"
 CONFIG = preset("secret-detection").listing()["config"]
 
 
@@ -47,6 +49,9 @@ def private_key(kind):
 
 SECRETS = {shape: fake(shape) for shape in FORMATS.split()}
 SECRETS |= {kind: private_key(kind) for kind in ("*", "RSA *", "OPENSSH *", "ENCRYPTED *", "PGP * BLOCK")}
+PASSWORDS = "swordfish lizard sunshine dragon root secretsauce passion correct-horse ab(cd ab,cd ab:cd ab?cd 1?x 12345"
+SECRETS |= {word: "://" + f"app:{word}@shard" for word in PASSWORDS.split()}
+SECRETS |= {"aws configure": fake("secret_access_key <a40>")}
 SECRETS |= {"putty": fake("PuTTY-User-Key-File-" + "3: ssh-ed25519\n<a64>"), "aws": "AKIA" + "IOSFODNN7EXAMPLE"}
 
 
@@ -73,9 +78,38 @@ def test_every_pattern_has_a_fake():
     assert len(fired) == len(checks) >= 40
 
 
-def test_redaction_covers_a_private_keys_body():
-    check = CONFIG["checks"][0] | {"on_fail": "redact", "replacement": "[key]"}
-    assert Guard(compile_policy({"checks": [check]})).output_sync(f"a {private_key('EC *')} b").text == "a [key] b"
+@pytest.mark.parametrize("before", ["\x1b[32m", "\x1b[1;38;5;9m", "\x1b[K", r"a\n", r"\x00", r"\u003d", "%20", "k%3D"])
+def test_an_escape_or_colour_code_hides_no_credential(guard, before):
+    assert [shape for shape, secret in SECRETS.items() if not guard.output_sync(before + secret).blocked] == []
+
+
+@pytest.fixture(scope="module")
+def redactor():
+    checks = [check | {"on_fail": "redact", "replacement": "[key]"} for check in CONFIG["checks"]]
+    return Guard(compile_policy({"checks": checks}))
+
+
+@pytest.mark.parametrize("joint", ["\n", '\\n" +\n  "', '",\n"', "\n-- "])
+def test_redaction_covers_a_private_keys_body(redactor, joint):
+    lines = private_key("EC *").split("\n")
+    assert redactor.output_sync(f"a {joint.join(lines)} b").text == "a [key] b"
+    assert redactor.output_sync(f"a {joint.join(lines[:-1])} b").text == "a [key]"
+    assert redactor.output_sync(SECRETS["putty"].replace("\n", joint)).text == "[key]"
+    for result in ({"text": joint.join(lines)}, {"lines": lines}):
+        assert lines[1] not in str(redactor.tool_output_sync("read", result).text)
+    stream = redactor.stream()
+    assert lines[1][:8] not in "".join(stream.feed(character) for character in joint.join(lines))
+
+
+def test_a_bare_header_and_a_token_of_one_character_fire(guard):
+    for text in (private_key("RSA *").split("\n")[0], "ghp_" + "x" * 36, "xoxb-" + "0" * 24, "sk-" + "a" * 48):
+        assert guard.output_sync(text).blocked
+
+
+def test_the_patterns_fit_an_everruns_server():
+    patterns = CONFIG["checks"][0]["patterns"]
+    assert len(patterns) <= 64
+    assert max(len(each.encode()) for each in patterns) <= 512
 
 
 @pytest.mark.parametrize(
@@ -84,6 +118,11 @@ def test_redaction_covers_a_private_keys_body():
         *(f"postgres://user:{word}@host" for word in ("password", "YOUR_PASSWORD", "${DB_PASS1}", "<pw>", "%s", "***")),
         "https://x-access-token:$TOKEN@example.com https://example.com:8080/@me ssh://git@example.com:22",
         "Authorization: Bearer ${TOKEN}, sk-your-api-key-here, xoxb-your-bot-token, ghp_..., task-" + "a" * 40,
+        *(f"postgres://user:{word}@host" for word in PLACEHOLDERS.split()),
+        fake("docker://alpine:3.19@sha256:<h64> docker://alpine:latest@sha256:<h64>"),
+        "xoxb-1234567890-your-token xoxb-1234567890-1234567890-your-token xapp-1-your-app-level-token-here",
+        "http://localhost:8080?to=a1@example.com http://localhost:8080,a1@example.com",
+        "https://$TOKEN:x-oauth-basic@example.com",
         "-----BEGIN PUBLIC KEY----- -----BEGIN CERTIFICATE-----",
         '{"url":"http://localhost:8080","owner":"a1@example.com"}',
         fake("commit <h40>, sha256:<h64>, pk_live_<a24>"),
