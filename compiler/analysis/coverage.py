@@ -19,11 +19,23 @@ from ...vm.globs import NameSet, PathSet
 from ...vm.shell import split_phrase
 from ...vm.words import stands_alone
 from ..conditions import And, Condition, Not, Path
-from ..regex import measure
 from ..regex.compiled import compile_pattern
-from ..regex.tree import Look, Node
+from ..regex.tree import Node
 from .automata import Automaton, Budget, OutOfSteps, find_text
-from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Entry, any_path, exact_tree, example, inner_tree
+from .entries import (
+    OPAQUE,
+    PATH,
+    PATTERN,
+    PHRASE,
+    TOOL,
+    WORD,
+    Entry,
+    any_path,
+    exact_tree,
+    example,
+    has_assertions,
+    inner_tree,
+)
 from .extents import separate_branches
 from .phrases import phrase_covers
 from .rules import Rule
@@ -233,6 +245,6 @@ class _Case:
             return False
         # A number in a field is seen by itself. A rule that looks at more may see it only inside its JSON.
         own = exact_tree(self._entry)
-        if own is None or not any(isinstance(node, Look) for node in measure.walk(inner_tree(other))):
+        if own is None or not has_assertions(inner_tree(other)):
             return True
         return find_text([own, compile_pattern(_SCALAR).tree], [], self._budget) is None

@@ -162,6 +162,7 @@ class _Memory:
             self._read()
         own, others = self._enforcing(stage, side), self._enforcing(stage, other)
         pool, given = Coverage(others), self._given([*own, *others])
+        reserve = Budget(ENTRY_STEPS)
         stops_more = partial(_stops_more, stage, self._programs[side], self._programs[other])
 
         def attempt(rule: Rule, entry: Entry, budget: Budget) -> _Outcome:
@@ -178,12 +179,21 @@ class _Memory:
                 found = pool.cover(rule, entry, _always, budget, given)
             except OutOfSteps:
                 # A proof is out of reach, but the entry's own example may still differ.
-                budget = Budget(ENTRY_STEPS // 10)
+                budget = Budget(ENTRY_STEPS // 10, reserve)
                 situation, text = satisfy(rule.condition(entry), budget), example(entry, budget)
                 found = Gap(situation or Situation(), rule.fields[0] if rule.fields else None, text or "")
             return not isinstance(found, Gap) or (entry.kind != OPAQUE and near(found)) or False
 
-        return _decide(partial(attempt, rule, entry) for rule in own for entry in rule.entries)
+        kept: dict[object, set[Entry]] = {}
+        for rule in others:
+            kept.setdefault((rule.when, rule.fields, rule.redacts), set()).update(rule.entries)
+        unchanged = [kept.get((rule.when, rule.fields, rule.redacts), set()) for rule in own]
+        return _decide(
+            partial(attempt, rule, entry)
+            for rule, same in zip(own, unchanged, strict=True)
+            for entry in rule.entries
+            if entry not in same
+        )
 
 
 def _rules_of(program: Program, side: str) -> list[Rule]:

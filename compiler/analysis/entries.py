@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ...vm.folding import fold, nfc
 from ...vm.unicode_tables import tables
+from ..regex import measure
 from ..regex.charsets import ANY, contains, negate, subtract, union
 from ..regex.compiled import compile_pattern
 from ..regex.tree import EMPTY, Alt, Chars, Concat, Edge, Look, Node, Ranges, Repeat
@@ -24,7 +25,7 @@ _NOT_DOT = Chars(subtract(ANY, ((46, 47),)))
 _LONGEST_SAMPLE = 100_000
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, gc=False):
     """One thing that a rule looks for. An opaque one is a question for a model, a server or a script."""
 
     kind: str
@@ -136,6 +137,10 @@ def sample(node: Node, extra: int = 0, branch: int | None = None) -> str | None:
     return min(texts, key=len) if branch is None else texts[branch % len(texts)]
 
 
+def has_assertions(tree: Node) -> bool:
+    return any(isinstance(node, Look) for node in measure.walk(tree))
+
+
 def example(entry: Entry, budget: Budget) -> str | None:
     """A text that the entry matches. None proves that there is none."""
     if entry.kind == PATH:
@@ -144,7 +149,9 @@ def example(entry: Entry, budget: Budget) -> str | None:
         return "" if entry.kind in (TOOL, OPAQUE) else entry.text
     tree = compile_pattern(entry.text).tree
     text = sample(tree)
-    return text if text is not None and Automaton(tree, budget).accepts(text) else find_text([tree], [], budget)
+    if text is not None and (not has_assertions(tree) or Automaton(tree, budget).accepts(text)):
+        return text
+    return find_text([tree], [], budget)
 
 
 def variations(entry: Entry, text: str) -> Iterator[str]:
@@ -155,11 +162,11 @@ def variations(entry: Entry, text: str) -> Iterator[str]:
     if entry.kind not in (PATTERN, WORD):
         return
     yield from (text.upper(), text.lower(), f"a {text} a", f"x{text}x", f"_{text}_", f"x{text}", f"{text}x", text * 2)
-    base = text
+    base = entry.text
     if entry.kind == PATTERN:
         tree = compile_pattern(entry.text).tree
         base = sample(tree) or text
         yield from filter(None, (sample(tree, extra, branch) for extra in (0, 1, 3, 64) for branch in (0, 1, -1)))
     # Folding sees through an invisible character, and composes a letter with the accent after it.
     yield f"{base[:1]}\u200b{base[1:]}"
-    yield from (base + mark for mark in "\u0301\u0307\u0323\u0308\u0302\u030c\u0338")
+    yield from (stem + mark for stem in (base, text[:-1]) for mark in "\u0301\u0307\u0323\u0308\u0302\u030c\u0338")

@@ -213,9 +213,11 @@ def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Ite
     owners = [(each, text) for each in group for text in each.texts]
 
     def usable(own: int, other: int) -> bool:
-        (written, _), (owner, _) = owners[own], owners[other]
+        (written, text), (owner, other_text) = owners[own], owners[other]
         if other >= own or owner is written:
             return other < own
+        if text.span == other_text.span:
+            return False  # written once and shared through an anchor, so it cannot be removed from one rule
         if isinstance(written.source, ir.Gate) and isinstance(owner.source, ir.Gate):
             return set(written.source.runs) <= set(owner.source.runs) and owner.rule.id != written.rule.id
         # Another check's hit would not be remembered under this one's id.

@@ -88,7 +88,7 @@ def test_a_program_does_not_depend_on_the_working_folder(tmp_path, monkeypatch):
 def test_disable_and_numbering(tmp_path):
     write(tmp_path, {"1.json": words("a", "b", mode="advisory"), "2.json": words("a", None, disable="a")})
     analysis = analyse([tmp_path])
-    assert analysis.diagnostics == ()
+    assert [finding.code for finding in analysis.diagnostics] == ["shadowed"]
     assert [(check.id, check.index, check.advisory) for check in analysis.policy.checks] == [
         ("b", 0, True),
         ("a", 1, False),
