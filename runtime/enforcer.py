@@ -9,6 +9,7 @@ from ..vm.errors import Unchecked
 from ..vm.machine import CheckMachine, Probe
 from ..vm.vocabulary import ASYNC_CHECKS, OUTPUT, TEXT_CHECKS, TOOL_USE
 from .decision import NO_USAGE, Decision, notice
+from .events import Call
 from .payloads import content_of, restored
 
 TYPE_CHECKING = False
@@ -84,6 +85,11 @@ class Enforcer:
         if self.events is not None:
             self.events.emit(hits, errors, tool_name)
 
+    def report(self, performed: Performed) -> None:
+        if self.events is not None:
+            for index, times in sorted(performed.timings.items()):
+                self.events.report(Call(self.program.checks[index], performed.answers[index], *times))
+
     def close(self) -> None:
         close_backends(self.judge, self.mcp)
 
@@ -149,6 +155,8 @@ class Enforcer:
     ) -> Decision:
         if machine.requests:
             machine.resume(performed.answers if performed else {})
+        if performed is not None:
+            self.report(performed)
         if machine.redacted and not machine.blocked:
             try:
                 value = machine.subject.text if type(value) is str else restored(value, machine.subject)

@@ -10,8 +10,10 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
+    from typing import Any
 
-    from ..vm.results import CheckError, Hit
+    from ..vm.pools import Check
+    from ..vm.results import Answer, CheckError, Hit
 
     Sink = Callable[["Event"], object]
 
@@ -51,6 +53,21 @@ class Event:
         return f"Event({', '.join(f'{name}={value!r}' for name, value in self.as_dict().items())})"
 
 
+class Call:
+    """One async check's outside call. `outcome` is `pass`, `fail` or `error`. It goes to sinks that have `on_call`."""
+
+    __slots__ = ("check_id", "end_ns", "error", "outcome", "rule_type", "stage", "start_ns")
+
+    def __init__(self, check: Check, answer: Answer, start_ns: int, end_ns: int) -> None:
+        self.check_id = check.id
+        self.stage = check.stage
+        self.rule_type = check.type
+        self.outcome = answer.outcome
+        self.error = answer.error_kind if answer.outcome == "error" else None
+        self.start_ns = start_ns
+        self.end_ns = end_ns
+
+
 def events_of(
     hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None, with_content: bool = False
 ) -> Iterator[Event]:
@@ -82,15 +99,19 @@ class Events:
 
     def emit(self, hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None) -> None:
         for event in events_of(hits, errors, tool_name, self._with_content):
-            self._deliver(event)
+            _deliver(event, (*self.sinks, _log))
 
-    def _deliver(self, event: Event) -> None:
-        for sink in (*self.sinks, _log):
-            try:
-                sink(event)
-            except Exception as problem:
-                if sink is not _log:
-                    warn(f"an event sink failed, and an event is lost to it: {problem!r}")
+    def report(self, call: Call) -> None:
+        _deliver(call, [sink.on_call for sink in self.sinks if hasattr(sink, "on_call")])
+
+
+def _deliver(news: Event | Call, sinks: Iterable[Callable[[Any], object]]) -> None:
+    for sink in sinks:
+        try:
+            sink(news)
+        except Exception as problem:
+            if sink is not _log:
+                warn(f"an event sink failed, and an event is lost to it: {problem!r}")
 
 
 def warn(message: str) -> None:

@@ -71,6 +71,7 @@ class Evaluator:
         outcome = await self._pool.run(_job, body, None, kept=kept)
         if isinstance(outcome, _Suspended):
             performed = await perform(enforcer.program, *outcome, enforcer.judge, enforcer.mcp)
+            enforcer.report(performed)
             outcome = await self._pool.run(_job, body, performed, kept=kept)
         assert isinstance(outcome, _Decided)
         enforcer.emit(outcome.hits, outcome.errors, outcome.tool_name)
