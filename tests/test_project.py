@@ -116,6 +116,29 @@ def test_loading_and_running_a_compiled_file_is_light(from_wheel, tmp_path):
     assert not set(json.loads(loaded)) & {*HEAVY, "otari_guardrails.compiler"}
 
 
+def test_the_core_runs_with_none_of_the_extras(from_wheel):
+    extras = [
+        "mcp",
+        "starlette",
+        "uvicorn",
+        "agents",
+        "openai",
+        "pydantic",
+        "pydantic_ai",
+        "langchain",
+        "opentelemetry",
+    ]
+    listing = from_wheel(
+        f"sys.modules.update(dict.fromkeys({extras!r}))\n"
+        "from otari_guardrails.runtime import *\n"
+        "assert Guard.load({'checks': [{'stage': 'output', 'type': 'blocklist', 'words': 'a'}]}).output_sync('a').blocked\n"
+        "from otari_guardrails.cli import main; main()",
+        "guardrails",
+        "--help",
+    )
+    assert "serve" in listing
+
+
 def test_the_repository_passes_its_own_strict_validation():
     command = [
         sys.executable,
