@@ -131,7 +131,8 @@ def test_the_core_runs_with_none_of_the_extras(from_wheel):
     listing = from_wheel(
         f"sys.modules.update(dict.fromkeys({extras!r}))\n"
         "from otari_guardrails.runtime import *\n"
-        "assert Guard.load({'checks': [{'stage': 'output', 'type': 'blocklist', 'words': 'a'}]}).output_sync('a').blocked\n"
+        "guard = Guard.load({'checks': [{'stage': 'output', 'type': 'blocklist', 'words': 'a'}]})\n"
+        "assert guard.output_sync('a').blocked\n"
         "from otari_guardrails.cli import main; main()",
         "guardrails",
         "--help",
