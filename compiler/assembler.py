@@ -48,6 +48,7 @@ class Assembler:
             pattern = Pattern(
                 source=source,
                 scan=compiled.scan,
+                head=compiled.head,
                 prefix=compiled.prefix,
                 exact=compiled.exact,
                 classes=[self._class(ranges) for ranges in compiled.classes],
@@ -55,6 +56,8 @@ class Assembler:
                 word_class=None if compiled.word_class is None else self._class(compiled.word_class),
                 nullable=compiled.nullable,
                 looks_ahead=compiled.looks_ahead,
+                size=compiled.size,
+                settles=compiled.settles,
                 longest=compiled.longest,
             )
             self._pattern_indexes[source] = self.add("patterns", pattern)

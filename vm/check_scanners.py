@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .engine import RegexSet, utf8
+from .engine import utf8
+from .fused import FusedScan
 from .globs import NameSet
 
 TYPE_CHECKING = False
@@ -75,10 +76,10 @@ class TextScanner:
             for pattern in program.checks[index].patterns:
                 self._owners.setdefault(pattern, []).append(index)
         self._patterns = list(self._owners)
-        self._matching = RegexSet([program.patterns[index].scan for index in self._patterns]).matching
+        self.fused = FusedScan([program.patterns[index] for index in self._patterns])
 
     def scan(self, content: Content) -> dict[int, PatternCandidate]:
-        found = self._matching(utf8(content.scannable()))
+        found = self.fused.matching(utf8(content.scannable()))
         if not found:
             return {}
         program, patterns = self._program, {self._patterns[index] for index in found}

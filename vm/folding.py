@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     # A span of the folded text, then the span of the original that it came from.
     _Piece = tuple[int, int, int, int]
 
+_ASCII = bytes(range(128))
+
 
 def _tables() -> Tables:
     from .unicode_tables import tables
@@ -20,7 +22,13 @@ def _tables() -> Tables:
 
 def fold(text: str) -> str:
     """Unicode's toNFKC_Casefold: case, compatibility forms and invisible characters no longer tell texts apart."""
-    return text.lower() if text.isascii() else nfc(_fold_each(text))
+    if text.isascii():
+        return text.lower()
+    # Most text outside ASCII is already folded, and that shows more quickly with the ASCII taken out.
+    data, lowered = _tables(), text.encode("utf-8", "surrogatepass").lower()
+    wide = lowered.translate(None, _ASCII).decode("utf-8", "surrogatepass")
+    text = _fold_each(text) if data.changed.runs.search(wide) else lowered.decode("utf-8", "surrogatepass")
+    return nfc(text) if data.irregular.runs.search(wide) else text
 
 
 def nfc(text: str) -> str:

@@ -44,13 +44,12 @@ def most_held(program: Program, check: Check) -> int | None:
 
 
 class _WatchedPattern:
-    __slots__ = ("check", "matcher", "prefix", "replacement")
+    __slots__ = ("check", "matcher", "replacement")
 
     def __init__(self, check: int, matcher: PatternMatcher, replacement: str | None) -> None:
         self.check = check
         self.matcher = matcher
         self.replacement = replacement
-        self.prefix: Regex | None = None
 
 
 class _WatchedWords:
@@ -94,7 +93,7 @@ class Watch:
         self.words = [_WatchedWords(group) for group in groups if group]
         if self.patterns:
             forms = [watched.matcher.pattern for watched in self.patterns]
-            self.matching = RegexSet([form.scan for form in forms]).matching
+            self.begun = RegexSet([form.head for form in forms]).matching
             self.pending = Regex(rf"(?:{'|'.join(dict.fromkeys(form.prefix for form in forms))})\z").search
             self.trusted = min(_TRUSTED, max(_TRUSTED if form.longest is None else form.longest for form in forms))
 
@@ -157,27 +156,18 @@ class Holder:
             raise Unchecked("RE2 gave no answer")
         if not narrow:
             hold = len(data[:hold].decode())
-        candidates = watch.matching(data)
-        if not candidates and len(text) - hold <= watch.trusted:
-            return hold
-        redacting = []
-        for watched in (watch.patterns[index] for index in candidates):
-            if watched.replacement is not None:
-                redacting.append(watched)
-            elif span := watched.matcher.search(text, self._start):
+        # A match under way is either still within its head, which `hold` covers, or has its head in the text.
+        begun: Sequence[int] = watch.begun(data)
+        if len(text) - hold > watch.trusted:
+            begun, hold = range(len(watch.patterns)), len(text)
+        for index in begun:
+            watched = watch.patterns[index]
+            pending = self._settle(watched, text, marks)
+            if watched.replacement is None and pending < len(text) and (span := watched.matcher.search(text, pending)):
+                # It may yet grow, but it is a match already, unless what comes next can undo it.
                 self.blocked |= span[1] < len(text) or not watched.matcher.pattern.looks_ahead
-        if self.blocked:
-            return hold
-        exact = min((self._settle(watched, text, marks) for watched in redacting), default=len(text))
-        if len(text) - hold <= watch.trusted:
-            return hold
-        for watched in watch.patterns:
-            if exact <= hold:
-                break
-            watched.prefix = watched.prefix or Regex(watched.matcher.pattern.prefix + r"\z")
-            if watched not in redacting and watched.prefix.search(data, start)[0] < len(data):
-                exact = min(exact, self._settle(watched, text, marks))
-        return exact
+            hold = min(hold, pending)
+        return hold
 
     def _settle(self, watched: _WatchedPattern, text: str, marks: list[tuple[Mark, _WatchedPattern | None]]) -> int:
         """Takes note of the pattern's final matches, and returns where its unfinished one starts."""
@@ -187,7 +177,8 @@ class Holder:
                 return begin
             if watched.replacement is None:
                 self.blocked = True
-            elif begin < end:
+                break
+            if begin < end:
                 marks.append(((begin, watched.check, end, watched.replacement), watched))
         return len(text)
 

@@ -20,6 +20,8 @@ Span = tuple[int, int]
 # `a`. Reading within one window is free. Reading further is charged against this many characters for each in the text.
 _WINDOW = 512
 _BUDGET_PER_CHARACTER = 32
+# In place of a cell's width: text with `?` for each character outside ASCII.
+_OUTLINE = 0
 
 
 class Budget:
@@ -45,9 +47,16 @@ class PatternMatcher:
         self._regexes: dict[tuple[int, bool], Regex] = {}
 
     def search(self, text: str, start: int = 0) -> Span | None:
-        data, width = self._encode(text)
-        begin, end = self._regex(width, False).search(data, start * width)
-        return None if begin < 0 else (begin // width, end // width)
+        offset = 0
+        if len(text) > _WINDOW and not text.isascii():
+            # Making cells of long text is slow, so first rule out what a byte for each character can.
+            start = self._regex(_OUTLINE, False).search(text.encode("ascii", "replace"), start)[0]
+            if start < 0:
+                return None
+            offset = max(start - 1, 0)
+        data, width = self._encode(text[offset:])
+        begin, end = self._regex(width, False).search(data, (start - offset) * width)
+        return None if begin < 0 else (offset + begin // width, offset + end // width)
 
     def spans(self, text: str, budget: Budget, start: int = 0, *, more: bool = False) -> Iterator[Span]:
         """Every match from `start` on, each searched for from the end of the last.
@@ -59,14 +68,16 @@ class PatternMatcher:
         position, window = start, _WINDOW
         while position <= len(text):
             context = max(position - 1, 0)
-            stop = min(position + window, len(text))
+            stop = min(position + window, len(text)) if self.pattern.settles else len(text)
             open_ended = more or stop < len(text)
             part = data[context * width : stop * width]
             begin, end = self._regex(width, open_ended).search(part, (position - context) * width)
             if begin < 0:
                 return
             begin, end = context + begin // width, context + end // width
-            if window > _WINDOW:
+            if more and not self.pattern.settles:
+                end = len(text)
+            if stop - position > _WINDOW:
                 budget.spend(stop - position)
             if end == stop < len(text):
                 position, window = begin, max(_WINDOW, 2 * (stop - begin))
@@ -98,11 +109,15 @@ class PatternMatcher:
 
         So a match that stops short of the end was preferred to every attempt that reached it, and is final.
         """
-        if width == 1:
-            sources = [byte_class([byte for byte in range(128) if bisect_right(c, byte) & 1]) for c in self._classes]
+        if width <= 1:
+            sources = [_ascii_class(edges, width == _OUTLINE) for edges in self._classes]
         else:
             sources = [self._cells().source(index) for index in range(len(self._classes))]
         steps = {str(index): source for index, source in enumerate(sources)}
+        if width == _OUTLINE:
+            steps |= dict.fromkeys(
+                (r"\b", r"\B", r"^\b", r"\b$", *("^$" if self.pattern.breaks != "lines" else "")), ""
+            )
         pieces = self.pattern.exact.replace(">", "<").split("<")
         wrapping = r"(?:{}|\z)" if open_ended else "{}"
         pieces[1::2] = [wrapping.format(steps.get(piece, piece)) for piece in pieces[1::2]]
@@ -110,3 +125,11 @@ class PatternMatcher:
             # An empty match could be found inside a cell, so step from cell to cell.
             return Regex(f"(?:{'.' * width})*?({''.join(pieces)})", anchored=True)
         return Regex("".join(pieces))
+
+
+def _ascii_class(edges: Sequence[int], with_stand_in: bool) -> str:
+    ends = [*edges[: bisect_right(edges, 128)], 128]
+    members = {byte for low, high in zip(ends[::2], ends[1::2], strict=False) for byte in range(max(low, 0), high)}
+    if with_stand_in and edges and edges[-1] > 128:
+        members.add(ord("?"))
+    return byte_class(sorted(members))

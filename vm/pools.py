@@ -63,11 +63,14 @@ class Place(Record):
 
 
 class Pattern(Record):
-    """A regex in the three forms that run. See docs/regex.md."""
+    """A regex in the forms that run. See docs/regex.md."""
 
     source: str
-    # RE2 over UTF-8. `scan` matches wherever the pattern does, and `prefix` wherever text ends inside a match.
+    size: int
+    # RE2 over UTF-8. `scan` matches wherever the pattern does, `head` wherever the first few characters of a match do,
+    # and `prefix` wherever text ends among those.
     scan: str
+    head: str
     prefix: str
     # RE2 with `<0>` for the first of `classes`, and each assertion between `<` and `>`.
     exact: str
@@ -77,6 +80,8 @@ class Pattern(Record):
     word_class: int | None = None
     nullable: bool = False
     looks_ahead: bool = False
+    # False where RE2 may end a match elsewhere in the open-ended form, so only the whole text shows where it ends.
+    settles: bool = True
     longest: int | None = None
 
 

@@ -10,7 +10,7 @@ from ...vm import limits
 from . import measure
 from .assertions import ASCII_WORD_RANGES, CRLF_EDGES, LINE_EDGES, SIDED_EDGES, WORD_EDGES, without_sides
 from .emit import emit
-from .loose import prefix_source, scan_source
+from .loose import head_of, head_source, prefix_source, scan_source
 from .parser import parse
 from .properties import word
 from .tree import Chars, Edge, Look, Node, Ranges, RegexError
@@ -42,6 +42,7 @@ class CompiledPattern(Struct, frozen=True, kw_only=True):
     size: int
     matches_everything: bool
     scan: str
+    head: str
     prefix: str
     exact: str
     classes: tuple[Ranges, ...]
@@ -49,6 +50,7 @@ class CompiledPattern(Struct, frozen=True, kw_only=True):
     word_class: Ranges | None
     nullable: bool
     looks_ahead: bool
+    settles: bool
     longest: int | None
 
 
@@ -68,6 +70,7 @@ def compile_pattern(text: str) -> CompiledPattern:
     has_looks = any(isinstance(node, Look) for node in measure.walk(tree))
     simple = without_sides(tree) if has_looks else tree
     looks = {node for node in measure.walk(simple) if isinstance(node, Look)}
+    head = head_of(simple)
     classes: dict[Chars, int] = {}
 
     def placeholder(leaf: Chars | Look) -> str:
@@ -78,13 +81,15 @@ def compile_pattern(text: str) -> CompiledPattern:
         size=size,
         matches_everything=measure.nullable(tree, _TRUE_AT_START) or measure.nullable(tree, _TRUE_AT_END),
         scan=scan_source(simple),
-        prefix=prefix_source(simple),
+        head=head_source(head),
+        prefix=prefix_source(head),
         exact=emit(simple, placeholder),
         classes=tuple(chars.ranges for chars in classes),
         breaks=_breaks(looks, text),
         word_class=_word_class(looks, text),
         nullable=measure.nullable(tree),
         looks_ahead=any(look.edge not in _LOOKS_BEHIND_ONLY for look in looks),
+        settles=not measure.prefers_an_empty_round(tree),
         longest=measure.longest(tree),
     )
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
+from itertools import dropwhile
 
 from ...vm.engine import byte_class, literal
 from .assertions import with_ascii_words
@@ -15,6 +17,8 @@ from .tree import EMPTY, Alt, Chars, Concat, Edge, Look, Node, Repeat
 _SCAN_COUNT = 32
 _SCAN_SPREAD = 3
 _MOST_SPELLED_OUT = 6
+# About five letters: enough that ordinary text seldom gets to the end of a head.
+_HEAD_BITS = 24
 
 _STARTS = (Edge.TEXT_START, Edge.LINE_START, Edge.CRLF_LINE_START)
 _ENDS = (Edge.TEXT_END, Edge.LINE_END, Edge.CRLF_LINE_END)
@@ -45,6 +49,49 @@ def prefix_source(tree: Node) -> str:
         return rf"(?:{source}|\z)"
 
     return emit(_widened(with_ascii_words(tree), 1, 0), step)
+
+
+def head_of(tree: Node) -> Node:
+    """A short pattern that every match of this one starts with."""
+    if isinstance(tree, Alt):
+        return Alt(tuple(map(head_of, tree.items)))
+    if isinstance(tree, Repeat) and (each := _bits(tree.item)) * tree.least > _HEAD_BITS:
+        return Repeat(tree.item, count := math.ceil(_HEAD_BITS / each), count)
+    items, bits = tree.items if isinstance(tree, Concat) else (), 0
+    for count, item in enumerate(items):
+        # A gap or a long count multiplies the states of every other head, so half the bits will do before one.
+        if isinstance(item, Repeat) and bits >= _HEAD_BITS / 2:
+            return Concat(items[:count])
+        bits += _bits(item)
+        if bits >= _HEAD_BITS:
+            return Concat((*items[:count], head_of(item)))
+    return tree
+
+
+def head_source(head: Node) -> str:
+    """Like `scan_source`, less what comes before the first telling character, which only adds states."""
+
+    def telling(node: Node) -> Node:
+        if isinstance(node, Alt):
+            return Alt(tuple(map(telling, node.items)))
+        if isinstance(node, Concat) and _bits(node) >= _HEAD_BITS / 2:
+            first, *rest = dropwhile(lambda item: not _bits(item), node.items)
+            return Concat((telling(first), *rest))
+        return node
+
+    return scan_source(telling(head))
+
+
+def _bits(node: Node) -> int:
+    """Roughly how unlikely a match is at a given place in ordinary text, as a power of two."""
+    if isinstance(node, Chars):
+        members = sum(high - low + 1 for low, high in intersect(node.ranges, ((0, 0x7F),)) or node.ranges)
+        return 7 - max(members, 1).bit_length() if members < 32 else 0
+    if isinstance(node, Repeat):
+        return _bits(node.item) * node.least
+    if isinstance(node, Look):
+        return 0
+    return sum(map(_bits, node.items)) if isinstance(node, Concat) else min(map(_bits, node.items), default=0)
 
 
 def _core(node: Node, first: bool, last: bool) -> Node:

@@ -49,3 +49,15 @@ def nullable(node: Node, passable: tuple[Look, ...] | None = None) -> bool:
     if isinstance(node, Repeat):
         return node.least == 0 or nullable(node.item, passable)
     return (all if isinstance(node, Concat) else any)(nullable(item, passable) for item in node.items)
+
+
+def prefers_an_empty_round(node: Node) -> bool:
+    """Whether some endless repeat may try an empty round before a longer one, as `(?:a*?)+` does."""
+    return any(
+        isinstance(part, Look)
+        or (isinstance(part, Repeat) and not part.greedy)
+        or (isinstance(part, Alt) and any(map(nullable, part.items[:-1])))
+        for loop in walk(node)
+        if isinstance(loop, Repeat) and loop.most is None and nullable(loop.item)
+        for part in walk(loop.item)
+    )

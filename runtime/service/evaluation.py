@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...vm import limits
 from ...vm.opcodes import IF_TOOL, SCAN_TOOL
-from ...vm.pools import Pattern
 from ...vm.program import Program
 from ...vm.results import CheckError, Hit, Request
 from ...vm.vocabulary import OUTPUT, STAGES
@@ -81,14 +79,8 @@ class Evaluator:
 def _inline_bytes(program: Program) -> int:
     sizes = dict.fromkeys(STAGES, 1)
     for check in program.checks:
-        sizes[check.stage] += sum(_size(program.patterns[index]) for index in check.patterns)
+        sizes[check.stage] += sum(program.patterns[index].size for index in check.patterns)
     return min(_INLINE_BYTES, _INLINE_STEPS // max(sizes.values()))
-
-
-def _size(pattern: Pattern) -> int:
-    """An estimate, with counted repeats written out."""
-    counts = [int(count) for count in re.findall(r"(\d+),?}", pattern.exact)]
-    return max(pattern.longest or 0, len(pattern.source) + sum(counts))
 
 
 def _job(program: Program, mode: str | None, body: bytes, performed: Performed | None) -> _Suspended | _Decided:

@@ -43,10 +43,10 @@ def first_blocked_character(config, text):
     some.configs("output", some.text_rules, ["block", "redact", "redact", "redact", "log"], most=3, modes=["active"]),
     st.lists(st.lists(some.texts | some.words, max_size=3).map("".join), min_size=3, max_size=3),
     st.lists(st.integers(1, 5), min_size=1, max_size=3),
-    st.sampled_from([(32, 256), (0, 256), (1, 3)]),
+    st.sampled_from([(32, 256, 24), (32, 256, 1), (32, 256, 8), (0, 256, 24), (1, 3, 6)]),
 )
 def test_the_streaming_guarantees(config, texts, sizes, thresholds):
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, some.short_heads(thresholds[2]):
         patch.setattr(holdback, "_TRUSTED", thresholds[0])
         patch.setattr(holdback, "_SHORT", thresholds[1])
         guard = Guard(compile_policy(config))
@@ -115,6 +115,11 @@ def test_what_stands_across_a_cut_counts(check, deltas, blocked):
 def test_a_match_that_ends_inside_a_character_waits_for_its_marks():
     released, decision = streamed(guard_of(blocklist("ss", on_fail="redact")), "ßß\u0301 x")
     assert "".join(released) + decision.tail == decision.text == "[redacted] x"
+
+
+def test_a_repeat_that_prefers_an_empty_round_redacts_the_same_however_it_is_cut():
+    released, decision = streamed(guard_of(regex("(?mR)b|(?:(?:中)*?)*", on_fail="redact")), ["é", "中a", "ab", "a"])
+    assert "".join(released) + decision.tail == decision.text == "é中aa[redacted]a"
 
 
 def test_only_what_could_become_a_match_is_held():

@@ -1,7 +1,11 @@
 """Generated patterns, words, texts and policies, over an alphabet small enough that they often match."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 from hypothesis import strategies as st
 
+from otari_guardrails.compiler.regex import loose
 from otari_guardrails.compiler.regex.compiled import compile_pattern
 from otari_guardrails.compiler.regex.tree import RegexError
 
@@ -41,6 +45,15 @@ def _runs(pattern):
     except RegexError:
         return False
     return True
+
+
+@contextmanager
+def short_heads(bits):
+    """Generated patterns are so short that each would otherwise be its own head."""
+    compile_pattern.cache_clear()
+    with mock.patch.object(loose, "_HEAD_BITS", bits):
+        yield
+    compile_pattern.cache_clear()
 
 
 patterns = st.builds(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from otari_guardrails.compiler import PolicyError, compile_policy
 from otari_guardrails.runtime import Guard
-from otari_guardrails.vm import patterns
+from otari_guardrails.vm import fused, patterns
 from otari_guardrails.vm.engine import RegexSet
 from tests.support import naive
 from tests.support import strategies as some
@@ -33,7 +33,18 @@ def test_every_match_is_the_naive_one_whatever_the_window(pattern, texts, window
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(patterns, "_WINDOW", window)
         for text in texts:
-            assert spans(pattern, text) == naive.regex_spans(pattern, text)
+            expected = naive.regex_spans(pattern, text)
+            assert spans(pattern, text) == expected
+            assert matcher_of(pattern).search(text) == (expected[0] if expected else None)
+
+
+@given(some.configs("tool_use", some.text_rules, ["block"]), some.json_values, st.sampled_from([1, 6, 12]))
+def test_the_cold_path_changes_no_verdict(config, value, head_bits):
+    with some.short_heads(head_bits), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fused, "_FEW_PATTERNS", 0)
+        guard = Guard(compile_policy(config))
+        cold, *_, warm = (guard.tool_use_sync("t", value).hits for _ in range(fused._COLD_SCANS + 1))
+    assert cold == warm
 
 
 def applicable(row):
