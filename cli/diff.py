@@ -12,7 +12,7 @@ from rich.text import Text
 from ..vm.vocabulary import STAGES
 from .terminal import console, printable
 from .validate import print_json
-from .witnesses import describe_witness
+from .witnesses import describe_witness, shown
 
 if TYPE_CHECKING:
     from ..compiler.analysis.difference import StageDifference
@@ -75,11 +75,15 @@ def _print_stage(out: Console, stage: StageDifference) -> None:
         if witness is not None:
             verb = "stops" if stage.stage in STAGES else "blocks"
             out.print(Text.assemble(f"  only the {side} policy {verb}: ", (describe_witness(witness), "magenta")))
+            if witness.passed_on is not None:
+                out.print(Text.assemble("    the other passes it on as: ", (shown(witness.passed_on), "magenta")))
+            if witness.note:
+                out.print(Text(f"    {witness.note}", "dim"))
     if stage.relation == "same":
         return
     if stage.relation == "unknown":
         out.print("  what is blocked could not be decided, so review the change:")
-    if stage.relation == "unknown" and not stage.changes:
+    if not stage.changes and (stage.relation == "unknown" or stage.stage in STAGES):
         out.print("  the rules here read the same, but a check that `fired` names has changed")
     for change in stage.changes[:_MOST_CHANGES]:
         sign, style = ("-", "red") if change.change == "removed" else ("+", "green")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from ..vm.content import Content, View
 from ..vm.errors import Unchecked
 from ..vm.evidence import Evidence
-from ..vm.patterns import Budget, Span
+from ..vm.patterns import Budget, PatternMatcher, Span
 from ..vm.program import Program
 from ..vm.vocabulary import COMMAND
 from ..vm.words import WordSet
@@ -82,7 +82,7 @@ class Masker:
         program = self._programs[number]
         check = program.checks[index]
         for pattern in check.patterns:
-            yield from program.scanners.pattern(pattern).spans(text, Budget(len(text)))
+            yield from _overlapping(program.scanners.pattern(pattern), text)
         if check.type == "blocklist":
             if (number, index) not in self._word_sets:
                 self._word_sets[number, index] = WordSet([(index, check)])
@@ -96,6 +96,27 @@ class Masker:
         return any(
             not each.passed for program in self._programs for each in dry_run_gates(program, COMMAND, evidence)[0]
         )
+
+
+def _overlapping(matcher: PatternMatcher, text: str) -> Iterator[Span]:
+    """Every match, and every one that starts inside another and reaches further."""
+    at = reach = searches = 0
+    for start, end in matcher.spans(text, Budget(len(text))):
+        yield start, end
+        at, reach = max(at, start + 1), max(reach, end)
+        while at < reach:
+            # One character of context, then enough to see that a match is too long to show.
+            offset = at - 1
+            found = matcher.search(text[offset : reach + _LONGEST_MATCH + 1], 1)
+            if found is None or offset + found[0] >= reach:
+                at = reach
+                break
+            if (searches := searches + 1) > _MOST_MATCHES:
+                raise Unchecked("there is too much to hide")
+            at = offset + found[0] + 1
+            if offset + found[1] > reach:
+                reach = offset + found[1]
+                yield at - 1, reach
 
 
 def _leaves(view: View) -> Iterator[str]:

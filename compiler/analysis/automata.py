@@ -107,19 +107,19 @@ class Automaton:
             for item in reversed(node.items):
                 then = self._build(item, then)
             return then
-        state = then
+        state, order = then, 1 if node.greedy else -1
         if node.most is None:
             state = self._add(None)
-            self.targets[state] = (then, self._build(node.item, state))
+            self.targets[state] = (self._build(node.item, state), then)[::order]
         else:
             for _ in range(node.most - node.least):
-                state = self._add(None, then, self._build(node.item, state))
+                state = self._add(None, *(self._build(node.item, state), then)[::order])
         for _ in range(node.least):
             state = self._build(node.item, state)
         return state
 
     def ready(self, state: int, before: int, after: int) -> list[tuple[int, Chars, int]]:
-        """The states that can take the next character, each with its class and its successor."""
+        """The states that can take the next character, the preferred first, each with its class and successor."""
         key = (state, before, after) if self.looks else (state, OTHER, OTHER)
         if (found := self._ready.get(key)) is None:
             found, seen, stack = [], set(), [state]

@@ -37,7 +37,8 @@ from .entries import (
     inner_tree,
 )
 from .extents import separate_branches
-from .phrases import phrase_covers
+from .phrases import phrase_covers, program_places
+from .redactions import find_shown, has_plain_order
 from .rules import Rule
 from .situations import ALWAYS, Situation, holds, satisfy
 
@@ -54,9 +55,13 @@ class Gap(Struct, frozen=True):
 
 
 class Coverage:
-    """The entries of some rules, numbered in order in `items`, and indexed by what they match."""
+    """The entries of some rules, numbered in order in `items`, and indexed by what they match.
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    A redaction is covered by one with the same spans or, with `by_character`, by any that hide all that it does.
+    """
+
+    def __init__(self, rules: Sequence[Rule], by_character: bool = False) -> None:
+        self.by_character = by_character
         self.items = [(rule, entry) for rule in rules for entry in rule.entries]
         self._alike: dict[tuple[str, bool], dict[str, list[int]]] = {}
         for number, (_, entry) in enumerate(self.items):
@@ -177,6 +182,22 @@ class _Case:
                 return [more]
             if (text := find_text(own, trees, self._budget)) is None:
                 return used
+        if pool.by_character and self._rule.redacts and entry.kind == PATTERN:
+            return self._hidden_anyway(text, used)
+        return text
+
+    def _hidden_anyway(self, text: str, used: list[int]) -> list[int] | str:
+        """Goes on from a text that the `used` items do not block, now with the redacting patterns as well."""
+        items, own = self._pool.items, inner_tree(self._entry)
+        while has_plain_order(own):
+            if (more := next((n for n in self._matching(text, True) if n not in used), None)) is None:
+                break
+            used.append(more)
+            redacting = [inner_tree(items[number][1]) for number in used if items[number][0].redacts]
+            blocking = [inner_tree(items[number][1]) for number in used if not items[number][0].redacts]
+            if (shown := find_shown(own, redacting, blocking, self._budget)) is None:
+                return used
+            text = shown
         return text
 
     def _outright(self) -> Iterator[int]:
@@ -190,14 +211,15 @@ class _Case:
                     yield number
         elif entry.kind == PHRASE:
             words = tuple(split_phrase(entry.text))
-            for length in range(len(words), 0, -1):
-                if words[:length] in pool.phrases and phrase_covers(words[:length], words):
-                    yield from pool.phrases[words[:length]]
+            for start in program_places(words):
+                for end in range(len(words), start, -1):
+                    if words[start:end] in pool.phrases and phrase_covers(words[start:end], words):
+                        yield from pool.phrases[words[start:end]]
         else:
             yield from pool.alike(entry.kind).get(entry.text, ())
         yield from pool.candidates(TOOL, self._situation.tool)
 
-    def _matching(self, text: str) -> Iterator[int]:
+    def _matching(self, text: str, redactions: bool = False) -> Iterator[int]:
         """The items that apply and match the text. Matching where a redaction does is not enough to do its work."""
         pool = self._pool
         numbers = pool.candidates(PATH, text) + pool.candidates(PATTERN, text)
@@ -205,7 +227,9 @@ class _Case:
             numbers += [number for number, _ in pool.words_in(fold(text) if folds else text, folds, self._budget)]
         for number in sorted(set(numbers)):
             rule, other = pool.items[number]
-            if rule.redacts or not self._applies(number):
+            if rule.redacts and not (redactions and other.kind == PATTERN and has_plain_order(inner_tree(other))):
+                continue
+            if not self._applies(number):
                 continue
             if other.kind != PATTERN or Automaton(inner_tree(other), self._budget).accepts(text):
                 yield number

@@ -21,13 +21,18 @@ from .automata import Budget, OutOfSteps
 from .changes import Change, changes_at
 from .coverage import Coverage, Gap
 from .entries import OPAQUE, PATH, Entry, example, variations
+from .histories import Histories, History, Lead, with_fired
+from .phrases import requirement_covers
 from .rules import Rule, from_check, from_gate
 from .situations import Situation, satisfy
-from .witnesses import UNDECIDED, Witness, confirmed, failing_gates, run_checks
+from .witnesses import RUN_STEPS, UNDECIDED, Witness, confirmed, failing_gates, has_marks, run_checks
 
 ENTRY_STEPS = 2_000_000
 DIRECTION_STEPS = 10_000_000
-_STEPS_FOR_A_RUN = 2_000
+_MARK_NOTE = (
+    "this rests on a combining mark: a word that ignores case is compared after accents are joined to their letters, "
+    "and a pattern or a case-sensitive word is not"
+)
 
 # True proves that the other side stops all that this one does, a witness refutes it, and False leaves it open.
 _Outcome = Witness | bool
@@ -72,16 +77,19 @@ def compare(old: Side, new: Side) -> list[StageDifference]:
 
 
 def _decide(attempts: Iterator[Callable[[Budget], _Outcome]]) -> _Outcome:
-    whole, proved = Budget(DIRECTION_STEPS), True
+    whole, proved, with_note = Budget(DIRECTION_STEPS), True, None
     for attempt in attempts:
         try:
             outcome = attempt(Budget(ENTRY_STEPS, whole))
         except OutOfSteps:
             outcome = False
-        if isinstance(outcome, Witness):
+        if not isinstance(outcome, Witness):
+            proved &= outcome
+        elif outcome.note is None:
             return outcome
-        proved &= outcome
-    return proved
+        else:
+            with_note = with_note or outcome
+    return with_note or proved
 
 
 def _renamed(condition: Condition, side: str) -> Condition:
@@ -110,10 +118,12 @@ class _Memory:
         self._programs = {"old": old, "new": new}
         self._rules: dict[str, list[Rule]] = {}
         self._links: set[_Link] = set()
+        self._leads: dict[str, list[Lead]] = {}
+        self._histories = Histories(self._programs, self._rules, self._leads)
 
     def _read(self) -> None:
         rules = {side: _rules_of(program, side) for side, program in self._programs.items()}
-        self._rules = rules
+        self._rules.update(rules)
         old, new = ({name for rule in rules[side] for name in _remembered(rule)} for side in ("old", "new"))
         ids = {side: {rule.id for rule in rules[side]} for side in rules}
         pairs = {(f"old:{name[4:]}", f"new:{name[4:]}") for name in old | new}
@@ -135,11 +145,13 @@ class _Memory:
                 yield self._programs[side].checks[rule.index].stage, structs.replace(rule, redacts=False)
 
         try:
-            budget.spend(_STEPS_FOR_A_RUN)
+            budget.spend(RUN_STEPS)
             for stage, rule in hits(link[0]):
                 others = [other for at, other in hits(link[1]) if at == stage]
                 pool, given = Coverage(others), self._given([rule, *others])
-                if any(isinstance(pool.cover(rule, entry, _always, budget, given), Gap) for entry in rule.entries):
+                covers = ((entry, pool.cover(rule, entry, _always, budget, given)) for entry in rule.entries)
+                if leads := [Lead(stage, entry, gap, link[1]) for entry, gap in covers if isinstance(gap, Gap)]:
+                    self._leads.setdefault(link[0], []).extend(leads)
                     return False
                 # An async check is not asked once another has blocked.
                 if rule.entries[0].kind == OPAQUE and self._enforcing(stage, "old", True) != self._enforcing(
@@ -161,19 +173,25 @@ class _Memory:
         if not self._rules:
             self._read()
         own, others = self._enforcing(stage, side), self._enforcing(stage, other)
-        pool, given = Coverage(others), self._given([*own, *others])
+        pool, given = Coverage(others, by_character=True), self._given([*own, *others])
         reserve = Budget(ENTRY_STEPS)
-        stops_more = partial(_stops_more, stage, self._programs[side], self._programs[other])
+        programs = self._programs[side], self._programs[other]
 
         def attempt(rule: Rule, entry: Entry, budget: Budget) -> _Outcome:
-            def shows(witness: Witness) -> bool:
-                budget.spend(_STEPS_FOR_A_RUN)
-                return stops_more(witness)
+            def shows(earlier: History, witness: Witness) -> bool:
+                budget.spend(RUN_STEPS)
+                return _stops_more(stage, *programs, structs.replace(witness, earlier=earlier))
 
             def near(gap: Gap) -> Witness | None:
-                fired = frozenset(name.partition(":")[2] for name in gap.situation.fired)
-                situation = structs.replace(gap.situation, fired=fired)
-                return confirmed(stage, entry, structs.replace(gap, situation=situation), shows)
+                names = gap.situation.fired
+                ids = {name.partition(":")[2] for name in names}
+                if witness := confirmed(stage, entry, with_fired(gap, ids), partial(shows, ())):
+                    return _explained(stage, *programs, witness)
+                # The two sides may remember different things of one session.
+                for earlier in self._histories.firing(names, budget) if names else ():
+                    if witness := confirmed(stage, entry, with_fired(gap, ()), partial(shows, earlier)):
+                        return _explained(stage, *programs, structs.replace(witness, earlier=earlier))
+                return None
 
             try:
                 found = pool.cover(rule, entry, _always, budget, given)
@@ -237,6 +255,21 @@ def _stops_more(stage: str, program: Program, other: Program, witness: Witness) 
     return first.subject.text != second.subject.text and not own <= others
 
 
+def _explained(stage: str, program: Program, other: Program, witness: Witness) -> Witness:
+    """Adds what the input alone would leave a reader to wonder about."""
+    first, second = run_checks(program, stage, witness), run_checks(other, stage, witness)
+    if first and second and not first.blocked and second.redacted:
+        witness = structs.replace(witness, passed_on=second.subject.text)
+    checks = [check for side in (program, other) for check in side.checks if check.stage == stage]
+    text = witness.text or ""
+    if has_marks(text) and any(check.type == "blocklist" and not check.case_sensitive for check in checks):
+        bare = structs.replace(witness, text="".join(char for char in text if not has_marks(char)))
+        written = any(has_marks(word) and word in text for check in checks for word in check.entries)
+        if not written and not _stops_more(stage, program, other, bare):
+            return structs.replace(witness, note=_MARK_NOTE)
+    return witness
+
+
 def _redacted(program: Program, index: int, content: Content) -> Iterator[tuple[str, int]]:
     check = program.checks[index]
     for _, text in content.texts_in(check.fields):
@@ -275,7 +308,7 @@ def _asks_no_less(gate: Gate, side: Side, rival: Gate, other: Side) -> bool:
     if gate.type != rival.type or (gate.required and not rival.required):
         return False
     if gate.type == "command_if_changed":
-        return {tuple(words) for words in rival.phrase_words} <= {tuple(words) for words in gate.phrase_words}
+        return all(any(requirement_covers(own, words) for own in gate.phrase_words) for words in rival.phrase_words)
     if gate.type not in ("judge", "verifier"):
         return True
     # With no globs it runs even when nothing changed.
@@ -301,7 +334,7 @@ def _compare_gates(moment: str, side: Side, other: Side) -> _Outcome:
 
     def refute(entry: Entry, text: str, budget: Budget) -> _Outcome:
         for witness in (Witness(each, ran=ran) for each in variations(entry, text) for ran in escapes):
-            budget.spend(_STEPS_FOR_A_RUN)
+            budget.spend(RUN_STEPS)
             if blocks(side.program, witness) and not blocks(other.program, witness):
                 return witness
         return False

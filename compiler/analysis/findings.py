@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,14 +15,16 @@ from .. import catalogue, ir
 from ..conditions import And, ArgumentMatches, Condition, ConditionError, Fired, Not, Or, ToolIs, terms_of
 from ..diagnostics import Diagnostic, describe_place, escape, listed, quote
 from ..passes.globs import is_dead, shallower_twins
+from ..passes.phrases import words_of
 from ..regex import measure
 from ..regex.assertions import WORD_EDGES
 from ..regex.compiled import compile_pattern
-from ..regex.tree import Chars, Look, RegexError
-from .automata import Budget, OutOfSteps
+from ..regex.tree import Alt, Chars, Look, Node, RegexError
+from .automata import Budget, OutOfSteps, find_text
 from .coverage import Coverage
 from .entries import PATH, PATTERN, PHRASE, TOOL, WORD, Entry, example
 from .extents import spans_any_number_of_words
+from .phrases import requirement_covers
 from .rules import Rule, from_source, texts_of
 from .situations import ALWAYS, satisfy
 
@@ -30,6 +33,7 @@ WARNING_STEPS = 2_000_000
 
 _NOUNS = {PATTERN: "pattern", WORD: "word", TOOL: "glob", PATH: "glob", PHRASE: "phrase"}
 _MOST_NAMED = 3
+_BETWEEN_ALTERNATIVES = re.compile(r"(?<!\\)(?:\||\((?:\?[\w<>-]*[:>)])?|\))")
 
 
 class _Written(Struct):
@@ -56,6 +60,8 @@ def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
         yield from dead
         if dead and len(dead) == len(texts_of(check.source)):
             silent.add(check.rule.index)
+    for check in checks:
+        yield from _dead_alternatives(check, budget)
     impossible = dict(_impossible_conditions(policy, checks, silent, budget))
     yield from impossible.values()
     checks = [check for check in checks if check.rule.index not in impossible]
@@ -68,6 +74,8 @@ def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
     budget = Budget(WARNING_STEPS)
     for group in groups.values():
         yield from _shadowed(group, remembered, budget)
+    for gate in gates:
+        yield from _shadowed_requirements(gate, budget)
 
 
 def _readable(sources: Sequence[ir.Check | ir.Gate]) -> Iterator[_Written]:
@@ -104,6 +112,31 @@ def _dead_patterns(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
             message = f"the pattern {quote(entry.text)} can match no text: {cause}"
             yield catalogue.NEVER_MATCHES.at(check.texts[position].span, message, help, check.source)
     check.keep(alive)
+
+
+def _is_dead(tree: Node, whole: Budget) -> bool:
+    """Whether it matches nowhere, whatever stands around it."""
+    suspect = (isinstance(node, Look) or node == Chars(()) for node in measure.walk(tree))
+    with suppress(OutOfSteps):
+        return not isinstance(tree, Look) and any(suspect) and find_text([tree], [], Budget(CLAIM_STEPS, whole)) is None
+    return False
+
+
+def _dead_alternatives(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+    for text in check.texts if isinstance(check.source, ir.RegexCheck) else ():
+        nodes = measure.walk(compile_pattern(text.value).tree)
+        if not any(_is_dead(item, whole) for node in nodes if isinstance(node, Alt) for item in node.items):
+            continue
+        message = f"one alternative in the pattern {quote(text.value)} can match no text"
+        help = "look for an anchor or a word boundary that contradicts the characters beside it"
+        # A tree does not keep its spelling, so the alternative is named only if a piece of the text is dead by itself.
+        for piece in _BETWEEN_ALTERNATIVES.split(text.value):
+            with suppress(RegexError):
+                if _is_dead(compile_pattern(piece).tree, whole):
+                    cause, help = _why_dead(piece, whole)
+                    message = f"the alternative {quote(piece)} in {quote(text.value)} can match no text: {cause}"
+                    break
+        yield catalogue.NEVER_MATCHES.at(text.span, message, help, check.source)
 
 
 def _why_dead(pattern: str, whole: Budget) -> tuple[str, str]:
@@ -248,6 +281,21 @@ def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Ite
         for entry, text, found in covered:
             if entry.text not in twins:
                 yield _shadowed_entry(written, entry, text, [owners[other] for other in found])
+
+
+def _shadowed_requirements(gate: _Written, whole: Budget) -> Iterator[Diagnostic]:
+    required = gate.source.require if isinstance(gate.source, ir.CommandIfChangedGate) else ()
+    phrases = [(text, words) for text in required if (words := words_of(text))]
+    with suppress(OutOfSteps):
+        for position, (text, words) in enumerate(phrases):
+            whole.spend(position * len(words))
+            if by := next((other for other, short in phrases[:position] if requirement_covers(short, words)), None):
+                message = (
+                    f"the phrase {quote(text.value)} adds nothing: any one phrase satisfies the gate, "
+                    f"and a command that holds this one also holds {quote(by.value)}"
+                )
+                help = f"remove it, or remove {quote(by.value)} to ask for more; to require both, write two gates"
+                yield catalogue.SHADOWED.at(text.span, message, help, gate.source)
 
 
 def _shadowed_entry(written: _Written, entry: Entry, text: ir.Text, by: list[tuple[_Written, ir.Text]]) -> Diagnostic:

@@ -1,11 +1,47 @@
-"""When one forbidden phrase fires on every command that another does."""
+"""When one phrase matches every command that another does."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...vm.shell.command import program_name
+from ...vm.shell.command import plain_word, program_name
 from ...vm.shell.phrase import redirection_at
+
+
+def _redirects(words: Sequence[str]) -> bool:
+    return any(word and redirection_at(word, 0) == word for word in words)
+
+
+def requirement_covers(short: Sequence[str], long: Sequence[str]) -> bool:
+    """A required phrase matches only as an unbroken run, so it matches wherever a run that holds it does."""
+    if not short or list(long[: len(short)]) == list(short):
+        return bool(short) or not long
+    # A run cannot start everywhere that it can go on, and its first word must be spelt out in the command.
+    if _redirects(long) or short[0].startswith("-") or program_name(short[0]) not in plain_word(short[0]).lstrip("$"):
+        return False
+    return any(list(long[start : start + len(short)]) == list(short) for start in range(1, len(long)))
+
+
+def program_places(words: Sequence[str]) -> range:
+    """Where a forbidden phrase names a program: at its start, and after each wrapper, as in `sudo rm`."""
+    from ...vm.shell.wrappers import WRAPPERS
+
+    wrappers = next((at for at, word in enumerate(words) if program_name(word) not in WRAPPERS), len(words) - 1)
+    return range(wrappers + 1)
+
+
+def _is_wrapped(program: str, long: Sequence[str]) -> bool:
+    """Whether every way of matching a phrase such as `sudo rm` needs the program as a word, which then matches alone.
+
+    This does not extend to `rm -rf`: `sudo rm -rf` also matches where `rm` and `-rf` are in different commands.
+    """
+    from ...vm.shell.invocation import phrase_readings
+
+    last = program_places(long)[-1]
+    if long[last] != program or program.startswith("-") or _redirects(long):
+        return False
+    readings = (each for at in range(last) for each in phrase_readings(program_name(long[at]), list(long[at:])))
+    return all(("operand", plain_word(program)) in reading.facts for reading in readings)
 
 
 def phrase_covers(short: Sequence[str], long: Sequence[str]) -> bool:
@@ -14,10 +50,10 @@ def phrase_covers(short: Sequence[str], long: Sequence[str]) -> bool:
     So two spellings of one command never cover each other: `echo npm i` holds the run of only one.
     """
     if list(long[: len(short)]) != list(short):
-        return False
+        return len(short) == 1 and _is_wrapped(short[0], long)
     if len(short) == len(long):
         return True
-    if any(word and redirection_at(word, 0) == word for word in long):
+    if _redirects(long):
         return False
     from ...vm.shell.invocation import phrase_readings
     from ...vm.shell.wrappers import WRAPPERS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -26,9 +27,18 @@ from .rules import from_check, from_gate
 from .situations import satisfy
 
 WITNESS_STEPS = 200_000
+RUN_STEPS = 2_000  # what one run of the VM is charged
 # A compiled file's descriptive text is not what runs, so nothing has checked that it parses.
 UNDECIDED = (OutOfSteps, ConditionError, RegexError, PhraseError)
 _MOST_ENTRIES = 16
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """An earlier input of the same session."""
+
+    stage: str
+    text: str | None
+    tool_name: str | None = None
 
 
 class Witness(Struct, frozen=True, omit_defaults=True):
@@ -38,6 +48,25 @@ class Witness(Struct, frozen=True, omit_defaults=True):
     tool_name: str | None = None
     fired: tuple[str, ...] = ()
     ran: tuple[str, ...] = ()  # at `stop.session`: the commands run after the path was changed
+    earlier: tuple[Step, ...] = ()
+    passed_on: str | None = None  # where both sides of a `diff` redact: what the other makes of it
+    note: str | None = None
+
+
+def has_marks(text: str) -> bool:
+    return any(unicodedata.category(char).startswith("M") for char in text)
+
+
+def can_be_retyped(text: str) -> bool:
+    return text.isprintable() and not has_marks(text) and unicodedata.is_normalized("NFC", text)
+
+
+def fired_after(program: Program, steps: Iterable[Step]) -> tuple[str, ...]:
+    fired: tuple[str, ...] = ()
+    for step in steps:
+        if machine := run_checks(program, step.stage, Witness(step.text, step.tool_name, fired)):
+            fired += tuple(hit.check_id for hit in machine.hits)
+    return fired
 
 
 def run_checks(program: Program, stage: str, witness: Witness) -> CheckMachine | None:
@@ -45,7 +74,7 @@ def run_checks(program: Program, stage: str, witness: Witness) -> CheckMachine |
     if (entry := program.entries.get(stage)) is None:
         return None
     machine = CheckMachine(program, entry, Content(witness.text or "", witness.tool_name, stage != OUTPUT))
-    machine.fired = witness.fired
+    machine.fired = witness.fired + fired_after(program, witness.earlier)
     machine.run()
     return machine
 
@@ -70,7 +99,14 @@ def _nested(values: list[tuple[Path, str]]) -> Any:
     return own[0] if len(own) == 1 else own or {}
 
 
-def _contents(stage: str, entry: Entry, gap: Gap) -> Iterator[str | None]:
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _contents(stage: str, entry: Entry, gap: Gap, objects_first: bool) -> Iterator[str | None]:
     values = list(gap.situation.values)
 
     def as_json(*pairs: tuple[Path, str]) -> str:
@@ -81,18 +117,23 @@ def _contents(stage: str, entry: Entry, gap: Gap) -> Iterator[str | None]:
         yield as_json(*values, (("text",), gap.text))
         return
     for text in dict.fromkeys(variations(entry, gap.text)):
-        if stage == OUTPUT or not (values or gap.field):
+        if stage == OUTPUT or not (values or gap.field or objects_first):
             yield text
+        elif not (values or gap.field):
+            # A pattern may be written against the JSON itself, whole or in part.
+            yield from filter(_is_object, (text, *(f"{{{text}{end}}}" for end in ("", '"', '""', "0", ":0"))))
         for path in () if stage == OUTPUT else (gap.field,) if gap.field else (("text",), ("other",)):
             yield as_json(*values, (path, text))
-        if stage != OUTPUT and gap.field and not values:
+        if stage != OUTPUT and (gap.field or objects_first) and not values:
             yield text
 
 
-def confirmed(stage: str, entry: Entry, gap: Gap, shows: Callable[[Witness], bool]) -> Witness | None:
+def confirmed(
+    stage: str, entry: Entry, gap: Gap, shows: Callable[[Witness], bool], objects_first: bool = True
+) -> Witness | None:
     """The first input near the gap that `shows` accepts, with a tool name only if it needs one."""
     name = None if stage == OUTPUT else gap.situation.tool
-    for content in _contents(stage, entry, gap):
+    for content in _contents(stage, entry, gap, objects_first):
         if shows(witness := Witness(content, name, tuple(sorted(gap.situation.fired)))):
             nameless = structs.replace(witness, tool_name=None, text=content or "")
             return nameless if shows(nameless) else witness
@@ -103,7 +144,7 @@ def _most_readable(witnesses: Iterable[Witness]) -> Witness | None:
     """The first that can be typed, else the first."""
     first = None
     for witness in witnesses:
-        if (witness.text or "").isprintable() and len(witness.text or "") <= 80:
+        if can_be_retyped(witness.text or "") and len(witness.text or "") <= 80:
             return witness
         first = first or witness
     return first

@@ -41,7 +41,7 @@ def control_characters(policy: Policy) -> Iterator[Diagnostic]:
         for entry in _entries(rule):
             if found := _CONTROL.search(entry.value):
                 message = f"{quote(entry.value)} holds the control character U+{ord(found[0]):04X}"
-                help = "if a backslash was meant, double it, or use single quotes in YAML and a raw string in Python"
+                help = _backslash_help(entry, rule)
                 yield catalogue.CONTROL_CHARACTER.at(narrow(entry, *found.span()), message, help, rule)
             elif isinstance(rule, Gate | ToolPatternCheck) and (found := _PASTED.search(entry.value)):
                 message = f"{quote(entry.value)} holds U+{ord(found[0]):04X}, which looks like a space or like nothing"
@@ -51,6 +51,14 @@ def control_characters(policy: Policy) -> Iterator[Diagnostic]:
                 message = f"{quote(entry.value)} ends in a line break, which must then match too"
                 help = "start the block with `|-` or `>-`, which drop the last line break"
                 yield catalogue.CONTROL_CHARACTER.at(entry.span, message, help, rule)
+
+
+def _backslash_help(entry: Text, rule: Check | Gate) -> str:
+    if not entry.span.file.lower().endswith(".otari"):
+        return "if a backslash was meant, double it, or use single quotes in YAML and a raw string in Python"
+    if isinstance(rule, RegexCheck):
+        return "if a backslash was meant, write the pattern as `/.../`, where it needs no doubling"
+    return "if a backslash was meant, double it"
 
 
 def _has_stray_line_break(entry: Text, rule: Check | Gate) -> bool:

@@ -15,7 +15,7 @@ import msgspec
 from ...compiler.diagnostics import Diagnostic
 from ...compiler.lower import lower
 from ...compiler.pipeline import analyse_loaded
-from ...compiler.plan import plan_of
+from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
 from ...compiler.sources import load_bytes
 from ...vm.content import Content
@@ -63,7 +63,8 @@ def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) 
     answer: dict[str, Any] = {"findings": list(map(_finding, analysis.diagnostics)), "plan": None, "verdict": None}
     if analysis.loads:
         program = lower(analysis.policy)
-        answer["plan"] = msgspec.to_builtins(plan_of(program))
+        add_witnesses(plan := plan_of(program), program)
+        answer["plan"] = msgspec.to_builtins(plan)
         if stage in STAGES:
             answer["verdict"] = _checked(program, stage, text, tool_name)
         elif stage in MOMENTS:

@@ -102,3 +102,29 @@ def test_inputs_carry_what_a_condition_needs(tmp_path):
     assert (stage["only_old_input"], stage["only_new_blocks"]) == (expected, "sh")
     assert json.loads(run("plan", "a.json", "--format", "json").stdout)["stages"][1]["rules"][0]["witness"] == expected
     assert f"fires on: `{expected['text']}` with the tool `sql` after a hit of `seen`" in run("plan", "a.json").stdout
+
+
+def test_an_earlier_input_is_shown(tmp_path):
+    source = 'check i on tool_output { regex %s; log }\ncheck a on tool_use { tools "send*"; when fired("i") }'
+    write(tmp_path, {"a.otari": source % "/inj/, /evil/", "b.otari": source % "/inj/"})
+    assert "any call of the tool `sendx` after the result `evil`" in run("diff", "a.otari", "b.otari").stdout
+    stage = stages("a.otari", "b.otari")["tool_use"]
+    assert (stage["relation"], stage["only_old_input"]["earlier"]) == (
+        "looser",
+        [{"stage": "tool_output", "text": "evil"}],
+    )
+
+
+def test_a_combining_mark_is_escaped_and_explained(tmp_path):
+    source = 'check c on output { words "falcon"%s }'
+    write(tmp_path, {"a.otari": source % "; case sensitive", "b.otari": source % ""})
+    shown = run("diff", "a.otari", "b.otari").stdout
+    assert (r'"falcon\u0301"' in shown, shown.count("rests on a combining mark"), shown.isascii()) == (True, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"), [("drop", '{"text":"drop"}'), ('"pin":"[0-9]', '{"pin":"0"}'), (r"^\[1\]$", '{"text":"[1]"}')]
+)
+def test_a_call_is_shown_with_an_object_of_arguments(tmp_path, pattern, text):
+    write(tmp_path, {"a.json": policy(regex(pattern, stage="tool_use"))})
+    assert stages("HEAD", "a.json")["tool_use"]["only_new_blocks"] == text

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from itertools import permutations, product
 
 from hypothesis import given, settings
@@ -10,14 +11,17 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.analysis.automata import Automaton, Budget, find_text
 from otari_guardrails.compiler.analysis.difference import Side, compare
-from otari_guardrails.compiler.analysis.phrases import phrase_covers
-from otari_guardrails.compiler.analysis.witnesses import Witness, failing_gates, run_checks
+from otari_guardrails.compiler.analysis.phrases import phrase_covers, requirement_covers
+from otari_guardrails.compiler.analysis.redactions import find_shown, has_plain_order
+from otari_guardrails.compiler.analysis.witnesses import Step, Witness, failing_gates, run_checks
 from otari_guardrails.compiler.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
 from otari_guardrails.compiler.plan import add_witnesses, plan_of
 from otari_guardrails.compiler.regex.parser import parse
 from otari_guardrails.runtime.dry_run import dry_run
+from otari_guardrails.vm.patterns import Budget as MatchBudget
 from otari_guardrails.vm.shell import PhraseSet
+from otari_guardrails.vm.shell.require import satisfies
 from tests.support import naive, strategies
 from tests.support.policies import gate_file, regex
 
@@ -84,6 +88,18 @@ path_gates = _globs.map(
 )
 
 
+def _hidden_as_one(text):
+    return text and re.sub(r"(?:\[\w*\])+", "[]", text)
+
+
+def decide(program, stage, witness):
+    fired = set(witness.fired)
+    for step in witness.earlier:
+        hits = dry_run(program, step.stage, step.text or "", step.tool_name, fired=fired).decision.hits
+        fired |= {hit.check_id for hit in hits}
+    return dry_run(program, stage, witness.text or "", witness.tool_name, fired=fired).decision
+
+
 def verdicts(config, stage):
     """For each input: None if it is blocked, else what is passed on."""
     program = compile_policy(config)
@@ -118,7 +134,10 @@ def test_removing_what_is_dead_or_shadowed_changes_nothing(case):
         # For a mapping, a finding's place is a path such as `checks[0].words[1]`.
         section, index, key, entry = [*claim.span.source_line.replace("]", "").replace("[", ".").split("."), "", ""][:4]
         rule = pruned[section][int(index)]
-        if entry:
+        if "alternative" in claim.message:
+            dead = re.match("the alternative `(.*?)` in", claim.message)
+            assert not dead or not any(list(naive.regex_spans(dead[1], text)) for text in SHORT)
+        elif entry:
             rule[key][int(entry)] = None
         else:
             rule["gone"] = True
@@ -141,7 +160,7 @@ def test_no_relation_is_refuted(case, extend):
     [difference] = [each for each in compare(*map(Side, programs)) if each.stage == stage]
     pairs = list(zip(verdicts(old, stage), verdicts(new, stage), strict=True))
     if difference.relation == "same":
-        assert all(before == after for before, after in pairs)
+        assert all(_hidden_as_one(before) == _hidden_as_one(after) for before, after in pairs)
     for relation, ordered in (("stricter", pairs), ("looser", [pair[::-1] for pair in pairs])):
         if difference.relation == relation:
             assert all(
@@ -151,12 +170,46 @@ def test_no_relation_is_refuted(case, extend):
             )
     for witness, (own, other) in ((difference.only_old, programs), (difference.only_new, programs[::-1])):
         if witness and "checks" in old:
-            first, second = (
-                dry_run(p, stage, witness.text or "", witness.tool_name, fired=witness.fired).decision
-                for p in (own, other)
-            )
+            first, second = decide(own, stage, witness), decide(other, stage, witness)
             assert not second.blocked
             assert first.blocked or (first.redacted and first.text != second.text)
+
+
+_loops = st.sampled_from(
+    [*"aabb .^$", "[ab]", "a+", "a+?", "b?", "b??", "a*", "[ab]{1,2}", r"\b", "(?:a|ab)", "(?:ab|a)"]
+)
+_ordered = few(few(_loops, 3).map("".join)).map("|".join).filter(lambda pattern: has_plain_order(parse(pattern)))
+_LONGER = strings("ab ", 5)
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(_ordered, few(_ordered), st.lists(_ordered, max_size=1), st.booleans())
+def test_a_character_is_let_through_or_none_can_be(own, redacting, blocking, widened):
+    redacting = [f"{redacting[0]}|{own}", *redacting[1:]] if widened else redacting
+    program = compile_policy({"checks": [regex(each) for each in (own, *redacting, *blocking)]})
+    matchers = [program.scanners.pattern(check.patterns[0]) for check in program.checks]
+
+    def differs(text):
+        mine, *others = ({at for span in m.spans(text, MatchBudget(9)) for at in range(*span)} for m in matchers)
+        return not any(others[len(redacting) :]) and mine.difference(*others)
+
+    text = find_shown(parse(own), [*map(parse, redacting)], [*map(parse, blocking)], Budget(10**7))
+    assert not any(map(differs, _LONGER)) if text is None else differs(text)
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(_sequences, _sequences, st.sampled_from(["", "not "]), st.booleans())
+def test_no_relation_is_refuted_by_a_session(before, after, negation, widened):
+    gated = {"stage": "tool_use", "type": "tool_pattern", "tools": "a", "when": f'{negation}fired("seen")'}
+    patterns = [before], [before, after] if widened else [after]
+    programs = [compile_policy({"checks": [regex(*each, id="seen", on_fail="log"), gated]}) for each in patterns]
+    [difference] = [each for each in compare(*map(Side, programs)) if each.stage == "tool_use"]
+    sessions = [Witness(None, "a", earlier=(Step("output", text),)) for text in strings("aAb 1", 2)]
+    for witness, sides in ((difference.only_old, programs), (difference.only_new, programs[::-1])):
+        if witness:
+            assert [decide(side, "tool_use", witness).blocked for side in sides] == [True, False]
+        elif difference.relation != "unknown":
+            assert [True, False] not in ([decide(side, "tool_use", s).blocked for side in sides] for s in sessions)
 
 
 @given(calls | outputs | strategies.configs("tool_output", strategies.text_rules, ["block", "log", "redact"]))
@@ -194,3 +247,15 @@ def test_a_covering_phrase_fires_wherever_the_other_does(program, words, cut, da
         phrases = PhraseSet([short, long])
         for arguments in permutations([*words, data.draw(_words)]):
             assert set(phrases.find(" ".join([program, *arguments]))) != {1}
+
+
+_wrapped = st.sampled_from(["sudo", "env", "xargs", "uv", "run", "rm", "./rm", "/bin/rm", "-u", "-f", "--x=rm", "x"])
+
+
+@given(st.lists(_wrapped, min_size=2, max_size=3), st.integers(0, 2), st.integers(1, 2), _wrapped)
+def test_a_part_of_a_phrase_matches_wherever_the_whole_does(long, start, length, extra):
+    short = long[start : start + length] or long[:1]
+    phrases = PhraseSet([short, long])
+    for command in map(" ".join, permutations([*long, extra])):
+        assert not phrase_covers(short, long) or set(phrases.find(command)) != {1}
+        assert not requirement_covers(short, long) or satisfies([short], command) >= satisfies([long], command)

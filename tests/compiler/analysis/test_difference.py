@@ -1,6 +1,7 @@
 """`diff` decides by what is stopped."""
 
 import json
+import re
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.data import public_data
 from tests.support.policies import EVERY_KIND, blocklist, gate_file, regex
 
 USE = {"stage": "tool_use"}
+RESULT = {"stage": "tool_output"}
 REDACT = {"on_fail": "redact"}
 MIRROR = {"stricter": "looser", "looser": "stricter"}
 
@@ -22,8 +24,8 @@ def tools(*globs, **fields):
     return {"stage": "tool_use", "type": "tool_pattern", "tools": list(globs), **fields}
 
 
-def tainted(pattern, id="taint"):
-    return [regex(pattern, id=id, on_fail="log"), tools("send", when=f'fired("{id}")')]
+def tainted(pattern, id="taint", when=""):
+    return [regex(pattern, id=id, on_fail="log"), tools("send", when=f'{when}fired("{id}")')]
 
 
 def changed(old, new):
@@ -56,7 +58,16 @@ def assert_relation(old, new, relation):
         ([regex("a")], [regex("a", **REDACT)], "looser"),
         ([regex("a", "b", **REDACT)], [regex("a", **REDACT)], "looser"),
         ([regex("foo|bar", **REDACT)], [regex("bar", "foo", **REDACT)], "same"),
-        ([regex(r"key\w*", **REDACT)], [regex("key", **REDACT)], "unknown"),
+        ([regex(r"key\w*", **REDACT)], [regex("key", **REDACT)], "looser"),
+        ([regex(r"key\w*", **REDACT)], [regex(r"key\w*?", **REDACT)], "looser"),
+        ([regex("ab|a", **REDACT)], [regex("a|ab", **REDACT)], "looser"),
+        ([regex("token", **REDACT)], [regex("(?i)token", **REDACT)], "stricter"),
+        ([regex("token", **REDACT, **RESULT)], [regex("(?i)token", **REDACT, **RESULT)], "stricter"),
+        ([regex("sk-[a-z]{20,}", **REDACT)], [regex("sk-[a-z]{20,}", "sk-[a-z0-9]{20,}", **REDACT)], "stricter"),
+        ([regex(r"\d{3}", **REDACT)], [regex(r"\d\d\d", **REDACT)], "same"),
+        ([regex("[ab]c", **REDACT)], [regex("ac", **REDACT), regex("bc")], "stricter"),
+        ([regex("id-[0-9]{20,}", **REDACT)], [regex("id-[0-9A-F]{16,}", **REDACT)], "stricter"),
+        ([regex("a(?:b?)+", **REDACT)], [regex("ab*", **REDACT)], "unknown"),
         ([tools("a*")], [tools("ab*")], "looser"),
         ([tools("a*", "ab")], [tools("*", when='tool is "a*"')], "same"),
         ([regex("a", **USE)], [regex("a", when='tool is "sql"', **USE)], "looser"),
@@ -65,7 +76,10 @@ def assert_relation(old, new, relation):
         ([regex("k", fields=["f", "g"], **USE)], [regex("k", fields=f, **USE) for f in "gf"], "same"),
         ([regex("a", **USE)], [regex("a", when=w, **USE) for w in ('tool is "x"', 'not tool is "x"')], "same"),
         (tainted("a|b"), tainted("[ab]", id="renamed"), "same"),
-        (tainted("a|b"), tainted("a"), "unknown"),
+        (tainted("a|b"), tainted("a"), "looser"),
+        (tainted("a|b", when="not "), tainted("a", when="not "), "stricter"),
+        (tainted("a"), tainted("b"), "incomparable"),
+        (tainted("a|b"), tainted("a", id="renamed"), "looser"),
         ([judge("Be kind.")], [judge("Be nice.")], "unknown"),
         ([judge("Be kind."), regex("a")], [judge("Be kind.")], "looser"),
         (EVERY_KIND, EVERY_KIND, "same"),
@@ -102,12 +116,46 @@ def rubric(text):
         ([command("git push --force")], [command("git push -f")], "incomparable"),
         ([required("*.py", "make a")], [required("*.py", ["make a", "make b"])], "looser"),
         ([required("*.py", "make a")], [required("*", "make a")], "stricter"),
+        ([required("*.py", "make")], [required("*.py", "make test")], "stricter"),
+        ([required("*.py", "make test")], [required("*.py", "make test -j4")], "stricter"),
+        ([required("*.py", "pytest")], [required("*.py", "uv run pytest")], "stricter"),
+        ([required("*.py", "make test")], [required("*.py", "make -j4 test")], "incomparable"),
+        ([command("sudo rm")], [command("rm")], "stricter"),
+        ([command("sudo rm -rf")], [command("rm")], "stricter"),
         ([rubric("Tidy?")], [rubric("Neat?")], "unknown"),
     ],
 )
 def test_gates(old, new, relation):
     old, new = (gate_file(*({"id": f"g{n}", **gate} for n, gate in enumerate(gates))) for gates in (old, new))
     assert_relation(old, new, relation)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("ghp_[a-z]{36}", "gh[po]_[a-z]{36}"),
+        ("AKIA[A-Z]{16}", "AKIA[A-Z0-9]{16}"),
+        ("sk-[a-z]{20,}", "sk-[a-z0-9]{20,}"),
+    ],
+)
+def test_a_wider_redaction_that_can_cut_the_next_match_short(old, new):
+    [stage] = changed([regex(old, **REDACT)], [regex(new, **REDACT)])
+    text = stage.only_old.text
+    before, after = (
+        {at for match in re.finditer(pattern, text) for at in range(*match.span())} for pattern in (old, new)
+    )
+    assert (stage.relation, before <= after) == ("incomparable", False)
+    assert stage.only_old.passed_on == re.sub(new, "[redacted]", text)
+
+
+def test_a_change_is_followed_through_a_chain_of_remembered_checks():
+    def chain(*patterns):
+        first = regex(*patterns, id="i", stage="tool_output", on_fail="log")
+        return [first, regex("ok", id="j", on_fail="log", when='fired("i")'), tools("send*", when='fired("j")')]
+
+    [stage] = changed(chain("inj", "evil"), chain("inj"))
+    assert (stage.relation, stage.only_old.tool_name) == ("looser", "sendx")
+    assert [(step.stage, step.text) for step in stage.only_old.earlier] == [("tool_output", "evil"), ("output", "ok")]
 
 
 def test_an_undecided_direction_keeps_the_other_ones_input():

@@ -39,10 +39,31 @@ def test_patterns_that_never_match(pattern):
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"(?m)a$\nb", r"é(?-u:\b)b", "a$b|c", "a(?:$b)?", r"\B-\B", r"\b-\b", "^$", r"a\Bé"]
+    "pattern",
+    [r"(?m)a$\nb", r"é(?-u:\b)b", "a$|^c", "(?m)a$\n|c", "x(?:^|y)", "a(?:$b)?", r"\B-\B", r"\b-\b", "^$", r"a\Bé"],
 )
 def test_patterns_that_only_look_dead(pattern):
     assert codes(regex(pattern)) == []
+
+
+@pytest.mark.parametrize("pattern", ["price|cost $5", "(?i)cost $5|price", r"\b(?:price|cost $5)\b"])
+def test_a_dead_alternative_is_named(pattern):
+    [finding] = found(regex(pattern, id="a"), regex("x", when='fired("a")'))
+    assert (finding.code, "`cost $5` in" in finding.message, r"`\$`" in finding.help) == ("never-matches", True, True)
+
+
+@pytest.mark.parametrize(
+    ("phrases", "shadowed"),
+    [(["make", "make test"], True), (["pytest", "uv run pytest"], True), (["make test", "make -s test"], False)],
+)
+def test_shadowed_requirements(phrases, shadowed):
+    gate = {"id": "g", "type": "command_if_changed", "runs": "stop.session", "when_changed": "*", "require": phrases}
+    assert codes(**gate_file(gate)) == ["shadowed"] * shadowed
+
+
+def test_a_backspace_in_the_text_syntax_suggests_slashes():
+    [finding] = analysed('check c on output { regex "\\bdrop\\b" }', "p.otari").diagnostics
+    assert (finding.code, "`/.../`" in finding.help) == ("control-character", True)
 
 
 def test_a_dollar_gets_its_hint_and_its_span():
