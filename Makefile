@@ -4,7 +4,7 @@ LIVE_VENV ?= .venv-live
 BIN := $(VENV)/bin
 FOLDERS := cli compiler grammar runtime vm
 
-.PHONY: demo test test-live lint types bench generated clean
+.PHONY: demo test test-live lint types bench bench-peers generated clean
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -33,6 +33,18 @@ types: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 
+# The peers get an environment of their own, with their telemetry off. CHART=docs/performance.png redraws the chart.
+PEERS_VENV ?= .venv-peers
+bench-peers: $(PEERS_VENV)/.installed
+	LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_TELEMETRY=False OTEL_SDK_DISABLED=true DO_NOT_TRACK=1 \
+		$(PEERS_VENV)/bin/python -m benchmarks.peers $(CHART)
+
+$(PEERS_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(PEERS_VENV)
+	$(PEERS_VENV)/bin/pip install --quiet --disable-pip-version-check --editable . \
+		litellm fastapi agent-governance-toolkit-core frenum hyperscan matplotlib
+	@touch $@
+
 generated: $(VENV)/.installed
 	$(BIN)/python -m scripts.generate_docs
 
@@ -48,4 +60,4 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.installed
 
 clean:
-	rm -rf $(VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
+	rm -rf $(VENV) $(PEERS_VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis

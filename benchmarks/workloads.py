@@ -3,9 +3,13 @@
 import json
 import os
 import re
+import sysconfig
 import warnings
+from itertools import cycle
 from pathlib import Path
 from pydoc_data.topics import topics
+
+import re2
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Guard
@@ -30,7 +34,7 @@ TWELVE = [
 
 TOOL_CALL = {
     "command": "python -m pytest tests/unit/test_orders.py -k refund --maxfail=1 -q",
-    "description": "Run the ten refund tests again after the rounding change",
+    "description": "Run all the refund tests again after the rounding change",
     "timeout": 60000,
 }
 
@@ -63,3 +67,31 @@ def policy_of(patterns: list[str], *stages: str) -> dict[str, object]:
 
 def guard_of(patterns: list[str], *stages: str) -> Guard:
     return Guard(compile_policy(policy_of(patterns, *stages)))
+
+
+def source_code(characters: int) -> str:
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "".join(path.read_bytes().decode("ascii", "ignore") for path in files)[:characters]
+
+
+def mixed_scripts(text: str) -> str:
+    """The text with an accent, CJK or an emoji on most words, cut to the same size in bytes."""
+    endings = cycle(["", "é", "", " 中文字符", "ü", " 😀"])
+    return " ".join(word + next(endings) for word in text.split()).encode()[: len(text)].decode(errors="ignore")
+
+
+def clean(text: str) -> str:
+    """The text without the few stretches that one of the patterns matches in any case, at the same length."""
+    patterns = [f"(?i){pattern}" for pattern in TWELVE + gitleaks(all_of_them=True)]
+    check = {"stage": "output", "type": "regex", "patterns": patterns, "on_fail": "redact", "replacement": " ~ "}
+    return Guard.load({"checks": [check]}).output_sync(text).text.ljust(len(text))
+
+
+def bare_set(patterns: list[str]) -> re2.Set:
+    options = re2.Options()
+    options.max_mem = 1 << 30
+    fused = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        fused.Add(pattern)
+    fused.Compile()
+    return fused
