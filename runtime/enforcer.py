@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from ..vm.content import Content
 from ..vm.errors import Unchecked
-from ..vm.machine import CheckMachine, Probe
+from ..vm.machine import CheckMachine, Probe, scanned
 from ..vm.vocabulary import ASYNC_CHECKS, OUTPUT, TEXT_CHECKS, TOOL_USE
 from .decision import NO_USAGE, Decision, notice
 from .events import Call
@@ -135,14 +135,13 @@ class Enforcer:
                 Content(value, tool_name, stage != OUTPUT) if isinstance(value, str) else content_of(value, tool_name)
             )
         except Unchecked as cause:
-            machine = CheckMachine(self.program, entry, Content("", tool_name), self.mode)
-            machine.abandon(str(cause))
-            return machine
-        machine = CheckMachine(self.program, entry, content, self.mode)
-        if fired:
-            machine.fired = fired
-        if self._trace is not None:
-            machine.trace = self._trace
+            unread = CheckMachine(self.program, entry, Content("", tool_name), self.mode)
+            unread.abandon(str(cause))
+            return unread
+        machine = (scanned if self._trace is None else CheckMachine)(self.program, entry, content, self.mode)
+        if machine is None:
+            return None
+        machine.fired, machine.trace = fired or (), self._trace
         return machine if machine.run() or machine.hits or machine.errors else None
 
     def conclude(

@@ -107,6 +107,8 @@ class RegexSet:
             first, second = self._halves
             return first.matching(data) + [first._count + index for index in second.matching(data)]
         found: list[int] = self._match(data)
+        if len(found) == 1:
+            return []
         if not found:
             raise Unchecked("RE2 ran out of memory")
         found.remove(self._count)

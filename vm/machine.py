@@ -85,6 +85,25 @@ class Machine:
         raise NotImplementedError
 
 
+def scanned(program: Program, entry: Entry, content: Content, mode: str | None) -> CheckMachine | None:
+    """A machine for the content, or None if the entry's opening scans show that it would end with no hit.
+
+    Most content is clean, and making a machine to take those few steps would cost as much as the scan itself.
+    """
+    if not entry.deciding_scans or len(content.text) > _SURELY_SMALL:
+        return CheckMachine(program, entry, content, mode)
+    try:
+        for scan in entry.deciding_scans:
+            if found := program.scanners[scan].scan(content):
+                machine = CheckMachine(program, entry, content, mode)
+                machine._candidates = found
+                machine._at += entry.deciding_scans.index(scan) + 1
+                return machine
+    except Unchecked:
+        return CheckMachine(program, entry, content, mode)
+    return None
+
+
 class CheckMachine(Machine):
     """Runs a stage. Afterwards `subject` is the content to pass on, unless `blocked`."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import limits
 from .errors import ProgramError
-from .opcodes import ASK, AWAIT, DELEGATE, FAIL, HIT, IF_FIRED, JUMP, OPCODES, REDACT, RETURN, REWRITE, SETTLE
+from .opcodes import ASK, AWAIT, DELEGATE, FAIL, HIT, IF_ANY, IF_FIRED, JUMP, OPCODES, REDACT, RETURN, REWRITE, SETTLE
 from .pools import is_list_of
 from .vocabulary import ACTIONS, CHECK_STAGES, GATE_MOMENTS, MOMENTS, STAGES, TEXT_CHECKS, TOOL_USE
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Entry:
     """The code of one stage or moment, the rules that it decides, and the most that one run of it can cost."""
 
-    __slots__ = ("calls", "end", "name", "remembers", "rules", "scans", "start", "steps")
+    __slots__ = ("calls", "deciding_scans", "end", "name", "remembers", "rules", "scans", "start", "steps")
 
     def __init__(self, name: str, start: int, end: int, rules: list[int], steps: int, scans: int, calls: int) -> None:
         self.name = name
@@ -31,6 +31,8 @@ class Entry:
         self.calls = calls
         # Whether it needs a session's memory.
         self.remembers = False
+        # Its scans, if it goes straight to its end when they find nothing.
+        self.deciding_scans: list[int] = []
 
 
 def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
@@ -152,4 +154,7 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
     most_calls = len(calls) + min(len(delegated), max(limits.JUDGE_GATES, limits.VERIFIER_GATES))
     entry = Entry(name, start, end, sorted(decided), most_steps, most_scans, most_calls)
     entry.remembers = any(code == IF_FIRED for code, _, _ in program.code[start:end])
+    after_scans = next(at for at in range(start, end) if OPCODES[program.code[at][0]].a != "scan")
+    if program.code[after_scans] == (IF_ANY, 0, end - 1):
+        entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]]
     return entry
