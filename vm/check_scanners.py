@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
     from .content import Content
     from .patterns import Budget, Span
+    from .pools import Check
     from .program import Program
-    from .words import WordSet
+    from .words import Found
 
     # Gives the labelled texts that a check sees. A check on the tool's name never asks, so nothing is decoded for it.
     Texts = Callable[[], list[tuple[str, str]]]
@@ -89,15 +90,59 @@ class TextScanner:
         }
 
 
+class _WordGroup:
+    """The blocklists of a stage that agree on `case_sensitive`."""
+
+    def __init__(self, checks: Sequence[tuple[int, Check]]) -> None:
+        from .words import WordSet
+
+        self.words = WordSet(checks)
+        self._redacting = [(index, check) for index, check in checks if check.on_fail == "redact"]
+        self._to_redact = self.words if len(self._redacting) == len(checks) else None
+
+    def spans_to_redact(self, text: str) -> dict[int, list[Span]]:
+        from .redaction import Allowance
+        from .words import WordSet
+
+        self._to_redact = self._to_redact or WordSet(self._redacting)
+        spans: dict[int, list[Span]] = {}
+        allowance = Allowance()
+        for check, _, start, end in self._to_redact.located(text):
+            allowance.take("")
+            spans.setdefault(check, []).append((start, end))
+        return spans
+
+
+class _WordPasses:
+    """The passes over each text, which all the candidates of one scan share."""
+
+    def __init__(self, group: _WordGroup) -> None:
+        self.words = group.words
+        self._group = group
+        self._firsts: dict[str, dict[int, Found]] = {}
+        self._spans: dict[str, dict[int, list[Span]]] = {}
+
+    def firsts(self, text: str) -> dict[int, Found]:
+        if text not in self._firsts:
+            self._firsts[text] = self.words.located_firsts(text)
+        return self._firsts[text]
+
+    def spans_to_redact(self, text: str) -> dict[int, list[Span]]:
+        if text not in self._spans:
+            self._spans[text] = self._group.spans_to_redact(text)
+        return self._spans[text]
+
+
 class WordCandidate:
-    def __init__(self, words: WordSet, check: int, entries: Sequence[str], seen: dict[str, dict[int, Found]]) -> None:
-        self._words = words
-        self._check = check
-        self._entries = entries
-        self._seen = seen
+    def __init__(self, passes: _WordPasses, index: int, check: Check) -> None:
+        self._passes = passes
+        self._words = passes.words
+        self._check = index
+        self._entries = check.entries
+        self._redacts = check.on_fail == "redact"
 
     def first(self, texts: Texts) -> Match | None:
-        found = [(first, where) for where, text in texts() if (first := self._firsts(text).get(self._check))]
+        found = [(first, where) for where, text in texts() if (first := self._passes.firsts(text).get(self._check))]
         if not found:
             return None
         (entry, start, end), where = min(found, key=lambda item: item[0][0])
@@ -109,37 +154,25 @@ class WordCandidate:
         return Match(word, lower(word), (start, end), where)
 
     def spans(self, text: str, budget: Budget) -> Iterator[Span]:
-        if self._check in self._firsts(text):
+        if self._check not in self._passes.firsts(text):
+            return
+        if self._redacts:
+            yield from self._passes.spans_to_redact(text)[self._check]
+        else:
             yield from ((start, end) for check, _, start, end in self._words.located(text) if check == self._check)
-
-    def _firsts(self, text: str) -> dict[int, Found]:
-        """For each check, its first entry that occurs. All the candidates of one scan share the pass."""
-        if text not in self._seen:
-            firsts: dict[int, Found] = {}
-            for check, entry, start, end in self._words.located(text):
-                if check not in firsts or entry < firsts[check][0]:
-                    firsts[check] = (entry, start, end)
-            self._seen[text] = firsts
-        return self._seen[text]
-
-
-Found = tuple[int, int, int]
 
 
 class WordScanner:
     def __init__(self, program: Program, checks: Sequence[int]) -> None:
-        from .words import WordSet
-
         self._checks = program.checks
         groups = [[(i, self._checks[i]) for i in checks if self._checks[i].case_sensitive == s] for s in (False, True)]
-        self._sets = [WordSet(group) for group in groups if group]
+        self._groups = [_WordGroup(group) for group in groups if group]
 
     def scan(self, content: Content) -> dict[int, WordCandidate]:
-        candidates = {}
+        candidates: dict[int, WordCandidate] = {}
         text = content.scannable()
-        for words in self._sets:
-            seen: dict[str, dict[int, Found]] = {}
-            for check, _, _, _ in words.matches(words.comparable(text)):
-                if check not in candidates:
-                    candidates[check] = WordCandidate(words, check, self._checks[check].entries, seen)
+        for group in self._groups:
+            if found := group.words.firsts(group.words.comparable(text)):
+                passes = _WordPasses(group)
+                candidates |= {check: WordCandidate(passes, check, self._checks[check]) for check in found}
         return candidates

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # Ours, and applied to valid JSON only, where it cannot backtrack.
 _STRING = r'("[^"\\]*+(?:\\.[^"\\]*+)*+")'
 _OPENERS: tuple[str, ...] = ("{", "[", '"')
+_MAY_OPEN_JSON = r'"(?:[ \ufeff]|\\[nrt])*+(?:[{[]|\\")'
 _PADDING = " \t\r\n\ufeff"
 
 quoted = json.encoder.encode_basestring
@@ -79,7 +80,7 @@ class View:
     def __init__(self, text: str, document: Document | None, depth: int = 0) -> None:
         self.text = text
         self.document = document
-        self.children: list[View] = []
+        self.children: Sequence[View] = ()
         if document is not None:
             if depth >= limits.NESTING:
                 raise Unchecked(f"the content holds JSON inside strings more than {limits.NESTING} deep")
@@ -121,6 +122,9 @@ class Content:
     def view(self) -> View:
         if self._view is None:
             is_json = self.structured or (self.decodes and _holds_json(self.text))
+            # Escaped quotes count too, which takes in the strings of JSON inside strings.
+            if is_json and self.text.count('"') > 2 * limits.JSON_STRINGS:
+                raise Unchecked(f"the content's JSON has more strings than the limit of {limits.JSON_STRINGS:,}")
             self._view = View(self.text, Document(self.text, compact=self.structured) if is_json else None)
         return self._view
 
@@ -154,6 +158,10 @@ class Content:
             # Without an escape, each string already stands in the JSON as it is.
             if "\\" not in text:
                 return text
+            if '\\"' not in text or not re.search(_MAY_OPEN_JSON, text):
+                # Read as one string, the whole JSON gives each of its strings decoded, where it stands.
+                spelt = text.replace("\\\\", "\\u005c").replace('\\"', "\\u0022").replace('"', '\\"')
+                return text + '"' + str(_decode(f'"{spelt}"')[0])
         elif not self.decodes or not text.lstrip(_PADDING).startswith(_OPENERS):
             return text
         return '"'.join([text for _, text in self.texts()])

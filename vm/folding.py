@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     _Piece = tuple[int, int, int, int]
 
 _ASCII = bytes(range(128))
+# Tracing offsets back is slow, so it is done only in the stretch of text round a match, and few of those are kept.
+_STRETCH = 1024
+_STRETCHES_KEPT = 16
 
 
 def _tables() -> Tables:
@@ -85,12 +88,17 @@ def is_alphanumeric(char: str) -> bool:
 class Folded:
     """A folded text that knows where each part of it came from."""
 
-    __slots__ = ("_original", "_pieces", "text")
+    __slots__ = ("_cuts", "_folded_cuts", "_original", "_pieces", "text")
 
     def __init__(self, text: str) -> None:
-        self.text = fold(text)
+        self._cuts, self._folded_cuts, stretches = [0], [0], []
+        for cut in _cuts(text):
+            stretches.append(fold(text[self._cuts[-1] : cut]))
+            self._cuts.append(cut)
+            self._folded_cuts.append(self._folded_cuts[-1] + len(stretches[-1]))
+        self.text = "".join(stretches)
         self._original = text
-        self._pieces: list[_Piece] | None = None
+        self._pieces: dict[int, list[_Piece]] = {}
 
     def origin(self, start: int, end: int) -> tuple[int, int]:
         """The smallest span of the original that covers `self.text[start:end]`."""
@@ -102,14 +110,30 @@ class Folded:
     def _source(self, offset: int) -> tuple[int, int]:
         from bisect import bisect_right
 
-        if self._pieces is None:
-            self._pieces = _uneven_pieces(self._original)
-        index = bisect_right(self._pieces, offset, key=lambda piece: piece[0])
-        _, folded_end, start, end = self._pieces[index - 1]
+        stretch = bisect_right(self._folded_cuts, offset, hi=len(self._cuts) - 1) - 1
+        cut, offset = self._cuts[stretch], offset - self._folded_cuts[stretch]
+        if stretch not in self._pieces:
+            if len(self._pieces) >= _STRETCHES_KEPT:
+                self._pieces.clear()
+            self._pieces[stretch] = _uneven_pieces(self._original[cut : self._cuts[stretch + 1]])
+        pieces = self._pieces[stretch]
+        _, folded_end, start, end = pieces[bisect_right(pieces, offset, key=lambda piece: piece[0]) - 1]
         if offset < folded_end:
-            return start, end
-        start = end + offset - folded_end
+            return cut + start, cut + end
+        start = cut + end + offset - folded_end
         return start, start + 1
+
+
+def _cuts(text: str) -> Iterator[int]:
+    """The ends of stretches that fold independently."""
+    start, size = 0, _STRETCH
+    while start + size < len(text):
+        if length := last_boundary(text[start : start + size]):
+            start, size = start + length, _STRETCH
+            yield start
+        else:
+            size *= 2
+    yield len(text)
 
 
 def _fold_each(text: str) -> str:

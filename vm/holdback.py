@@ -5,7 +5,7 @@ from __future__ import annotations
 from .engine import Regex, RegexSet, repaired, utf8
 from .errors import Unchecked
 from .patterns import Budget
-from .redaction import DEFAULT_REPLACEMENT
+from .redaction import DEFAULT_REPLACEMENT, Allowance
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -101,11 +101,23 @@ class Watch:
 class Holder:
     """One message in progress. What `feed` returns is a prefix of what the machine will pass on, if it allows."""
 
-    __slots__ = ("_arrived", "_canary", "_covered", "_cursors", "_start", "_text", "_wait", "_watch", "blocked")
+    __slots__ = (
+        "_allowance",
+        "_arrived",
+        "_canary",
+        "_covered",
+        "_cursors",
+        "_start",
+        "_text",
+        "_wait",
+        "_watch",
+        "blocked",
+    )
 
     def __init__(self, watch: Watch, canary: Canary | None = None) -> None:
         self._watch = watch
         self._canary = canary
+        self._allowance = Allowance()
         self.blocked = False
         # `_text` is what is held, after `_start` characters of context for assertions and word edges.
         self._text = ""
@@ -178,6 +190,7 @@ class Holder:
             if watched.replacement is None:
                 self.blocked = True
                 break
+            self._allowance.take(watched.replacement)
             if begin < end:
                 marks.append(((begin, watched.check, end, watched.replacement), watched))
         return len(text)
@@ -192,6 +205,7 @@ class Holder:
                     break
                 if words.set.folds and end > words.boundary_before(text):
                     hold = begin  # it ends inside `ß` or the like, which a combining mark could still extend
+                self._allowance.take(replacement)
                 marks.append(((begin, check, end, replacement), None))
         return hold
 

@@ -27,6 +27,12 @@ CONTENT_BYTES = 64 * MIB
 COMMAND_BYTES = MIB
 MATCHED_BYTES = 200
 
+# In one piece of content. Each costs time and memory in Python, which the limit on bytes alone would not bound.
+JSON_STRINGS = 5_000_000
+WORD_OCCURRENCES = 10_000_000
+REDACTIONS = 2_000_000
+REPLACED_CHARACTERS = 64 * MIB
+
 CALLS = 4
 DEADLINE_SECONDS = 10.0
 EXCERPT_BYTES = 16 * KIB

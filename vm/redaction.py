@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
+from . import limits
 from .content import quoted
 from .errors import Unchecked
 
@@ -40,6 +41,23 @@ def merged(marks: Iterable[Mark]) -> Iterator[tuple[int, int, str]]:
         yield current
 
 
+class Allowance:
+    """Counts the matches to redact in one piece of content, and what their replacements would add to it."""
+
+    __slots__ = ("_characters", "_matches")
+
+    def __init__(self) -> None:
+        self._matches = self._characters = 0
+
+    def take(self, replacement: str) -> None:
+        self._matches += 1
+        self._characters += len(replacement)
+        if self._matches > limits.REDACTIONS:
+            raise Unchecked(f"there are more matches to redact than the limit of {limits.REDACTIONS:,}")
+        if self._characters > limits.REPLACED_CHARACTERS:
+            raise Unchecked(f"the replacements are over the limit of {limits.REPLACED_CHARACTERS:,} characters")
+
+
 class _Literal:
     """Maps offsets in a JSON string as written, without its quotes, to offsets in its value."""
 
@@ -67,14 +85,21 @@ class Redaction:
 
     def __init__(self, root: View) -> None:
         self._root = root
+        self._allowance = Allowance()
         self._marks: dict[View, list[Mark]] = {}
 
     def mark(self, find: Finder, check: int, replacement: str, within: Iterable[tuple[View, str]]) -> None:
         """Marks every match that `find` gives in these values. Raises Unchecked if one cannot be replaced in place."""
+
+        def counted(text: str) -> Iterator[tuple[int, int]]:
+            for span in find(text):
+                self._allowance.take(replacement)
+                yield span
+
         found: dict[View, list[tuple[int, int]]] = {}
         for value, kind in within:
             in_the_way: dict[View, list[tuple[int, int]]] = {}
-            if not self._collect(value, find, found if kind == "string" else in_the_way) or in_the_way:
+            if not self._collect(value, counted, found if kind == "string" else in_the_way) or in_the_way:
                 raise Unchecked("a match lies in a key or a number, or across fields, so it cannot be redacted")
         for view, spans in found.items():
             self._marks.setdefault(view, []).extend((start, check, end, replacement) for start, end in spans)
