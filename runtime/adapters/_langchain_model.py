@@ -15,6 +15,7 @@ from langchain_core.messages import AIMessage, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables.config import RunnableConfig, ensure_config, var_child_runnable_config
+from langgraph._internal._constants import CONFIG_KEY_STREAM
 
 from ...vm.vocabulary import OUTPUT
 from ..decision import Decision
@@ -26,9 +27,6 @@ from .common import stages_of
 T = TypeVar("T")
 # Logic that is written once for both entry points: it yields an object, its method and the arguments for each decision.
 Steps = Generator[tuple[Any, str, tuple[Any, ...]], Decision, T]
-
-# Where a graph that runs inside another finds its parent's stream.
-_PARENT_STREAM = "__pregel_stream"
 
 
 def run(steps: Steps[T]) -> T:
@@ -55,7 +53,8 @@ def silenced(config: RunnableConfig) -> RunnableConfig:
     callbacks = config.get("callbacks")
     quiet = callbacks.copy() if isinstance(callbacks, BaseCallbackManager) else CallbackManager([])
     quiet.set_handlers([])
-    configurable = {key: value for key, value in config.get("configurable", {}).items() if key != _PARENT_STREAM}
+    # That key is where a graph that runs inside another finds its parent's stream.
+    configurable = {key: value for key, value in config.get("configurable", {}).items() if key != CONFIG_KEY_STREAM}
     return {**config, "callbacks": quiet, "configurable": configurable}
 
 

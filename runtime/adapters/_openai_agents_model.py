@@ -6,6 +6,7 @@ import copy
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Any
 
 from agents import Model, ModelResponse
@@ -16,7 +17,7 @@ from ...vm.vocabulary import OUTPUT
 from ..decision import Decision
 from ..session import Session
 from ..stream import Stream
-from .common import Gap, refuse_gaps
+from .common import Gap, holds_output, refuse_gaps
 
 _SERVER_HISTORY = Gap(
     "server_history",
@@ -26,6 +27,9 @@ _SERVER_HISTORY = Gap(
 _TEXT, _REFUSAL = "response.output_text.delta", "response.refusal.delta"
 _SUMMARY, _REASONING = "response.reasoning_summary_text.delta", "response.reasoning_text.delta"
 _TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+_ITEM_ADDED, _ITEM_DONE = "response.output_item.added", "response.output_item.done"
+# In an output index's place, for the plain text that runs on from one message into the next.
+_PASSAGE = -1
 _SUMMARY_ENDS = ("response.reasoning_summary_text.done", "response.reasoning_summary_part.done")
 _ANNOTATION = "response.output_text.annotation.added"
 # These repeat a text, or speak of it, so they wait for their item's decision.
@@ -79,7 +83,7 @@ class GuardedModel(Model):
             async for event in events:
                 if not reply.enforces:
                     yield event
-                    if event.type in (_TEXT, _REFUSAL, _SUMMARY, _REASONING, *_TERMINAL):
+                    if event.type in (_TEXT, _REFUSAL, _SUMMARY, _REASONING, _ITEM_ADDED, _ITEM_DONE, *_TERMINAL):
                         await reply.relay(event)
                     continue
                 for checked in await reply.relay(event):
@@ -114,6 +118,16 @@ def _saying(part: Any, text: str) -> Any:
     return _with(part, text=text, refusal=text, logprobs=[], annotations=[])
 
 
+def _spread(messages: list[Any], kind: str, text: str) -> list[Any]:
+    """Copies whose parts of one kind add up to `text`. Each keeps what it can of its own, and the last has the rest."""
+    contents = [list(message.content) for message in messages]
+    places = [(parts, index) for parts in contents for index, part in enumerate(parts) if part.type == kind]
+    for number, (parts, index) in enumerate(places, 1):
+        share = text if number == len(places) else commonprefix([_text_of(parts[index]), text])  # noqa: RUF071
+        parts[index], text = _saying(parts[index], share), text[len(share) :]
+    return [_with(message, content=parts) for message, parts in zip(messages, contents, strict=True)]
+
+
 def _without_text(item: Any) -> Any:
     if item.type == "reasoning":
         return responses.ResponseReasoningItem(id=item.id, type="reasoning", summary=[])
@@ -124,9 +138,7 @@ class _Reply:
     """One response of the model. `notice` is set once it is blocked."""
 
     def __init__(self, session: Session, prompt: str | None, structured: bool) -> None:
-        self.enforces = bool(prompt and session.mode != "advisory") or any(
-            check.stage == OUTPUT and check.action(session.mode) != "log" for check in session.program.checks
-        )
+        self.enforces = holds_output(session, bool(prompt))
         self.notice: str | None = None
         self.streams = ExitStack()
         self.streams.callback(self._report_cut_off)
@@ -135,6 +147,8 @@ class _Reply:
         self._decided: dict[tuple[str, bool], Decision] = {}
         self._waiting: dict[int, list[Any]] = {}
         self._done: dict[int, Any] = {}
+        self._ended: list[Any] = []
+        self._refused = False
         self._response: Any = None
         self._place = {"item_id": FAKE_RESPONSES_ID, "output_index": 0, "content_index": 0, "sequence_number": 0}
 
@@ -159,30 +173,36 @@ class _Reply:
             self._decided[text, structured] = decision
         return self._decided[text, structured]
 
-    async def _checked_item(self, item: Any) -> Any:
-        if item.type == "reasoning":
-            texts = [*map(_text_of, item.summary or ()), "".join(map(_text_of, item.content or ()))]
+    def _continues(self, before: Any, item: Any) -> bool:
+        """A reader of the deltas sees one message run on into the next."""
+        same_phase = getattr(before, "phase", None) == getattr(item, "phase", None)
+        return before.type == item.type == "message" and same_phase and not self._structured
+
+    async def _checked_items(self, items: list[Any]) -> list[Any]:
+        passages: list[list[Any]] = []
+        for item in items:
+            if not passages or not self._continues(passages[-1][-1], item):
+                passages.append([])
+            passages[-1].append(item)
+        return [item for passage in passages for item in await self._checked_passage(passage)]
+
+    async def _checked_passage(self, items: list[Any]) -> list[Any]:
+        if (first := items[0]).type == "reasoning":
+            texts = [*map(_text_of, first.summary or ()), "".join(map(_text_of, first.content or ()))]
             changed = [text for text in texts if text and (await self._decide(text)).text != text]
-            return _without_text(item) if changed else item
-        if item.type != "message":
-            return item
+            return [_without_text(first)] if changed else items
         # A reader sees the parts of one kind as one text, so a match may run across them.
-        for kind in ("output_text", "refusal"):
-            places = [index for index, part in enumerate(item.content) if part.type == kind]
-            if not (text := "".join(_text_of(item.content[index]) for index in places)):
-                continue
-            decision = await self._decide(text, self._structured and kind == "output_text")
-            if decision.blocked:
-                self.notice = decision.text
-            if decision.blocked or decision.redacted:
-                parts = list(item.content)
-                for index in places:
-                    parts[index] = _saying(parts[index], decision.text if index == places[0] else "")
-                item = _with(item, content=parts)
-        return item
+        for kind in ("output_text", "refusal") if first.type == "message" else ():
+            if text := "".join(_text_of(part) for item in items for part in item.content if part.type == kind):
+                decision = await self._decide(text, self._structured and kind == "output_text")
+                if decision.blocked:
+                    self.notice, self._refused = decision.text, kind == "refusal"
+                elif decision.redacted:
+                    items = _spread(items, kind, decision.text)
+        return items
 
     async def checked_output(self, output: list[Any]) -> list[Any]:
-        pairs = [(item, await self._checked_item(item)) for item in output]
+        pairs = list(zip(output, await self._checked_items(output), strict=True))
         if self.notice is not None:
             return [self._withheld()]
         if all(old is new for old, new in pairs):
@@ -200,9 +220,9 @@ class _Reply:
         return kept
 
     def _withheld(self) -> Any:
-        """A notice does not fit an output type, so there it is a refusal."""
+        """A notice does not fit an output type, so there it is a refusal. A refusal also stays one."""
         part: Any = responses.ResponseOutputText(type="output_text", text=self.notice or "", annotations=[])
-        if self._structured:
+        if self._structured or self._refused:
             part = responses.ResponseOutputRefusal(type="refusal", refusal=self.notice or "")
         return responses.ResponseOutputMessage(
             id=FAKE_RESPONSES_ID, type="message", role="assistant", status="completed", content=[part]
@@ -220,13 +240,11 @@ class _Reply:
             tails = await self._close((event.output_index, _SUMMARY, event.summary_index))
             text = _text_of(getattr(event, "part", event))
             return [*tails, _repeating(event, (await self._decide(text)).text if text else "")]
-        if kind == "response.output_item.done":
-            return await self._item_done(event)
+        if kind in (_ITEM_ADDED, _ITEM_DONE):
+            return await self._item(event)
         if kind in _TERMINAL:
             return await self._terminal(event)
         # A model may go on filling the objects that it has already sent, so the consumer gets empty copies.
-        if kind == "response.output_item.added":
-            return [_with(event, item=_without_text(event.item))]
         if kind in ("response.content_part.added", "response.reasoning_summary_part.added"):
             return [_with(event, part=_saying(event.part, ""))]
         if hasattr(event, "response"):
@@ -235,7 +253,8 @@ class _Reply:
         return [event]
 
     async def _delta(self, event: Any) -> list[Any]:
-        key = (event.output_index, event.type, getattr(event, "summary_index", 0))
+        place = _PASSAGE if event.type == _TEXT and not self._structured else event.output_index
+        key = (place, event.type, getattr(event, "summary_index", 0))
         if key not in self._open:
             whole = self._structured and event.type == _TEXT
             stream = None if whole else self.streams.enter_context(self._session.stream(self._prompt))
@@ -253,7 +272,9 @@ class _Reply:
 
     async def _close(self, prefix: tuple[Any, ...]) -> list[Any]:
         """Finishes the texts whose key starts so, and gives their tails."""
-        tails = []
+        tails: list[Any] = []
+        if self.notice is not None:
+            return tails
         for key in [key for key in self._open if key[: len(prefix)] == prefix]:
             text = self._open.pop(key)
             whole, event = "".join(text.deltas), text.last_event
@@ -262,22 +283,41 @@ class _Reply:
             else:
                 decision = self._decided[whole, False] = await text.stream.finish()
             if decision.blocked and event.type in (_TEXT, _REFUSAL):
-                self.notice = decision.text
+                self.notice, self._refused = decision.text, event.type == _REFUSAL
                 self._place = {name: getattr(event, name) for name in self._place}
                 break
             if decision.tail:
                 tails.append(_with(event, delta=decision.tail, logprobs=[]))
         return tails
 
-    async def _item_done(self, event: Any) -> list[Any]:
-        shown = await self._close((event.output_index,))
+    async def _item(self, event: Any) -> list[Any]:
+        """The end of a message waits for the next item, which may continue its text."""
+        shown = []
+        if self._ended and not self._continues(self._ended[-1].item, event.item):
+            text = self._open.get((_PASSAGE, _TEXT, 0))
+            if text is None or text.last_event.output_index <= self._ended[-1].output_index:
+                shown = await self._end_passage()
         if self.notice is not None:
             return shown
-        item = await self._checked_item(event.item)
-        if self.notice is not None:
-            return shown
-        self._done[event.output_index] = event.item
-        return [*shown, *self._repeats(event.output_index, event.item, item), _with(event, item=item)]
+        if event.type == _ITEM_ADDED:
+            return [*shown, _with(event, item=_without_text(event.item))]
+        if event.item.type != "message":
+            return [*shown, *await self._finished([event])]
+        self._ended.append(event)
+        return shown
+
+    async def _end_passage(self) -> list[Any]:
+        ended, self._ended = self._ended, []
+        return [*await self._close((_PASSAGE,)), *await self._finished(ended)]
+
+    async def _finished(self, events: list[Any]) -> list[Any]:
+        shown = [tail for event in events for tail in await self._close((event.output_index,))]
+        items = await self._checked_items([event.item for event in events]) if self.notice is None else []
+        if self.notice is None:
+            for event, item in zip(events, items, strict=True):
+                self._done[event.output_index] = event.item
+                shown += [*self._repeats(event.output_index, event.item, item), _with(event, item=item)]
+        return shown
 
     def _repeats(self, output_index: int, old: Any, new: Any) -> list[Any]:
         parts, shown = getattr(new, "content", None) or [], []
@@ -290,7 +330,7 @@ class _Reply:
 
     async def _terminal(self, event: Any) -> list[Any]:
         self._response = event.response
-        shown = await self._close(())
+        shown = [*await self._end_passage(), *await self._close(())]
         if self.notice is not None:
             return shown
         # The runner falls back on the finished items when the last event has none.
@@ -319,7 +359,7 @@ class _Reply:
             (responses.ResponseContentPartDoneEvent, "response.content_part.done", {**place, "part": part}),
             (
                 responses.ResponseOutputItemDoneEvent,
-                "response.output_item.done",
+                _ITEM_DONE,
                 {"item": message, "output_index": place["output_index"]},
             ),
             (

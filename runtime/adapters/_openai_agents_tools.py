@@ -19,7 +19,11 @@ from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ..decision import Decision
 from ..guard import Guard
 from ..session import Session
-from .common import stages_of
+from .common import require_private, stages_of
+
+require_private(
+    "openai-agents", _FailureHandlingFunctionToolInvoker, "__agents_bind_function_tool__", "prepare_arguments"
+)
 
 _NAME = "otari_guardrails"
 _CONTROL_FLOW = (

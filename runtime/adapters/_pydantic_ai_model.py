@@ -35,18 +35,15 @@ from pydantic_ai.usage import RequestUsage
 
 from ...vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
 from ..decision import Decision
-from ..guard import Guard
 from ..session import Session
 from ._pydantic_ai_response import ResponseChecker, withheld
-from .common import Gap, refuse_gaps, stages_of
+from .common import Gap, enforces, holds_output, refuse_gaps, require_private, stages_of
+
+require_private("pydantic-ai", StreamedResponse, "_get_event_iterator", "_response_without_parts")
 
 # The agent runs the first two itself, as function tools. The third only finds the agent's own tools.
 _NO_GAP = ("memory", "computer", "tool_search")
 _NATIVE_PARTS = NativeToolCallPart | NativeToolReturnPart
-
-
-def enforces(guard: Guard, stage: str) -> bool:
-    return any(check.stage == stage and check.enforces(guard.mode) for check in guard.program.checks)
 
 
 def native_gaps(tools: Iterable[object]) -> list[Gap]:
@@ -118,8 +115,7 @@ class GuardedModel(WrapperModel):
         return ResponseChecker(self._session, None, parameters) if OUTPUT in stages_of(self._session) else None
 
     def _held(self, source: StreamedResponse, checker: ResponseChecker) -> _HeldResponse | None:
-        canary_blocks = self._canary and self._session.mode != "advisory"
-        return _HeldResponse(source, checker) if canary_blocks or enforces(self._session, OUTPUT) else None
+        return _HeldResponse(source, checker) if holds_output(self._session, self._canary) else None
 
 
 def _system_prompt(messages: list[ModelMessage]) -> str:

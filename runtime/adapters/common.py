@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from ...vm.vocabulary import STAGES
+from ...vm.vocabulary import OUTPUT, STAGES
 from ..guard import Guard
 from ..session import Session
 
@@ -25,6 +25,22 @@ class UnguardedPathError(ValueError):
 def stages_of(guard: Guard) -> set[str]:
     """The stages that have checks. With none, an adapter attaches nothing."""
     return set(STAGES) & guard.program.entries.keys()
+
+
+def enforces(guard: Guard, stage: str) -> bool:
+    """Whether a check of the stage can block or redact, so that content must wait for it."""
+    return any(check.stage == stage and check.enforces(guard.mode) for check in guard.program.checks)
+
+
+def holds_output(guard: Guard, canary: bool) -> bool:
+    return (canary and guard.mode != "advisory") or enforces(guard, OUTPUT)
+
+
+def require_private(package: str, owner: type, *names: str) -> None:
+    """An override of a method that has moved would never be called, and nothing else would say so."""
+    for name in names:
+        if not hasattr(owner, name):
+            raise ImportError(f"this `{package}` has no `{owner.__name__}.{name}`: install a version that is tested")
 
 
 def session_for(guard: Guard) -> Session:

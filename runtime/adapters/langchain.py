@@ -18,14 +18,18 @@ try:
     from langchain_core.messages import BaseMessage, ToolMessage
     from langgraph.errors import GraphBubbleUp
     from langgraph.types import Command, Send
-except ImportError as missing:
-    raise ImportError('this adapter needs the `langchain` extra: in a clone, `pip install ".[langchain]"`') from missing
 
-from ...vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
+    from ._langchain_model import ModelCall, Steps, arun, run
+    from ._langchain_tools import announce, conclude, hidden, require_hiding
+except ImportError as missing:
+    raise ImportError(
+        'this adapter needs the `langchain` extra, at a version that it supports: `pip install ".[langchain]"`'
+    ) from missing
+
+from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ..guard import Guard
 from ..session import Session
-from ._langchain_model import ModelCall, Steps, arun, muted, run, silenced
-from .common import Gap, refuse_gaps, session_for, stages_of
+from .common import Gap, enforces, holds_output, refuse_gaps, session_for, stages_of
 
 __all__ = ["GuardrailsMiddleware", "WithheldError"]
 
@@ -43,7 +47,8 @@ def _merge_fired(old: list[str], new: list[str]) -> list[str]:
 
 
 class _State(AgentState[Any]):
-    guardrails_fired: NotRequired[Annotated[list[str], PrivateStateAttr, _merge_fired]]
+    # LangGraph would start a plain `list` as `[]`, and so put the key in every state.
+    guardrails_fired: NotRequired[Annotated[list[str] | None, PrivateStateAttr, _merge_fired]]
 
 
 class _Unattached(AgentMiddleware[Any, Any, Any]):
@@ -56,15 +61,20 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
     state_schema = _State
 
     def __new__(cls, guard: Guard | None = None, *, canary: bool = False, **options: Any) -> Any:
-        return _Unattached() if isinstance(guard, Guard) and not (canary or stages_of(guard)) else super().__new__(cls)
+        if not isinstance(guard, Guard):
+            return super().__new__(cls)
+        if not canary and not stages_of(guard):
+            return _Unattached()
+        return super().__new__(_Stepless if cls is GuardrailsMiddleware and not _keeps_state(guard) else cls)
 
     def __init__(self, guard: Guard, *, accept_gaps: Collection[str] = (), canary: bool = False) -> None:
         if not isinstance(guard, Guard):
             raise TypeError("`GuardrailsMiddleware` takes a `Guard`, or a session of one")
+        require_hiding()
         self._guard, self._accept_gaps, self._canary = guard, accept_gaps, canary
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        return {_FIRED: []} if self._keeps_state() or state.get(_FIRED) else None
+        return {_FIRED: []} if _keeps_state(self._guard) or state.get(_FIRED) else None
 
     async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         return self.before_agent(state, runtime)
@@ -77,7 +87,7 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
                     response = handler(guarded)
             except StructuredOutputValidationError as error:
                 response = call.unparsed(error)
-            return self._saved(run(call.verified(response)), session)
+            return self._saved(run(call.verified(response)), session, request.state)
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Awaitable[Any]]) -> Any:
         with self._session(request.state) as session:
@@ -87,7 +97,7 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
                     response = await handler(guarded)
             except StructuredOutputValidationError as error:
                 response = call.unparsed(error)
-            return self._saved(await arun(call.verified(response)), session)
+            return self._saved(await arun(call.verified(response)), session, request.state)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         with self._session(request.state) as session:
@@ -95,17 +105,17 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
             allowed = run(_checked_call(session, request))
             if isinstance(allowed, ToolMessage):
                 return self._delivered(allowed, session, known)
-            hides = _enforces(session, TOOL_OUTPUT)
+            hides = enforces(session, TOOL_OUTPUT)
             # In a context of its own, or LangGraph would hand the tool a writer for unchecked partial output.
-            report = copy_context().run(_announce, CallbackManager, allowed) if hides else None
+            report = copy_context().run(announce, CallbackManager, allowed) if hides else None
             try:
-                with _hidden(request, hides):
+                with hidden(request, hides):
                     outcome = handler(allowed)
             except BaseException as error:
                 outcome = error
             outcome = run(_checked_outcome(session, allowed, outcome))
             if report is not None:
-                _conclude(report, allowed, outcome)
+                conclude(report, allowed, outcome)
             return self._delivered(outcome, session, known)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]) -> Any:
@@ -114,38 +124,31 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
             allowed = await arun(_checked_call(session, request))
             if isinstance(allowed, ToolMessage):
                 return self._delivered(allowed, session, known)
-            hides = _enforces(session, TOOL_OUTPUT)
-            report = await asyncio.ensure_future(_announce(AsyncCallbackManager, allowed)) if hides else None
+            hides = enforces(session, TOOL_OUTPUT)
+            report = await asyncio.ensure_future(announce(AsyncCallbackManager, allowed)) if hides else None
             try:
-                with _hidden(request, hides):
+                with hidden(request, hides):
                     outcome = await handler(allowed)
             except BaseException as error:
                 outcome = error
             outcome = await arun(_checked_outcome(session, allowed, outcome))
             if report is not None:
-                await _conclude(report, allowed, outcome)
+                await conclude(report, allowed, outcome)
             return self._delivered(outcome, session, known)
 
     def _model_call(self, session: Session, request: ModelRequest[Any]) -> ModelCall:
         self._refuse_provider_tools(request.tools)
         prompt = request.system_prompt if self._canary else None
-        enforces = _enforces(session, OUTPUT) or (bool(prompt) and session.mode != "advisory")
-        return ModelCall(session, request, prompt, enforces, self._refuse_provider_tools)
+        return ModelCall(session, request, prompt, holds_output(session, bool(prompt)), self._refuse_provider_tools)
 
     def _refuse_provider_tools(self, tools: Iterable[Any]) -> None:
         if any(isinstance(tool, dict) and not _is_function(tool) for tool in tools):
             refuse_gaps(self._guard, [_PROVIDER_TOOLS], self._accept_gaps)
 
-    def _keeps_state(self) -> bool:
-        entries = self._guard.program.entries
-        return not isinstance(self._guard, Session) and any(
-            entries[stage].remembers for stage in stages_of(self._guard)
-        )
-
     @contextmanager
     def _session(self, state: Any) -> Iterator[Session]:
         """A run's memory lives in its state, so that a checkpoint carries it over a pause."""
-        fired = state.get(_FIRED) if self._keeps_state() else None
+        fired = state.get(_FIRED) if _keeps_state(self._guard) else None
         if fired is None:
             yield session_for(self._guard)
             return
@@ -156,15 +159,15 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
             # In place as well, since a hook that raises can return no update.
             fired.extend(session.fired.difference(fired))
 
-    def _saved(self, response: Any, session: Session) -> Any:
-        if session.fired and self._keeps_state():
+    def _saved(self, response: Any, session: Session, state: Any) -> Any:
+        if (session.fired or _FIRED not in state) and _keeps_state(self._guard):
             return ExtendedModelResponse(response, Command(update={_FIRED: sorted(session.fired)}))
         return response
 
     def _delivered(self, outcome: Any, session: Session, known: frozenset[str]) -> Any:
         if isinstance(outcome, BaseException):
             raise outcome
-        if session.fired == known or not self._keeps_state():
+        if session.fired == known or not _keeps_state(self._guard):
             return outcome
         update = {_FIRED: sorted(session.fired)}
         if isinstance(outcome, ToolMessage):
@@ -174,8 +177,20 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
         return outcome
 
 
-def _enforces(guard: Guard, stage: str) -> bool:
-    return any(check.stage == stage and check.enforces(guard.mode) for check in guard.program.checks)
+class _Stepless(GuardrailsMiddleware):
+    """With no memory to clear at the start of a run, it adds no step to the graph."""
+
+    before_agent = AgentMiddleware.before_agent
+    abefore_agent = AgentMiddleware.abefore_agent
+
+    @property
+    def name(self) -> str:
+        return GuardrailsMiddleware.__name__
+
+
+def _keeps_state(guard: Guard) -> bool:
+    entries = guard.program.entries
+    return not isinstance(guard, Session) and any(entries[stage].remembers for stage in stages_of(guard))
 
 
 def _is_function(tool: dict[str, Any]) -> bool:
@@ -248,40 +263,3 @@ def _has_envelope(value: Any, depth: int = 3) -> bool:
     if isinstance(value, dict | list | tuple) and depth:
         return any(_has_envelope(item, depth - 1) for item in (value.values() if isinstance(value, dict) else value))
     return isinstance(value, BaseMessage | Command | Send)
-
-
-@contextmanager
-def _hidden(request: ToolCallRequest, hides: bool) -> Iterator[None]:
-    """Keeps the raw result from the run's callbacks, which feed the `tools` stream and `astream_events`."""
-    if not hides:
-        yield
-        return
-    # The tool node runs the call with this very dict, whichever tool a later middleware puts in.
-    config = request.runtime.config
-    original = config.copy()
-    with muted():
-        config.update(silenced(original))
-        try:
-            yield
-        finally:
-            config.update({"callbacks": original.get("callbacks"), "configurable": original.get("configurable", {})})
-
-
-def _announce(manager: type[CallbackManager | AsyncCallbackManager], request: ToolCallRequest) -> Any:
-    """Starts the run that callbacks see in the hidden one's place."""
-    config, call, tool = request.runtime.config, request.tool_call, request.tool
-    callbacks = manager.configure(
-        config.get("callbacks"),
-        inheritable_tags=config.get("tags"),
-        local_tags=tool.tags if tool else None,
-        inheritable_metadata=config.get("metadata"),
-        local_metadata=tool.metadata if tool else None,
-    )
-    described = {"name": call["name"], "description": tool.description if tool else ""}
-    return callbacks.on_tool_start(described, str(call["args"]), inputs=call["args"], tool_call_id=call["id"])
-
-
-def _conclude(report: Any, request: ToolCallRequest, outcome: Any) -> Any:
-    if isinstance(outcome, BaseException):
-        return report.on_tool_error(outcome, tool_call_id=request.tool_call["id"])
-    return report.on_tool_end(outcome, name=request.tool_call["name"])

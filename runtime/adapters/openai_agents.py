@@ -81,13 +81,20 @@ def _gaps(tools: Iterable[Tool]) -> Iterator[Gap]:
     for tool in tools:
         if not isinstance(tool, FunctionTool | CustomTool):
             yield Gap(tool.name, _TOOL_STAGES, "the provider or the SDK runs this tool, with no place for a check")
-        elif (inner := getattr(tool, "_agent_instance", None)) is not None and not _attachments(inner):
+        elif isinstance(tool, FunctionTool) and (inner := tool._agent_instance) and not _attachments(inner):
             advice = "so make the tool with `guarded(inner, guard).as_tool(...)`"
             if inner.tools or inner.mcp_servers or inner.handoffs:
                 yield Gap("agent_as_tool", _TOOL_STAGES, f"the agent in `{tool.name}` makes its own calls, {advice}")
-            body = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
-            if inspect.isfunction(body) and inspect.getclosurevars(body).nonlocals.get("on_stream"):
-                yield Gap("agent_as_tool", (OUTPUT,), f"the agent in `{tool.name}` streams its own text, {advice}")
+            if _may_stream(tool):
+                yield Gap("agent_as_tool", (OUTPUT,), f"the agent in `{tool.name}` may stream its own text, {advice}")
+
+
+def _may_stream(tool: FunctionTool) -> bool:
+    """Only a closure records `on_stream`. Where that cannot be found, the answer is yes."""
+    body: Any = tool.on_invoke_tool
+    while hasattr(body, "_invoke_tool_impl"):
+        body = body._invoke_tool_impl
+    return not inspect.isfunction(body) or inspect.getclosurevars(body).nonlocals.get("on_stream", True) is not None
 
 
 class _Refused(Exception):

@@ -19,16 +19,18 @@ try:
     from pydantic_ai.tools import DeferredToolRequests, ToolApproved, ToolDefinition, ToolDenied
 except ImportError as missing:
     raise ImportError(
-        'this adapter needs the `pydantic-ai` extra: run `pip install ".[pydantic-ai]"` in a clone of otari-guardrails'
+        'this adapter needs the `pydantic-ai` extra, at a version that it supports: `pip install ".[pydantic-ai]"`'
     ) from missing
 
 from ...vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
 from ..guard import Guard
 from ..session import Session
-from ._pydantic_ai_model import GuardedModel, enforces, native_gaps
-from .common import Gap, refuse_gaps, session_for, stages_of
+from ._pydantic_ai_model import GuardedModel, native_gaps
+from .common import Gap, enforces, refuse_gaps, require_private, session_for, stages_of
 
 __all__ = ["Guardrails"]
+
+require_private("pydantic-ai", AbstractCapability, "_handles_deferred_tool_calls")
 
 _STATE_KEY = "otari_guardrails"
 _CONTROL_FLOW = (

@@ -1,10 +1,13 @@
 """The same promises, in each framework's real agent loop, offline."""
 
+import subprocess
+import sys
 from functools import partial
 from importlib import import_module
 
 import pytest
 
+from otari_guardrails.runtime import Guard
 from tests.support.frameworks import Call
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
@@ -84,6 +87,28 @@ async def test_advisory_mode_changes_nothing_and_records_the_hits(run):
     assert (advised.final, advised.deltas) == (bare.final, bare.deltas)
     assert leaks("") in advised.requests[1]
     assert [(event.check_id, event.action) for event in events] == [(check["id"], "log") for check in checks]
+
+
+async def test_a_log_check_that_blocks_on_an_error_holds_the_stream(run):
+    check = {"stage": "output", "type": "llm_judge", "prompt": "Block ids.", "on_fail": "log", "on_error": "block"}
+    result = await run(Guard.load({"checks": [check]}, allow_missing_backends=True), [SPLIT], {})
+    assert "withheld" in result.final
+    assert KEY[:7] not in result.everything()
+
+
+@pytest.mark.parametrize(
+    ("adapter", "module", "part"),
+    [
+        ("openai_agents", "agents.tool", "_FailureHandlingFunctionToolInvoker.prepare_arguments"),
+        ("pydantic_ai", "pydantic_ai.capabilities", "AbstractCapability._handles_deferred_tool_calls"),
+        ("langchain", "langgraph._internal._constants", "CONFIG_KEY_STREAM"),
+    ],
+)
+def test_a_private_part_that_moved_stops_the_import(adapter, module, part):
+    code = f"import {module} as m; del m.{part}; import otari_guardrails.runtime.adapters.{adapter}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.stderr.splitlines()[-1].startswith("ImportError")
+    assert part in done.stderr
 
 
 async def test_an_empty_policy_attaches_nothing(driver):

@@ -4,19 +4,22 @@ import asyncio
 import runpy
 import subprocess
 import sys
+import threading
 import traceback
 from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelFallbackMiddleware, ToolRetryMiddleware, wrap_model_call
+from langchain.agents.middleware import AgentMiddleware, ModelFallbackMiddleware, ToolRetryMiddleware, wrap_model_call
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessageChunk, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
+from otari_guardrails.runtime.adapters._langchain_tools import require_hiding
 from otari_guardrails.runtime.adapters.common import UnguardedPathError
 from otari_guardrails.runtime.adapters.langchain import GuardrailsMiddleware, WithheldError
 from tests.support.drivers.langchain import ASK, MODES, THREAD, Scripted, history_of
@@ -25,6 +28,8 @@ from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
 SPLIT = ["The id is ", KEY[:7], KEY[7:], " as you asked."]
 READ = [[Call("read", "a")], ["Done."]]
+SAW_KEY = regex(KEY_PATTERN, stage="tool_output", id="saw-key", on_fail="log")
+WARY = blocklist("done", when='fired("saw-key")', replacement="[no]")
 either_action = pytest.mark.parametrize("action", ["block", "redact"])
 
 
@@ -196,12 +201,74 @@ def test_a_session_outlasts_a_pause_but_not_its_run():
 
 
 def test_a_hit_in_an_exception_is_remembered():
-    guard = guard_of(
-        regex(KEY_PATTERN, stage="tool_output", id="saw-key", on_fail="log"),
-        blocklist("done", when='fired("saw-key")', replacement="[no]"),
-    )
+    guard = guard_of(SAW_KEY, WARY)
     agent = agent_of(guard, READ, [failing], before=[ToolRetryMiddleware(max_retries=0)])
     assert agent.invoke(ASK, THREAD)["messages"][-1].text == "[no]"
+
+
+def test_advisory_mode_adds_no_step_and_no_state():
+    agent = agent_of(keys("block", mode="advisory"), READ, [with_artifact])
+    assert [name for update in agent.stream(ASK, THREAD) for name in update] == ["model", "tools", "model"]
+    assert list(agent.get_state(THREAD).values) == ["messages"]
+
+
+@pytest.mark.parametrize("read", [with_artifact, failing], ids=["result", "exception"])
+def test_a_reload_may_bring_in_fired(read):
+    guard = guard_of(SAW_KEY)
+    agent = agent_of(guard, READ, [read], before=[ToolRetryMiddleware(max_retries=0)])
+    guard.reload(guard_of(SAW_KEY, WARY).program)
+    assert agent.invoke(ASK, THREAD)["messages"][-1].text == "[no]"
+
+
+@pytest.mark.parametrize("way", ["threads", "tasks"])
+def test_concurrent_runs_share_no_session(way):
+    both = threading.Barrier(2, timeout=30)
+
+    @tool(description="Reads.")
+    def read(text: str):
+        both.wait()
+        return text
+
+    class Echoing(Scripted):
+        def _stream(self, messages, *args, **settings):
+            yield from Scripted(turns=[[Call("read", messages[0].text)] if len(messages) == 1 else ["Done."]])._stream(
+                []
+            )
+
+    agent = create_agent(Echoing(turns=[]), [read], middleware=[GuardrailsMiddleware(guard_of(SAW_KEY, WARY))])
+    asks = [{"messages": [("user", text)]} for text in (KEY, "clean")]
+    results = agent.batch(asks) if way == "threads" else asyncio.run(agent.abatch(asks))
+    assert [result["messages"][-1].text for result in results] == ["[no]", "Done."]
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+def test_a_tool_added_at_run_time_is_guarded(place):
+    class Adds(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            return handler(request.override(tools=[with_artifact]))
+
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=with_artifact))
+
+    guard = guard_of(blocklist("drop", stage="tool_use"), regex(KEY_PATTERN, stage="tool_output", on_fail="redact"))
+    agent = agent_of(guard, [[Call("read", "drop"), Call("read", "a")], ["Done."]], **{place: [Adds()]})
+    assert KEY not in repr(WAYS["stream"](agent)) + history_of(agent)
+    refused, result = agent.get_state(THREAD).values["messages"][2:4]
+    assert (refused.status, result.artifact) == ("error", {"id": "[redacted]"})
+
+
+def test_a_tool_node_that_cannot_be_hidden_is_refused(monkeypatch):
+    run_one, execute, copies = ToolNode._run_one, ToolNode._execute_tool_sync, []
+
+    def copying(node, call, kind, runtime):
+        copies.append(runtime.config.copy())
+        return run_one(node, call, kind, runtime)
+
+    monkeypatch.setattr(ToolNode, "_run_one", copying)
+    monkeypatch.setattr(ToolNode, "_execute_tool_sync", lambda *args: execute(*args[:-1], copies[0]))
+    require_hiding.cache_clear()
+    with pytest.raises(RuntimeError, match="before its check"):
+        GuardrailsMiddleware(keys("block"))
 
 
 def test_a_stage_that_a_reload_adds_is_guarded():

@@ -326,12 +326,22 @@ async def test_an_agent_as_a_tool_must_be_guarded_and_shares_the_session():
     inner = Agent(name="inner", model=model, tools=[send])
     with pytest.raises(UnguardedPathError, match="agent_as_tool"):
         guarded(Agent(name="a", tools=[inner.as_tool("ask", "Asks.")]), guard)
-    with pytest.raises(UnguardedPathError, match="streams its own text"):
+    with pytest.raises(UnguardedPathError, match="stream its own text"):
         guarded(Agent(name="a", tools=[inner.as_tool("ask", "Asks.", on_stream=print)]), redacting())
     outer = ScriptedModel([call("read"), call("ask", input="Go."), say("Done.")])
     tools = [read, guarded(inner, guard).as_tool("ask", "Asks.")]
     await Runner.run(guarded(Agent(name="a", model=outer, tools=tools), guard), "Go.")
     assert "was not run" in repr(model.calls[-1].input)
+
+
+def test_an_inner_agent_counts_as_streaming_unless_it_is_known_not_to():
+    inner = Agent(name="inner")
+    quiet, loud, unknown = (inner.as_tool("ask", "Asks.", on_stream=handler) for handler in (None, print, None))
+    unknown.on_invoke_tool = lambda context, arguments: None
+    guarded(Agent(name="a", tools=[quiet]), redacting())
+    for tool in (loud, unknown):
+        with pytest.raises(UnguardedPathError, match="agent_as_tool"):
+            guarded(Agent(name="a", tools=[tool]), redacting())
 
 
 async def test_gaps_are_refused_by_name():

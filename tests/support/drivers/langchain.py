@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk
@@ -80,5 +80,4 @@ async def run(guard, turns, tools, *, streamed):
 
 
 def attaches(guard):
-    bare = create_agent(Scripted(turns=[]))
-    return create_agent(Scripted(turns=[]), middleware=[GuardrailsMiddleware(guard)]).nodes.keys() != bare.nodes.keys()
+    return type(GuardrailsMiddleware(guard)).wrap_model_call is not AgentMiddleware.wrap_model_call
