@@ -4,7 +4,7 @@ LIVE_VENV ?= .venv-live
 BIN := $(VENV)/bin
 FOLDERS := cli compiler grammar runtime vm
 
-.PHONY: demo test test-live lint types bench bench-peers generated clean
+.PHONY: demo test test-live lint types bench bench-peers fuzz generated clean
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -45,6 +45,17 @@ $(PEERS_VENV)/.installed: pyproject.toml
 		litellm fastapi agent-governance-toolkit-core frenum hyperscan matplotlib
 	@touch $@
 
+# No part of `test` or of CI. FUZZ_TARGET=shell runs one target. Corpora and faults are kept in build/fuzz/.
+FUZZ_VENV ?= .venv-fuzz
+FUZZ_SECONDS ?= 60
+fuzz: $(FUZZ_VENV)/.installed
+	$(FUZZ_VENV)/bin/python -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ_TARGET)
+
+$(FUZZ_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(FUZZ_VENV)
+	$(FUZZ_VENV)/bin/pip install --quiet --disable-pip-version-check --editable . atheris
+	@touch $@
+
 generated: $(VENV)/.installed
 	$(BIN)/python -m scripts.generate_docs
 
@@ -60,4 +71,4 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.installed
 
 clean:
-	rm -rf $(VENV) $(PEERS_VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
+	rm -rf $(VENV) $(PEERS_VENV) $(FUZZ_VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis

@@ -1,0 +1,96 @@
+"""python -m fuzz [--seconds N] [TARGET...]
+
+Each target runs in a process of its own. Its corpus, log and faults are kept in build/fuzz/TARGET/. A fault from an
+earlier run is tried again first, and is dropped once it passes.
+"""
+
+import argparse
+import hashlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import traceback
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from .mutation import mutate_json
+from .seeds import ROOT, SEEDS
+
+SECONDS_FOR_ONE_INPUT = 10
+LONGEST_INPUT = {"compiled": 32768}
+TAKE_JSON = ("json", "compiled", "hook", "transcript", "content")
+
+
+def fuzz(name: str, seconds: int, scratch: Path) -> None:
+    import atheris
+
+    folder = ROOT / "build" / "fuzz" / name
+    corpus, faults = folder / "corpus", folder / "faults"
+    # Held open throughout, because the product imports much of itself on first use.
+    with atheris.instrument_imports(include=["otari_guardrails"]):
+        target = import_module("fuzz.targets").prepare(name, scratch)
+        for seed in [*SEEDS[name](), *(path.read_bytes() for path in faults.iterdir())]:
+            (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+        for path in faults.iterdir():
+            path.unlink()
+
+        def attempt(data: bytes) -> None:
+            """Keeps the shortest input for each place that raises, and goes on, so one fault hides no other."""
+            try:
+                target(data)
+            except Exception as fault:
+                frame = traceback.extract_tb(fault.__traceback__)[-1]
+                path = faults / f"{type(fault).__name__}-{Path(frame.filename).stem}-{frame.name.strip('<>')}"
+                if not path.exists() or len(data) < path.stat().st_size:
+                    path.write_bytes(data)
+                    print(f"{path.name}:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
+
+        options = {
+            "max_total_time": seconds,
+            "timeout": SECONDS_FOR_ONE_INPUT,
+            "max_len": LONGEST_INPUT.get(name, 4096),
+            "artifact_prefix": f"{faults}/",
+            "print_final_stats": 1,
+        }
+        mutator = {"custom_mutator": partial(mutate_json, atheris.Mutate)} if name in TAKE_JSON else {}
+        atheris.Setup([name, str(corpus), *(f"-{key}={value}" for key, value in options.items())], attempt, **mutator)
+        atheris.Fuzz()
+
+
+def supervise(name: str, seconds: int) -> bool:
+    folder = ROOT / "build" / "fuzz" / name
+    for part in ("corpus", "faults"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, (folder / "log").open("wb") as log:
+        command = [sys.executable, "-m", "fuzz", "--seconds", str(seconds), "--scratch", scratch, name]
+        environment = {"HOME": scratch, "PATH": os.environ["PATH"], "PYTHONPATH": os.pathsep.join(sys.path)}
+        code = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment).returncode
+    runs = re.search(rb"number_of_executed_units: (\d+)", (folder / "log").read_bytes())
+    faults = sorted((folder / "faults").iterdir())
+    print(f"{name:<11} {int(runs[1]) if runs else 0:>9,} executions, {len(faults)} fault(s)", flush=True)
+    if code or faults:
+        print(*(f"  {path.relative_to(ROOT)}" for path in (*faults, folder / "log")), sep="\n", flush=True)
+    return not (code or faults)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(SEEDS))
+    parser.add_argument("--seconds", type=int, default=60, help="for each target")
+    parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := [name for name in options.targets if name not in SEEDS]:
+        parser.error(f"there is no target `{unknown[0]}`; choose from {', '.join(SEEDS)}")
+    if options.seconds < 1:
+        parser.error("--seconds is at least 1")
+    if options.scratch:
+        fuzz(options.targets[0], options.seconds, options.scratch)
+    passed = [supervise(name, options.seconds) for name in options.targets or SEEDS]
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()
