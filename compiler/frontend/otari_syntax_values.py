@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 
@@ -23,6 +24,7 @@ TEXT_OPENERS = ('"', "'", "|", ">")
 # No statement starts with one of these, so a line that does carries a condition on.
 CONDITION_WORD = re.compile(r"""(?:and|or|not|tool|args|fired|is|matches)\b|[()"'/]""")
 
+_NAME_REST = re.compile(r"[\w./:-]++")
 _QUOTED = {'"': re.compile(r'"(?:[^"\\\r\n]++|\\[^\r\n])*+"'), "'": re.compile(r"'[^'\r\n]*+'")}
 _BLOCK = re.compile(r"[|>][^\r\n]*+(?:(?:\r\n?|\n)[ \t]*+[|>][^\r\n]*+)*+")
 _BLOCK_LINE = re.compile(r"([|>]) ?([^\r\n]*)")
@@ -110,8 +112,13 @@ class Scanner:
             raise self.mistake(slash, slash + 2, message, help) from None
 
     def name(self) -> Scalar | None:
-        match = NAME.match(self.text, self.at)
-        return self._scalar(match[0], match.end()) if match else self.prose()
+        if not (match := NAME.match(self.text, self.at)):
+            return self.prose()
+        end = match.end()
+        # `\w` leaves out the marks that belong to a letter, such as an accent saved apart from it.
+        while end < len(self.text) and unicodedata.category(self.text[end]).startswith("M"):
+            end = rest.end() if (rest := _NAME_REST.match(self.text, end + 1)) else end + 1
+        return self._scalar(self.text[self.at : end], end)
 
     def pattern(self) -> Scalar | None:
         if self.peek() != "/":

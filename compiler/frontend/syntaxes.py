@@ -52,6 +52,9 @@ def read_nodes(data: bytes, name: str, problems: Problems) -> Node:
 
 
 def _decode(data: bytes, name: str) -> str:
+    if b"\0" in data[:2]:
+        message = "the file is not UTF-8 text: its first character holds a zero byte, as in UTF-16"
+        raise Unreadable(catalogue.NOT_UTF8.at(whole_file(name), message, "save it as UTF-8"))
     try:
         return data.decode()
     except UnicodeDecodeError as error:
