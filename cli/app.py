@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 import click
 
+from ..runtime.printable import printable
 from ..vm.version import VERSION
 
 _GUARDRAILS = (
@@ -39,7 +43,26 @@ class _Guardrails(click.Group):
         return command
 
 
+@contextmanager
+def _errors_as_text() -> Iterator[None]:
+    """click repeats a bad argument as it was typed, and a shell's `*` can make one of any file's name."""
+    try:
+        yield
+    except click.ClickException as error:
+        if not isinstance(error, click.exceptions.NoArgsIsHelpError):
+            error.message = printable(error.message)  # type: ignore[misc]
+        raise
+
+
 class _Otari(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_as_text():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _errors_as_text():
+            return super().invoke(ctx)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*super().list_commands(ctx), "hook"]
 

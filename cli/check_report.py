@@ -16,8 +16,7 @@ from ..vm.program import Program
 from ..vm.results import GateResult
 from . import sarif
 from .annotations import workflow_command
-from .terminal import console, printable
-from .validate import print_json
+from .terminal import console, print_json, printable
 
 _COLOURS = {"pass": "green", "fail": "red"}
 # GitHub keeps 10 annotations of a level in a step, and 5,000 results of a SARIF run.
@@ -77,7 +76,7 @@ def _lines(report: Report) -> Iterator[str]:
         title = printable(f"{gate.id} ({gate.type}, {_enforcement(result)}){where}")
         yield f"  {click.style(label.ljust(10), fg=_COLOURS.get(label, 'yellow'))}  {title}"
         if result.outcome == CANNOT_RUN:
-            yield " " * 14 + result.detail
+            yield " " * 14 + printable(result.detail)
         elif not result.passed:
             yield " " * 14 + printable(message_for(result))
             yield from (" " * 16 + printable(line) for line in _details(result))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -23,7 +22,7 @@ from ..vm.vocabulary import STAGES
 from .backends import backends
 from .listing import EFFECT_STYLES, print_instructions
 from .loading import load, paths_argument
-from .terminal import console, printable
+from .terminal import console, print_json, printable
 
 _MOST_SHOWN = 2000
 
@@ -74,7 +73,7 @@ def command(
             response["usage"] = result.decision.usage.as_dict()
         if trace:
             response["trace"] = [str(disassemble(program, address)) for address in result.trace]
-        click.echo(json.dumps(response, indent=2))
+        print_json(response)
         return
     out = console()
     _print_verdict(out, program, stage, result)

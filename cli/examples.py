@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import json
 import textwrap
 
 import click
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from ..compiler.presets import gallery
 from ..compiler.presets.gallery import Preset
-from .terminal import console, printable
+from .terminal import console, print_json, printable
 
 _EGRESS = {
     "none": "sends nothing out",
@@ -40,7 +39,7 @@ def command(name: str | None, form: str) -> None:
     chosen = gallery.presets() if name is None else [named(name)]
     if form == "json":
         listings = [_listing(preset) for preset in chosen]
-        click.echo(json.dumps({"examples": listings} if name is None else listings[0], indent=2))
+        print_json({"examples": listings} if name is None else listings[0])
     elif name is not None:
         click.echo(chosen[0].text, nl=False)
     else:

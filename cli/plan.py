@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import textwrap
 
 import click
@@ -15,7 +14,7 @@ from ..vm.disassembler import counted
 from ..vm.vocabulary import MOMENTS, STAGES
 from .listing import EFFECT_STYLES, place, print_instructions
 from .loading import load, paths_argument
-from .terminal import console, printable
+from .terminal import console, print_json, printable
 from .witnesses import describe_witness
 
 # Fixed, so that a plan kept in a repository does not change with the terminal.
@@ -38,7 +37,7 @@ def command(paths: tuple[str, ...], stage: str | None, form: str) -> None:
     program = load(paths)
     add_witnesses(plan := plan_of(program, stage), program)
     if form == "json":
-        click.echo(json.dumps(msgspec.to_builtins(plan), indent=2))
+        print_json(msgspec.to_builtins(plan))
     else:
         print_plan(console(), plan, stage)
 

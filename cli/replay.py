@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +15,7 @@ from ..compiler.discovery import repository_root
 from ..runtime.replay import Changes, Replay, Report, files_in
 from ..vm.disassembler import counted
 from .loading import load
-from .terminal import console, printable
+from .terminal import console, print_json, printable
 
 
 @click.command("replay")
@@ -49,7 +48,7 @@ def command(
                 replay.fail(f"cannot read `{path}`: {(error.strerror or 'unknown error').lower()}")
     report = replay.finish()
     if form == "json":
-        click.echo(json.dumps(msgspec.to_builtins(report), indent=2))
+        print_json(msgspec.to_builtins(report))
     else:
         for line in _lines(report) if report.steps else _unread(report):
             click.echo(printable(line))

@@ -11,6 +11,7 @@ from ..compiler.catalogue import CODES
 from ..compiler.diagnostics import WARNING, Diagnostic, whole_file
 from ..compiler.ir import Span
 from ..vm.version import VERSION
+from .terminal import printable
 
 _DESCRIPTION_CHARACTERS = 1024
 
@@ -34,9 +35,9 @@ def log(rules: list[dict[str, object]], results: list[dict[str, object]]) -> dic
 def rule(id: str, title: str, summary: str, help: str, level: str) -> dict[str, object]:
     return {
         "id": id,
-        "shortDescription": {"text": title[:_DESCRIPTION_CHARACTERS]},
-        "fullDescription": {"text": summary[:_DESCRIPTION_CHARACTERS]},
-        "help": {"text": help},
+        "shortDescription": {"text": _description(title)},
+        "fullDescription": {"text": _description(summary)},
+        "help": {"text": _literal(help)},
         "defaultConfiguration": {"level": level},
     }
 
@@ -68,7 +69,7 @@ def _finding(finding: Diagnostic, rule_index: int, default_file: str) -> dict[st
     span = finding.span or whole_file(default_file)
     subject = f"{finding.rule_id}: " if finding.rule_id else ""
     level = "note" if finding.severity == "accepted" else finding.severity
-    message = f"{subject}{finding.message}\nhelp: {finding.help}"
+    message = f"{printable(subject + finding.message)}\nhelp: {printable(finding.help)}"
     entry = result(finding.code, rule_index, level, message, _uri(span.file), span)
     if finding.severity == "accepted":
         entry["suppressions"] = [{"kind": "inSource"}]
@@ -76,8 +77,15 @@ def _finding(finding: Diagnostic, rule_index: int, default_file: str) -> dict[st
 
 
 def _literal(text: str) -> str:
-    """In a SARIF message, `[text](target)` is a link."""
-    return text.replace("](", "]\\(")
+    """In a SARIF message, `[text](target)` is a link, `{0}` is a placeholder, and a plain brace is doubled."""
+    lines = "\n".join(map(printable, text.split("\n")))
+    return lines.replace("](", "]\\(").replace("{", "{{").replace("}", "}}")
+
+
+def _description(text: str) -> str:
+    literal = _literal(text)
+    # A cut must not part a doubled brace.
+    return literal if len(literal) <= _DESCRIPTION_CHARACTERS else literal[:_DESCRIPTION_CHARACTERS].rstrip("{}")
 
 
 def _uri(file: str) -> str:

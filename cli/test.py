@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
@@ -22,7 +21,7 @@ from ..vm.disassembler import counted
 from ..vm.program import Program, ProgramError
 from .findings import print_findings
 from .loading import paths_argument
-from .terminal import console, printable
+from .terminal import console, print_json, printable
 
 
 @click.command("test")
@@ -47,7 +46,7 @@ def command(
     failed = bool(results.failures or (fail_on_unexercised and results.unexercised))
     if form == "json":
         document = msgspec.to_builtins(results) | {"failures": [_as_json(found) for found in results.failures]}
-        click.echo(json.dumps({"ok": not failed, **document}, indent=2))
+        print_json({"ok": not failed, **document})
     else:
         _print(console(), results, ran=program is not None)
     sys.exit(int(failed))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -25,7 +24,9 @@ from .findings import print_findings
 from .gate_dry_runs import DryRun, gate_dry_runs, print_dry_runs
 from .loading import paths_argument
 from .sarif import sarif_log
-from .terminal import console, printable
+from .terminal import console, print_json, printable
+
+__all__ = ["command", "print_json", "target_name"]
 
 _FOLDER = f"{discovery.FOLDER}/guardrails/"
 
@@ -159,11 +160,6 @@ def _print(report: Report, form: str) -> None:
         click.echo("\n".join([*map(annotation, report.diagnostics), _summary(tally)]))
     else:
         _print_text(console(), report, tally)
-
-
-def print_json(document: object) -> None:
-    # A CI runner takes `##[` anywhere in a line as a command. In JSON it can stand only inside a string.
-    click.echo(json.dumps(document, indent=2).replace("##[", "##\\u005b"))
 
 
 def _print_text(out: Console, report: Report, tally: Counter[str]) -> None:

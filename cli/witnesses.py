@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING
 
+from ..runtime.printable import inert_json, printable
 from ..vm.vocabulary import OUTPUT, TOOL_OUTPUT
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ def shown(text: str) -> str:
     from ..compiler.analysis.witnesses import can_be_retyped
 
     plain = text and can_be_retyped(text) and text == text.strip() and "`" not in text
-    return f"`{text}`" if plain else json.dumps(text)
+    return f"`{text}`" if plain and printable(f"`{text}") == f"`{text}" else inert_json(json.dumps(text))
 
 
 def _describe_input(each: Witness | Step) -> str:

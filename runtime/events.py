@@ -7,6 +7,8 @@ import os
 import sys
 import time
 
+from .printable import inert_json, printable
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -117,7 +119,7 @@ def _deliver(news: Event | Call, sinks: Iterable[Callable[[Any], object]]) -> No
 def warn(message: str) -> None:
     import logging
 
-    logging.getLogger("otari_guardrails").warning("%s", message)
+    logging.getLogger("otari_guardrails").warning("%s", printable(message))
 
 
 def _log(event: Event) -> None:
@@ -129,12 +131,12 @@ def _log(event: Event) -> None:
     logger = logging.getLogger("otari_guardrails")
     fields = {"guardrail": event.as_dict()}
     if event.kind == "error":
-        message = "check %r at %s: %s: %r; action: %s"
-        logger.warning(message, event.check_id, event.stage, event.error, event.message, event.action, extra=fields)
+        name, cause = printable(repr(event.check_id)), printable(repr(event.message))
+        message = "check %s at %s: %s: %s; action: %s"
+        logger.warning(message, name, event.stage, event.error, cause, event.action, extra=fields)
     elif logger.hasHandlers():
-        logger.warning(
-            "check %r at %s: %s (%s)", event.check_id, event.stage, event.action, event.reason_code, extra=fields
-        )
+        name = printable(repr(event.check_id))
+        logger.warning("check %s at %s: %s (%s)", name, event.stage, event.action, event.reason_code, extra=fields)
 
 
 class JsonLinesSink:
@@ -147,7 +149,7 @@ class JsonLinesSink:
         self.write(event.as_dict())
 
     def write(self, fields: dict[str, object]) -> None:
-        line = json.dumps({"v": LOG_FORMAT_VERSION, **fields}).encode() + b"\n"
+        line = inert_json(json.dumps({"v": LOG_FORMAT_VERSION, **fields})).encode() + b"\n"
         os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
         # Opened for each event, so that the file can be rotated or deleted at any time.
         with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

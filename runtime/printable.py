@@ -6,7 +6,8 @@ import re
 
 # Controls, line and paragraph separators, invisible and direction-changing characters, and lone surrogates.
 _UNPRINTABLE = (
-    "[\x00-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
+    "[\x00-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\u3164"
+    "\ud800-\udfff\ufeff\uffa0\ufff9-\ufffb\U0001d173-\U0001d17a\U000e0000-\U000e007f]"
 )
 
 
@@ -16,3 +17,8 @@ def printable(text: str) -> str:
         text = re.sub(_UNPRINTABLE, lambda match: match[0].encode("unicode_escape").decode(), text)
     text = text.replace("##[", r"##\x5b")
     return text.replace("::", r":\x3a", 1) if text.lstrip().startswith("::") else text
+
+
+def inert_json(document: str) -> str:
+    """A CI runner takes `##[` anywhere in a line as a command. In JSON it can stand only inside a string."""
+    return document.replace("##[", "##\\u005b")
