@@ -15,6 +15,8 @@ _ASCII = bytes(range(128))
 # Tracing offsets back is slow, so it is done only in the stretch of text round a match, and few of those are kept.
 _STRETCH = 1024
 _STRETCHES_KEPT = 16
+# Folding makes an object for each run of changed characters, so long text is folded this much at a time.
+_AT_ONCE = 1 << 18
 
 
 def _tables() -> Tables:
@@ -27,6 +29,12 @@ def fold(text: str) -> str:
     """Unicode's toNFKC_Casefold: case, compatibility forms and invisible characters no longer tell texts apart."""
     if text.isascii():
         return text.lower()
+    if len(text) <= _AT_ONCE:
+        return _fold_wide(text)
+    return "".join([_fold_wide(text[start:end]) for start, end in _stretches(text, _AT_ONCE)])
+
+
+def _fold_wide(text: str) -> str:
     # Most text outside ASCII is already folded, and that shows more quickly with the ASCII taken out.
     data, lowered = _tables(), text.encode("utf-8", "surrogatepass").lower()
     wide = lowered.translate(None, _ASCII).decode("utf-8", "surrogatepass")
@@ -92,9 +100,9 @@ class Folded:
 
     def __init__(self, text: str) -> None:
         self._cuts, self._folded_cuts, stretches = [0], [0], []
-        for cut in _cuts(text):
-            stretches.append(fold(text[self._cuts[-1] : cut]))
-            self._cuts.append(cut)
+        for start, end in _stretches(text, _STRETCH):
+            stretches.append(fold(text[start:end]))
+            self._cuts.append(end)
             self._folded_cuts.append(self._folded_cuts[-1] + len(stretches[-1]))
         self.text = "".join(stretches)
         self._original = text
@@ -124,16 +132,16 @@ class Folded:
         return start, start + 1
 
 
-def _cuts(text: str) -> Iterator[int]:
-    """The ends of stretches that fold independently."""
-    start, size = 0, _STRETCH
+def _stretches(text: str, usual: int) -> Iterator[tuple[int, int]]:
+    """Spans that fold independently. One is longer than `usual` only where the text cannot be cut."""
+    start, size = 0, usual
     while start + size < len(text):
         if length := last_boundary(text[start : start + size]):
-            start, size = start + length, _STRETCH
-            yield start
+            yield start, start + length
+            start, size = start + length, usual
         else:
             size *= 2
-    yield len(text)
+    yield start, len(text)
 
 
 def _fold_each(text: str) -> str:

@@ -5,6 +5,7 @@ import unicodedata
 
 import pytest
 
+from otari_guardrails.vm import folding
 from otari_guardrails.vm.folding import Folded, fold, is_alphanumeric, last_boundary, lower, nfc, skeleton
 from otari_guardrails.vm.unicode_tables import tables
 
@@ -144,3 +145,15 @@ f.Folded("Ab").origin(0, 1), f.skeleton("A"), f.last_boundary("ab"), f.nfc("a"),
 print([name for name in sys.modules if "vm.unicode" in name])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_folding_in_stretches_changes_nothing(monkeypatch):
+    def traced(text):
+        folded = Folded(text)
+        return fold(text), folded.text, [folded.origin(at, at + 1) for at in range(len(folded.text))]
+
+    samples = texts(11, count=500, longest=30)
+    whole = list(map(traced, samples))
+    for name, value in (("_STRETCH", 2), ("_STRETCHES_KEPT", 2), ("_AT_ONCE", 3)):
+        monkeypatch.setattr(folding, name, value)
+    assert list(map(traced, samples)) == whole
