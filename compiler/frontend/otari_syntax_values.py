@@ -226,7 +226,9 @@ class Scanner:
             return None
         self.at = block.end()
         lines = _BLOCK_LINE.finditer(self.text, *block.span())
-        return self._joined([("\n" if line[1] == "|" else " ", line.start(2), line[2]) for line in lines])
+        # Blanks at a line's end cannot be seen, so they must not change a pattern.
+        pieces = [("\n" if line[1] == "|" else " ", line.start(2), line[2].rstrip(" \t")) for line in lines]
+        return self._joined(pieces)
 
     def _joined(self, pieces: list[tuple[str, int, str]]) -> Scalar:
         """Each piece is what joins it to the one before, its offset in the file, and its text."""

@@ -113,6 +113,15 @@ def test_habits_give_the_clean_result(example, syntax, save):
         assert results() == clean, habit
 
 
+@pytest.mark.parametrize("syntax", ["otari"])
+def test_blanks_at_the_ends_of_lines(save):
+    text = (ROOT / "examples" / EXAMPLES[2]).read_text("utf-8")
+    save(text, "clean")
+    clean = results()
+    save(text.replace("\n", " \t\n"))
+    assert results() == clean
+
+
 @each_example
 @each_syntax
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
