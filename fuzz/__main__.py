@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -48,6 +47,9 @@ def fuzz(name: str, seconds: int, scratch: Path) -> None:
                     path.write_bytes(data)
                     print(f"{path.name}:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
 
+        def mutate(data: bytes, most: int, seed: int) -> bytes:
+            return mutate_json(atheris.Mutate, data, most, seed)  # `Fuzz` replaces `Mutate`, so it is looked up late
+
         options = {
             "max_total_time": seconds,
             "timeout": SECONDS_FOR_ONE_INPUT,
@@ -55,7 +57,7 @@ def fuzz(name: str, seconds: int, scratch: Path) -> None:
             "artifact_prefix": f"{faults}/",
             "print_final_stats": 1,
         }
-        mutator = {"custom_mutator": partial(mutate_json, atheris.Mutate)} if name in TAKE_JSON else {}
+        mutator = {"custom_mutator": mutate} if name in TAKE_JSON else {}
         atheris.Setup([name, str(corpus), *(f"-{key}={value}" for key, value in options.items())], attempt, **mutator)
         atheris.Fuzz()
 
