@@ -12,6 +12,7 @@ from .errors import Unchecked
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from typing import Literal
 
 # Ours, and applied to valid JSON only, where it cannot backtrack.
 _STRING = r'("[^"\\]*+(?:\\.[^"\\]*+)*+")'
@@ -103,7 +104,7 @@ class View:
 class Content:
     """The subject of one run of a stage. `structured` says that `text` is the compact JSON of a value."""
 
-    __slots__ = ("_texts", "_view", "decodes", "structured", "text", "tool_name")
+    __slots__ = ("_cut", "_texts", "_view", "decodes", "structured", "text", "tool_name")
 
     def __init__(
         self, text: str, tool_name: str | None = None, decodes: bool = False, structured: bool = False
@@ -112,6 +113,7 @@ class Content:
         self.tool_name = tool_name
         self.decodes = decodes
         self.structured = structured
+        self._cut: Document | Literal[False] | None = None
         self._view: View | None = None
         self._texts: list[tuple[str, str]] | None = None
 
@@ -119,13 +121,18 @@ class Content:
         if len(self.text) > limits.CONTENT_BYTES or len(utf8(self.text)) > limits.CONTENT_BYTES:
             raise Unchecked(f"the content is over the limit of {limits.CONTENT_BYTES // limits.MIB} MiB")
 
-    def view(self) -> View:
-        if self._view is None:
+    def _document(self) -> Document | None:
+        if self._cut is None:
             is_json = self.structured or (self.decodes and _holds_json(self.text))
             # Escaped quotes count too, which takes in the strings of JSON inside strings.
             if is_json and self.text.count('"') > 2 * limits.JSON_STRINGS:
                 raise Unchecked(f"the content's JSON has more strings than the limit of {limits.JSON_STRINGS:,}")
-            self._view = View(self.text, Document(self.text, compact=self.structured) if is_json else None)
+            self._cut = is_json and Document(self.text, compact=self.structured)
+        return self._cut or None
+
+    def view(self) -> View:
+        if self._view is None:
+            self._view = View(self.text, self._document())
         return self._view
 
     def texts(self) -> list[tuple[str, str]]:
@@ -164,4 +171,9 @@ class Content:
                 return text + '"' + str(_decode(f'"{spelt}"')[0])
         elif not self.decodes or not text.lstrip(_PADDING).startswith(_OPENERS):
             return text
-        return '"'.join([text for _, text in self.texts()])
+        document = self._document()
+        if document is None or '"' in "".join(document.strings):
+            return '"'.join([text for _, text in self.texts()])
+        # No string holds JSON of its own, so clean content needs no view of each.
+        compact = text if document.compact_parts == document.parts else "".join(document.compact_parts)
+        return '"'.join(dict.fromkeys([text, compact, *document.strings]))
