@@ -39,7 +39,9 @@ def command(paths: tuple[str, ...], host: str, port: int, workers: int, keys_fil
     With no PATH the policy is the repository's .otari/, if it has one; your own ~/.otari/ rules are left out.
     """
     if not all(find_spec(name) for name in ("starlette", "uvicorn", "httptools")):
-        raise click.ClickException("`serve` needs the `server` extra: pip install 'otari-guardrails[server]'")
+        raise click.ClickException(
+            "`serve` needs the `server` extra: in a clone of otari-guardrails, pip install '.[server]'"
+        )
     from ..runtime.service import server
 
     keys = _given_keys(keys_file)

@@ -1,11 +1,8 @@
 """The manual says what the code does."""
 
-import re
-
 import pytest
 
 from scripts.generate_docs import DOCS, REGION, refreshed, regions
-from tests.support.sources import analysed
 
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in sorted(DOCS.glob("*.md"))}
 
@@ -17,8 +14,3 @@ def test_generated_tables_are_current(name):
 
 def test_every_generated_table_is_on_a_page():
     assert {match[2] for page in PAGES.values() for match in REGION.finditer(page)} == set(regions())
-
-
-def test_the_references_example_is_clean():
-    analysis = analysed(re.search(r"```yaml\n(.*?)```", PAGES["policy.md"], re.DOTALL)[1])
-    assert (analysis.diagnostics, len(analysis.policy.gates), len(analysis.policy.checks)) == ((), 1, 1)

@@ -27,7 +27,7 @@ class McpServers:
             from .mcp_connection import Connection
         except ImportError as missing:
             raise ImportError(
-                "`McpServers` needs the MCP SDK, version 2.4 or later: pip install 'otari-guardrails[mcp]'"
+                "`McpServers` needs the MCP SDK, version 2.4 or later: in a clone, pip install '.[mcp]'"
             ) from missing
         self._connect = Connection
         self._connections: dict[str, Connection] = {}

@@ -305,7 +305,7 @@ def test_the_sdk_is_needed_only_at_construction():
         "try: McpServers({})\n"
         "except ImportError as error: print(error)"
     )
-    assert "pip install 'otari-guardrails[mcp]'" in subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "pip install '.[mcp]'" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 def test_the_example():

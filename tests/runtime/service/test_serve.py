@@ -85,7 +85,7 @@ def test_what_stops_the_start(tmp_path, monkeypatch):
     monkeypatch.setenv("OTARI_SERVE_API_KEY", "two words")
     assert "OTARI_SERVE_API_KEY: a key is" in refusal_to_start()
     monkeypatch.setattr(serve, "find_spec", lambda name: None)
-    assert "otari-guardrails[server]" in refusal_to_start()
+    assert ".[server]" in refusal_to_start()
 
 
 @pytest.mark.parametrize(
