@@ -10,8 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..vm.vocabulary import STAGES
-from .terminal import console, printable
-from .validate import print_json
+from .terminal import console, print_json, printable
 from .witnesses import describe_witness, shown
 
 if TYPE_CHECKING:

@@ -26,8 +26,6 @@ from .loading import paths_argument
 from .sarif import sarif_log
 from .terminal import console, print_json, printable
 
-__all__ = ["command", "print_json", "target_name"]
-
 _FOLDER = f"{discovery.FOLDER}/guardrails/"
 
 

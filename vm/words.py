@@ -11,7 +11,7 @@ from .folding import Folded, fold, is_alphanumeric
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from .pools import Check
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # The library lists every occurrence at once, so long text goes through it in pieces.
 _PIECE = 1 << 16
 _SMALLEST_PIECE = 256
+_MANY_WORDS = 4096
 _LISTED_AT_ONCE = 1 << 21
 # Passing over this many repeats, and one for each character of the words, pays for an automaton without them.
 _REPEATS = 1 << 14
@@ -31,6 +32,16 @@ def stands_alone(text: str, start: int, end: int) -> bool:
 
 def _too_many() -> Unchecked:
     return Unchecked(f"listed words occur in the content more often than the limit of {limits.WORD_OCCURRENCES:,}")
+
+
+def automaton(words: Sequence[str]) -> Callable[[str, bool], list[tuple[int, int, int]]]:
+    """A function of a text, and of whether overlapping occurrences are needed, that lists (word, start, end)."""
+    if len(words) < _MANY_WORDS:
+        return AhoCorasick(words, store_patterns=False).find_matches_as_indexes
+    # Where nearly every state ends a word, as in `w1` to `w99999`, the library renumbers them in quadratic time. One
+    # long word in front, whose states end nothing, makes that linear.
+    find = AhoCorasick(["\0" * (len(words) // 16), *words], store_patterns=False).find_matches_as_indexes
+    return lambda text, _: [(word - 1, start, end) for word, start, end in find(text, True) if word]
 
 
 class WordSet:
@@ -51,7 +62,7 @@ class WordSet:
         self._piece = max(min(_PIECE, _LISTED_AT_ONCE // len(lengths)), _SMALLEST_PIECE)
         self._most_repeats = _REPEATS + sum(map(len, self.words))
         self._owners = list(owners.values())
-        self._occurrences = AhoCorasick(self.words, store_patterns=False).find_matches_as_indexes
+        self._occurrences = automaton(self.words)
 
     def comparable(self, text: str) -> str:
         return fold(repaired(text)) if self.folds else repaired(text)
@@ -70,7 +81,7 @@ class WordSet:
                 sought, repeats = [word for word in sought if waiting.get(word, True)], 0
                 if not sought:
                     break
-                occurrences = AhoCorasick([self.words[word] for word in sought]).find_matches_as_indexes
+                occurrences = automaton([self.words[word] for word in sought])
             piece = comparable[offset : offset + size + self.longest - 1]
             for at, start, end in occurrences(piece, True):
                 word = sought[at]

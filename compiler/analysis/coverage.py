@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from ahocorasick_rs import AhoCorasick
 from msgspec import Struct
 
 from ...vm.engine import RegexSet, repaired, utf8
@@ -17,7 +16,7 @@ from ...vm.errors import Unchecked
 from ...vm.folding import fold
 from ...vm.globs import NameSet, PathSet
 from ...vm.shell import split_phrase
-from ...vm.words import stands_alone
+from ...vm.words import automaton, stands_alone
 from ..conditions import And, Condition, Not, Path
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Node
@@ -115,9 +114,9 @@ class Coverage:
         return sorted(number for index in match(text) for number in groups[index])
 
     @cached_property
-    def _words(self) -> dict[bool, tuple[list[list[int]], AhoCorasick]]:
+    def _words(self) -> dict[bool, tuple[list[list[int]], Callable[[str, bool], list[tuple[int, int, int]]]]]:
         return {
-            folds: (list(words.values()), AhoCorasick([repaired(word) for word in words], store_patterns=False))
+            folds: (list(words.values()), automaton([repaired(word) for word in words]))
             for folds in (False, True)
             if (words := self.alike(WORD, folds))
         }
@@ -126,7 +125,7 @@ class Coverage:
         """Each word that matches the comparable text, and whether it touches an end of it."""
         if self.alike(WORD, folds):
             groups, words = self._words[folds]
-            found = words.find_matches_as_indexes(repaired(text), True)
+            found = words(repaired(text), True)
             budget.spend(len(found) // 8)
             for index, start, end in found:
                 for number in groups[index]:

@@ -32,6 +32,7 @@ CLAIM_STEPS = 200_000
 WARNING_STEPS = 2_000_000
 
 _NOUNS = {PATTERN: "pattern", WORD: "word", TOOL: "glob", PATH: "glob", PHRASE: "phrase"}
+_MOST_IN_A_RULE = 20
 _MOST_NAMED = 3
 _BETWEEN_ALTERNATIVES = re.compile(r"(?<!\\)(?:\||\((?:\?[\w<>-]*[:>)])?|\))")
 
@@ -278,9 +279,12 @@ def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Ite
             help = f"remove it, or narrow the rule at {escape(describe_place(others[0][0].source.span))}"
             yield catalogue.SHADOWED.at(source.span, message, help, source)
             continue
-        for entry, text, found in covered:
-            if entry.text not in twins:
-                yield _shadowed_entry(written, entry, text, [owners[other] for other in found])
+        covered = [item for item in covered if item[0].text not in twins]
+        for entry, text, found in covered[:_MOST_IN_A_RULE]:
+            yield _shadowed_entry(written, entry, text, [owners[other] for other in found])
+        if rest := covered[_MOST_IN_A_RULE:]:
+            message = f"from here on, {len(rest):,} more of this rule's entries add nothing"
+            yield catalogue.SHADOWED.at(rest[0][1].span, message, "remove those above to see the next ones", source)
 
 
 def _shadowed_requirements(gate: _Written, whole: Budget) -> Iterator[Diagnostic]:

@@ -178,7 +178,9 @@ def test_limits_are_named(source, name, named):
 def test_the_most_words_on_one_line_share_that_line():
     config = {"checks": [{"type": "blocklist", "stage": "output", "words": [f"w{n}" for n in range(limits.WORDS)]}]}
     analysis = analysed(json.dumps(config), "p.json")
-    assert analysis.diagnostics == ()
+    # `w1` covers `w10`, and so on. A flood of such warnings ends in one that counts the rest.
+    messages = [finding.message for finding in analysis.diagnostics]
+    assert (len(messages), messages[-1]) == (21, "from here on, 99,970 more of this rule's entries add nothing")
     assert len({id(word.span.source_line) for word in analysis.policy.checks[0].words}) == 1
     config["checks"][0]["words"].append("last")
     assert underlined(analysed(json.dumps(config), "p.json")) == [("limit-exceeded", '"last"')]

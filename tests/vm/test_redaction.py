@@ -103,3 +103,8 @@ def test_content_past_the_limit_is_never_passed_as_checked():
     logged = guard_of(regex(KEY_PATTERN, on_fail="log")).output_sync(huge)
     assert not logged.blocked
     assert "64 MiB" in logged.errors[0].message
+
+
+def test_a_long_list_of_words_that_are_prefixes_of_each_other():
+    guard = guard_of(blocklist(*(f"w{n}" for n in range(5000)), on_fail="redact", whole_words=True))
+    assert guard.output_sync("\0" * 400 + " w0 w4999 w5000").text == "\0" * 400 + " [redacted] [redacted] w5000"
