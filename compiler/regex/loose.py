@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from itertools import dropwhile
+from itertools import accumulate, dropwhile
 
 from ...vm.engine import byte_class, literal
 from .assertions import with_ascii_words
@@ -117,8 +117,13 @@ def _core(node: Node, first: bool, last: bool) -> Node:
 def _widened(node: Node, count: int, spread: int) -> Node:
     if isinstance(node, Chars | Look):
         return node
-    if isinstance(node, Concat | Alt):
-        return type(node)(tuple(_widened(item, count, spread) for item in node.items))
+    if isinstance(node, Alt):
+        return Alt(tuple(_widened(item, count, spread) for item in node.items))
+    if isinstance(node, Concat):
+        # A gap after a keyword is seldom entered twice at once, so it can be counted without many states.
+        bits = accumulate(map(_bits, node.items), initial=0)
+        spreads = (max(spread, count - 1) if before >= _HEAD_BITS / 2 else spread for before in bits)
+        return Concat(tuple(_widened(item, count, own) for item, own in zip(node.items, spreads, strict=False)))
     item = _widened(node.item, count, spread)
     if node.most is not None and (node.most <= 1 or (node.most <= count and node.most - node.least <= spread)):
         return Repeat(item, node.least, node.most)
