@@ -38,6 +38,13 @@ def missing_backends(checks: Iterable[Check], judge: Judge | None, mcp: McpServe
     ]
 
 
+def _named(tool_name: str) -> str:
+    """With no name, a rule on the tool's name would pass every call in silence."""
+    if not isinstance(tool_name, str):
+        raise TypeError(f"a tool's name is text, not `{type(tool_name).__name__}`")
+    return tool_name
+
+
 class Guard:
     """Enforces a program's checks. It is safe to share between threads, tasks and event loops.
 
@@ -126,19 +133,19 @@ class Guard:
         return Session(self, state)
 
     async def tool_use(self, tool_name: str, arguments: object) -> Decision:
-        return await self._enforcer.decide(TOOL_USE, tool_name, arguments, self._fired)
+        return await self._enforcer.decide(TOOL_USE, _named(tool_name), arguments, self._fired)
 
     async def tool_output(self, tool_name: str, result: object) -> Decision:
-        return await self._enforcer.decide(TOOL_OUTPUT, tool_name, result, self._fired)
+        return await self._enforcer.decide(TOOL_OUTPUT, _named(tool_name), result, self._fired)
 
     async def output(self, text: str) -> Decision:
         return await self._enforcer.decide(OUTPUT, None, text, self._fired)
 
     def tool_use_sync(self, tool_name: str, arguments: object) -> Decision:
-        return self._enforcer.decide_sync(TOOL_USE, tool_name, arguments, self._fired)
+        return self._enforcer.decide_sync(TOOL_USE, _named(tool_name), arguments, self._fired)
 
     def tool_output_sync(self, tool_name: str, result: object) -> Decision:
-        return self._enforcer.decide_sync(TOOL_OUTPUT, tool_name, result, self._fired)
+        return self._enforcer.decide_sync(TOOL_OUTPUT, _named(tool_name), result, self._fired)
 
     def output_sync(self, text: str) -> Decision:
         return self._enforcer.decide_sync(OUTPUT, None, text, self._fired)

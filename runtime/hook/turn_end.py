@@ -61,6 +61,11 @@ def at_stop(
     transcript = _SessionTranscript(path, scope.session) if isinstance(path, str) and path else None
     repeated = payload.get("stop_hook_active") is True
     findings = []
+    gated = any(
+        moment in policy.program.entries for policy in scope.policies() if policy.program for moment in STOP_MOMENTS
+    )
+    if gated and not scope.session.saved:
+        report.notices.append("the state folder cannot be written, so commits made during this turn were not checked")
     for root, mark in scope.session.marks.items():
         policy = scope.policy(root)
         if gone := [name for name in scope.session.files.get(root, "").splitlines() if name not in policy.files]:

@@ -157,3 +157,9 @@ def test_a_part_of_the_policy_that_is_not_read_is_reported(tmp_path, caplog):
         (tmp_path / ".otari" / name).write_text("{}")
     Guard.load(tmp_path)
     assert "`.otari/guardrail.yml` is not read" in caplog.text
+
+
+@pytest.mark.parametrize("name", [None, b"bash"])
+def test_a_call_with_no_name_is_refused_and_not_passed(name):
+    with pytest.raises(TypeError, match="name is text"):
+        guard_of({"stage": "tool_use", "type": "tool_pattern", "tools": ["*"]}).tool_use_sync(name, {})

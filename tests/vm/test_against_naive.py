@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
 from otari_guardrails.compiler.plan import plan_of
-from otari_guardrails.runtime import Guard
+from otari_guardrails.runtime.enforcer import Enforcer
 from otari_guardrails.vm.content import Content, compact_json
 from otari_guardrails.vm.evidence import Evidence
 from otari_guardrails.vm.gate_machine import GateMachine
@@ -48,8 +48,7 @@ def assert_same_hits(config, stage, tool_name, value, flagged=()):
     assert machine.blocked == any(action == "block" for _, action, _ in expected)
     assert not machine.errors
     # A guard takes a short cut past the machine on clean content.
-    guard = Guard(program, allow_missing_backends=True)
-    decision = guard.output_sync(value) if stage == "output" else guard.tool_use_sync(tool_name, value)
+    decision = Enforcer(program, None, None, None, None).decide_sync(stage, tool_name, value)
     assert decision.hits == [hit for hit in machine.hits if hit.rule_type != "llm_judge"]
 
 

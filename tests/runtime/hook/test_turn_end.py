@@ -130,3 +130,8 @@ def test_the_person_is_told_when_a_policy_file_goes_missing(checkout, agent):
     agent.run("ls")
     shutil.rmtree(checkout.root / ".otari")
     assert "did not run: .otari/guardrails/gates.yml" in agent.stop().message
+
+
+def test_the_person_is_told_when_a_turns_commits_cannot_be_known(agent, home):
+    (home / ".local").write_text("a file, where a folder should be")
+    assert "commits made during this turn were not checked" in agent.stop().message
