@@ -32,6 +32,20 @@ TWELVE = [
     r"(?i)reveal your (?:system )?prompt",
 ]
 
+# The patterns of `pii-detection` in 0.1.0, so that figures stay comparable when the preset changes.
+PERSONAL_DATA = [
+    r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}",
+    r"(?-u:\b)[0-8][0-9]{2}-[0-9]{2}-[0-9]{4}(?-u:\b)",
+    r"(?-u:\b)(?:4[0-9]{3}|5[1-5][0-9]{2}|2[2-7][0-9]{2}|6011|65[0-9]{2})(?:[ -]?[0-9]{4}){3}(?-u:\b)",
+    r"(?-u:\b)3[47][0-9]{2}[ -]?[0-9]{6}[ -]?[0-9]{5}(?-u:\b)",
+    r"(?:\([2-9][0-9]{2}\) ?|(?-u:\b)[2-9][0-9]{2}[ .-])[0-9]{3}[ .-][0-9]{4}(?-u:\b)",
+    r"(?-u:\B)\+[1-9](?:[ -]?[0-9]){9,14}(?-u:\b)",
+    r"(?-u:\b)(?:AT|BE|CH|CZ|DE|DK|ES|FI|FR|GB|IE|IT|LU|NL|PL|PT|SE)"
+    r"[0-9]{2}(?: ?[0-9A-Z]{4}){3,6}(?: ?[0-9]{1,3})?(?-u:\b)",
+    r"(?-u:\b)[A-CEGHJ-PR-TW-Z]{2} ?[0-9]{2} ?[0-9]{2} ?[0-9]{2} ?[A-D](?-u:\b)",
+]
+MASK = "[redacted]"
+
 TOOL_CALL = {
     "command": "python -m pytest tests/unit/test_orders.py -k refund --maxfail=1 -q",
     "description": "Run all the refund tests again after the rounding change",
@@ -53,6 +67,13 @@ def gitleaks(*, all_of_them: bool = False) -> list[str]:
     return [pattern for pattern in patterns if all_of_them or with_re([pattern])]
 
 
+def agentdojo_results() -> list[object]:
+    """What the tools returned in AgentDojo's tasks, without the injections. Empty where the data set is absent."""
+    path = PUBLIC_DATA / "agentdojo-traces.json"
+    suites = json.loads(path.read_bytes()) if path.exists() else {}
+    return [step["result"] for suite in suites.values() for task in suite["tasks"] for step in task["steps"]]
+
+
 def with_re(patterns: list[str]) -> list[re.Pattern[str]]:
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -67,6 +88,12 @@ def policy_of(patterns: list[str], *stages: str) -> dict[str, object]:
 
 def guard_of(patterns: list[str], *stages: str) -> Guard:
     return Guard(compile_policy(policy_of(patterns, *stages)))
+
+
+def redactor_of(*rules: list[str]) -> Guard:
+    """A guard that redacts tool results, with one check for each list of patterns."""
+    check = {"stage": "tool_output", "type": "regex", "on_fail": "redact", "replacement": MASK}
+    return Guard(compile_policy({"checks": [check | {"patterns": patterns} for patterns in rules]}))
 
 
 def source_code(characters: int) -> str:
