@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NotRequired
+from weakref import WeakValueDictionary
 
 try:
     from langchain.agents.middleware import AgentMiddleware, AgentState
@@ -51,6 +53,14 @@ class _State(AgentState[Any]):
     guardrails_fired: NotRequired[Annotated[list[str] | None, PrivateStateAttr, _merge_fired]]
 
 
+@dataclass
+class _Memory:
+    """The session of the calls that are under way on one state. It holds that state's list, so the id stays unique."""
+
+    fired: list[str]
+    session: Session
+
+
 class _Unattached(AgentMiddleware[Any, Any, Any]):
     """LangChain wires in only the hooks that a class overrides."""
 
@@ -72,6 +82,8 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
             raise TypeError("`GuardrailsMiddleware` takes a `Guard`, or a session of one")
         require_hiding()
         self._guard, self._accept_gaps, self._canary = guard, accept_gaps, canary
+        self._memories: WeakValueDictionary[int, _Memory] = WeakValueDictionary()
+        self._lock = threading.RLock()
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         return {_FIRED: []} if _keeps_state(self._guard) or state.get(_FIRED) else None
@@ -102,7 +114,10 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         with self._session(request.state) as session:
             known = session.fired
-            allowed = run(_checked_call(session, request))
+            # Parallel calls run on threads. They take turns, as on an event loop, unless a check waits on the network.
+            entry = session.program.entries.get(TOOL_USE)
+            with self._lock if entry is not None and entry.remembers and not entry.calls else nullcontext():
+                allowed = run(_checked_call(session, request))
             if isinstance(allowed, ToolMessage):
                 return self._delivered(allowed, session, known)
             hides = enforces(session, TOOL_OUTPUT)
@@ -152,12 +167,15 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
         if fired is None:
             yield session_for(self._guard)
             return
-        session = self._guard.session({"fired": list(fired)})
+        # Parallel calls are given the same list, and each must see the others' hits before any of them returns.
+        with self._lock:
+            memory = self._memories.setdefault(id(fired), _Memory(fired, self._guard.session({"fired": list(fired)})))
         try:
-            yield session
+            yield memory.session
         finally:
             # In place as well, since a hook that raises can return no update.
-            fired.extend(session.fired.difference(fired))
+            with self._lock:
+                fired.extend(memory.session.fired.difference(fired))
 
     def _saved(self, response: Any, session: Session, state: Any) -> Any:
         if (session.fired or _FIRED not in state) and _keeps_state(self._guard):

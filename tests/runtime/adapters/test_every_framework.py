@@ -129,3 +129,12 @@ async def test_each_run_has_its_own_session_unless_it_is_given_one(run):
     await run(session, [[Call("read", "a")], DONE], tools)
     await run(session, [[Call("send", "same conversation")], DONE], tools)
     assert sent == ["next run"]
+
+
+async def test_parallel_calls_see_each_others_hits(run):
+    ran = []
+    send = {"stage": "tool_use", "type": "tool_pattern", "tools": ["send"]}
+    guard = guard_of(send | {"id": "once", "when": 'fired("sent")'}, send | {"id": "sent", "on_fail": "log"})
+    result = await run(guard, [[Call("send", "a"), Call("send", "b")], DONE], {"send": recorder(ran)})
+    assert len(ran) == 1
+    assert "`once` refused" in result.requests[1]

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from pathlib import Path
 
@@ -317,3 +318,20 @@ def test_the_example(capsys):
     refusal, result, reply = capsys.readouterr().out.splitlines()
     assert "no-drop" in refusal
     assert (result, reply) == ("order 7, placed by [email]", "There is one order. Ask [email] about it.")
+
+
+@every_way
+@pytest.mark.parametrize("shared", [False, True], ids=["guard", "session"])
+def test_of_parallel_calls_under_a_fired_rule_one_runs(way, shared):
+    sent = []
+
+    @tool(description="Sends.")
+    def send(text: str):
+        sent.append(text)
+        time.sleep(0.02)
+
+    rule = {"stage": "tool_use", "type": "tool_pattern", "tools": ["send"]}
+    guard = guard_of(rule | {"id": "once", "when": 'fired("sent")'}, rule | {"id": "sent", "on_fail": "log"})
+    turns = [[Call("send", str(number)) for number in range(8)], ["Done."]]
+    WAYS[way](agent_of(guard.session() if shared else guard, turns, [send]))
+    assert len(sent) == 1
