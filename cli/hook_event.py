@@ -9,32 +9,58 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import TextIO
 
+_HARNESSES = ("claude-code", "codex")
 _SWITCHES = ("--repo-only", "--judge-dry-run")
 # The last four are for reporting to a gateway, which the original CLI's entries may name and which is not built.
 _WITH_VALUE = ("--harness", "--max-judges", "--judge-cli", "--judge-model", "--api-key", "--url", "--config", "-c")
 
 
-def answer(arguments: list[str]) -> NoReturn:
-    """Exits 2 only for a rule that blocks. Any fault of ours is shown to the person and blocks nothing."""
+def answer(arguments: list[str]) -> None:
+    """Exits 2 only for a rule that blocks. Any fault of ours is shown to the person and blocks nothing.
+
+    Returns if the arguments are bad and no payload came: that is a person's or a script's mistake, for click to refuse.
+    """
     gc.disable()  # collecting during imports costs a millisecond, and the process is short
     try:
         from ..runtime.hook.dispatch import handle
 
         flags, notices = _parse(arguments)
-        code, out, err = handle(sys.stdin.buffer.read() if sys.stdin else b"", flags, notices)
+        data = sys.stdin.buffer.read() if sys.stdin else b""
+        if notices and b"hook_event_name" not in data:
+            gc.enable()
+            return
+        report = handle(data, flags, notices)
+        (code, out, err), replaces = report.render(), report.replaces
     except Exception as fault:
         err = f"otari hook: no rule was checked, because of a fault in the hook itself: {fault!a:.300}"
-        code, out = 0, json.dumps({"systemMessage": err})
-    for stream, text in ((sys.stdout, out), (sys.stderr, err)):
+        code, out, replaces = 0, json.dumps({"systemMessage": err}), False
+    if out_failed := _write(sys.stdout, out):
+        # A harness shows standard error to the person only after an exit that is not 0.
+        code = 2 if replaces else 1
+        lost = ", so the result was not replaced: do not use it" if replaces else ""
+        told = json.loads(out).get("systemMessage", "")
+        err = f"otari hook: standard output cannot be written ({out_failed}){lost}\n{told}".rstrip()
+    if (err_failed := _write(sys.stderr, err)) and not out:
+        message = f"{err}\notari hook: standard error cannot be written ({err_failed})"
+        _write(sys.stdout, json.dumps({"systemMessage": message}))
+    # An orderly exit costs a tenth of the whole run, and it would try a full stream again and change the code to 120.
+    if out_failed or err_failed or "threading" not in sys.modules:
+        os._exit(code)
+    sys.exit(code)
+
+
+def _write(stream: TextIO | None, text: str) -> str:
+    """Why the text could not be written, or an empty string."""
+    try:
         if text and stream is not None:
             # Harnesses read UTF-8, whatever the locale.
             stream.buffer.write(text.encode(errors="backslashreplace") + b"\n")
             stream.flush()
-    if "threading" not in sys.modules:
-        os._exit(code)  # nothing was started that needs stopping, and an orderly exit costs a tenth of the whole run
-    sys.exit(code)
+    except OSError as problem:
+        return problem.strerror or type(problem).__name__
+    return ""
 
 
 def _parse(arguments: list[str]) -> tuple[dict[str, str | bool], list[str]]:
@@ -52,4 +78,6 @@ def _parse(arguments: list[str]) -> tuple[dict[str, str | bool], list[str]]:
             flags[key] = value
         else:
             notices.append(f"`{name}` needs a value, and was ignored")
+    if flags.get("harness", _HARNESSES[0]) not in _HARNESSES:
+        notices.append(f"`--harness` is `claude-code` or `codex`, not `{flags.pop('harness')}`")
     return flags, notices

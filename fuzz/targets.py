@@ -129,7 +129,7 @@ def confined_json(data):
 
 def hook(data):
     """The reply is one that a harness understands, grants nothing, and cannot act on a terminal."""
-    code, out, err = handle(confined_json(data), {}, [])
+    code, out, err = handle(confined_json(data), {}, []).render()
     assert code in (0, 2)
     assert code == 0 or (err and not out)
     assert "permissionDecision" not in json.loads(out or "{}").get("hookSpecificOutput", {})

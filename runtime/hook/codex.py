@@ -11,7 +11,7 @@ from .harness import Harness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from ..decision import Decision
@@ -37,10 +37,18 @@ class Codex(Harness):
             if tool == "apply_patch" or (moment == COMMAND and ("apply_patch" in subject or "applypatch" in subject)):
                 yield from ((EDIT_TARGET, path) for path in patch_targets(unescaped(subject) if is_script else subject))
 
+    def moments(self, tool: str) -> tuple[str, ...]:
+        moments = super().moments(tool)
+        if COMMAND not in moments:
+            return moments
+        return (EDIT_TARGET,) if tool == "apply_patch" else (COMMAND, EDIT_TARGET)
+
     def advice_at_stop(self, advice: str) -> dict[str, Any]:
         return {"decision": "block", "reason": advice}
 
-    def replaced_result(self, payload: dict[str, Any], decision: Decision) -> dict[str, Any]:
+    def replaced_result(
+        self, payload: dict[str, Any], decision: Decision, is_clean: Callable[[object], bool]
+    ) -> dict[str, Any]:
         text = decision.text if isinstance(decision.text, str) else compact_json(decision.text)
         # An empty reason would void the reply.
         return {"decision": "block", "reason": text if text.strip() else "[A guardrail withheld this tool result.]"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 
 from ...vm import limits
@@ -11,6 +10,7 @@ from ...vm.gate_machine import GateMachine
 from ...vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT, TOOL_USE
 from ..paths import native, without_folder
 from .harness import MalformedPayload
+from .payload import DEPTH, read_payload
 from .report import Report
 from .scope import Scope
 from .session import Session
@@ -23,23 +23,26 @@ if TYPE_CHECKING:
     from .policy import LoadedPolicy
 
 _AFTER = ("PostToolUse", "PostToolUseFailure")
+# The harnesses raise these too, and no rule runs at any of them.
+_WITHOUT_RULES = (
+    *("SessionStart", "SessionEnd", "UserPromptSubmit", "PermissionRequest", "Notification", "Interrupt"),
+    *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "PostToolBatch", "MessageDisplay"),
+)
 _FOR_PEOPLE_ONLY = [["otari", "hook", "setup"], ["otari", "hook", "trust"]]
 
 
-def handle(data: bytes, flags: dict[str, str | bool], notices: list[str]) -> tuple[int, str, str]:
-    """The exit code, standard output and standard error for one payload."""
-    try:
-        payload = json.loads(data.decode(errors="replace").removeprefix("\ufeff"), strict=False, parse_int=_number)
-    except (ValueError, RecursionError):
-        payload = None
-    event = payload.get("hook_event_name") if isinstance(payload, dict) else None
+def handle(data: bytes, flags: dict[str, str | bool], notices: list[str]) -> Report:
+    payload, too_deep = read_payload(data)
+    event = payload.get("hook_event_name")
     if not isinstance(event, str):
         notices.append("the payload is not a JSON object with a `hook_event_name`, so no rule was checked")
-        return Report("", "", notices).render()
-    harness = _harness(flags.get("harness"), payload, notices)
+        return Report("", "", notices)
+    harness = _harness(flags.get("harness"), payload)
     report = Report(harness.name, event, notices)
     if event not in ("PreToolUse", "Stop", *_AFTER):
-        return report.render()
+        if event not in _WITHOUT_RULES:
+            notices.append(f"`{event:.80}` is not an event that the hook knows, so no rule was checked")
+        return report
     scope = _scope(payload, harness, not flags.get("repo_only"), report)
     if event == "Stop":
         from .turn_end import at_stop
@@ -48,9 +51,10 @@ def handle(data: bytes, flags: dict[str, str | bool], notices: list[str]) -> tup
     elif not isinstance(payload.get("tool_name"), str):
         notices.append("the payload has no `tool_name`, so no rule was checked")
     elif event == "PreToolUse":
-        _before_tool(payload, harness, scope, report)
+        _before_tool(payload, "tool_input" in too_deep, harness, scope, report)
     else:
-        _after_tool(payload, harness, scope, report)
+        _after_tool(payload, not too_deep.isdisjoint(("tool_response", "error")), harness, scope, report)
+    _report_losses(scope, event, report)
     for policy in scope.loaded.values():
         notices += policy.faults if event in _AFTER else policy.faults + policy.notices
         if event != "Stop":  # there, a word to the agent would force another turn
@@ -59,18 +63,10 @@ def handle(data: bytes, flags: dict[str, str | bool], notices: list[str]) -> tup
         from .log import write_log
 
         write_log(report, payload, scope.roots[0])
-    return report.render()
+    return report
 
 
-def _number(digits: str) -> int | str:
-    """Python refuses to convert a very long number, which must not make the whole payload unreadable."""
-    return int(digits) if len(digits) < 600 else digits
-
-
-def _harness(name: object, payload: dict[str, Any], notices: list[str]) -> Harness:
-    if name not in (None, "claude-code", "codex"):
-        notices.append(f"`--harness` is `claude-code` or `codex`, not `{name}`")
-        name = None
+def _harness(name: object, payload: dict[str, Any]) -> Harness:
     if name == "codex" or (name is None and "turn_id" in payload and "model" in payload):
         from .codex import Codex
 
@@ -90,11 +86,30 @@ def _scope(payload: dict[str, Any], harness: Harness, include_user: bool, report
     return Scope(cwd, os.environ.get(harness.project_variable), session, include_user)
 
 
+def _report_losses(scope: Scope, event: str, report: Report) -> None:
+    """Each loss is told until a reply that goes to the person has held it. Lost rules are told at Stop again."""
+    session = scope.session
+    if session.torn:
+        report.notices.append(
+            f"{session.torn} of this session's notes could not be read, as after a full disk: "
+            "`fired` and the record of this turn lack what they held"
+        )
+        if not report.blocks:
+            session.note("torn-told")
+    if lost := [name for name in sorted(scope.lost) if event == "Stop" or name not in session.lost_told]:
+        report.notices.append(
+            "policy files went missing or lost all their rules during this turn, "
+            f"so those rules did not run: {', '.join(lost)}"
+        )
+        if not report.blocks and event != "Stop":
+            session.note("lost-told", "\n".join(lost))
+
+
 def _has_checks(scope: Scope, stage: str) -> bool:
     return any(policy.program is not None and stage in policy.program.entries for policy in scope.policies())
 
 
-def _before_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report: Report) -> None:
+def _before_tool(payload: dict[str, Any], too_deep: bool, harness: Harness, scope: Scope, report: Report) -> None:
     edits = []
     try:
         for moment, subject in harness.subjects(payload["tool_name"], payload.get("tool_input")):
@@ -105,16 +120,21 @@ def _before_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report
                 edits += [os.path.join(scope.cwd, native(path))] * (moment == EDIT_TARGET)
     except MalformedPayload as problem:
         report.notices.append(str(problem))
+    if too_deep and not report.blocks:
+        cause = f"the arguments are nested more than {DEPTH} deep"
+        for policy in scope.policies():
+            for moment in harness.moments(payload["tool_name"]):
+                _run_gates(policy, moment, Evidence(), report, unchecked=cause)
     if _has_checks(scope, TOOL_USE):
         from .checks import check_call
 
-        check_call(payload, scope, report)
+        check_call(payload, too_deep, scope, report)
     if not report.blocks and ("agent_id" in payload or scope.session.steps) and harness.reports_only_success:
         for path in edits:
             scope.session.note("edit", path)
 
 
-def _after_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report: Report) -> None:
+def _after_tool(payload: dict[str, Any], too_deep: bool, harness: Harness, scope: Scope, report: Report) -> None:
     arguments = payload.get("tool_input")
     ran = payload["hook_event_name"] == "PostToolUse" and payload["tool_name"] == "Bash" and isinstance(arguments, dict)
     if scope.session.steps and ran and arguments and not arguments.get("run_in_background"):
@@ -122,7 +142,7 @@ def _after_tool(payload: dict[str, Any], harness: Harness, scope: Scope, report:
     if _has_checks(scope, TOOL_OUTPUT):
         from .checks import check_result
 
-        check_result(payload, harness, scope, report)
+        check_result(payload, too_deep, harness, scope, report)
 
 
 def _judge_command(command: str, scope: Scope, report: Report) -> None:
@@ -144,11 +164,14 @@ def _judge_path(moment: str, path: str, scope: Scope, report: Report) -> None:
         _run_gates(policy, moment, Evidence(paths=forms, ignore_case=ignore_case), report)
 
 
-def _run_gates(policy: LoadedPolicy, moment: str, evidence: Evidence, report: Report) -> None:
+def _run_gates(policy: LoadedPolicy, moment: str, evidence: Evidence, report: Report, unchecked: str = "") -> None:
     if policy.program is None or moment not in policy.program.entries:
         return
     machine = GateMachine(policy.program, policy.program.entries[moment], evidence)
-    machine.run()
+    if unchecked:
+        machine.abandon(unchecked)
+    else:
+        machine.run()
     for result in machine.results():
         if not result.passed:
             report.add_gate(policy.program, result, result.gate.required)

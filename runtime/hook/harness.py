@@ -6,7 +6,7 @@ from ...vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any, ClassVar
 
     from ..decision import Decision
@@ -53,8 +53,17 @@ class Harness:
         elif not (isinstance(arguments, dict) and subject is None and tool in ("Grep", "Monitor")):
             raise MalformedPayload(f"this `{tool}` call has no text in `tool_input.{key}`, so no gate was checked")
 
-    def replaced_result(self, payload: dict[str, Any], decision: Decision) -> dict[str, Any]:
-        """The reply that makes the model read `decision.text` in place of the tool's result."""
+    def moments(self, tool: str) -> tuple[str, ...]:
+        """Those at which a gate could stop a call of this tool, whatever its arguments."""
+        return self.tools[tool][:1] if tool in self.tools else ()
+
+    def replaced_result(
+        self, payload: dict[str, Any], decision: Decision, is_clean: Callable[[object], bool]
+    ) -> dict[str, Any]:
+        """The reply that makes the model read `decision.text` in place of the tool's result.
+
+        It is empty if the model would read the same anyway. `is_clean` says whether a value passes the local checks.
+        """
         raise NotImplementedError
 
     def advice_at_stop(self, advice: str) -> dict[str, Any]:

@@ -20,16 +20,20 @@ if TYPE_CHECKING:
 class LoadedPolicy:
     """`faults` say which files did not load, and `notices` which rules or files can have no effect."""
 
-    __slots__ = ("faults", "files", "notices", "program", "root")
+    __slots__ = ("faults", "notices", "program", "root")
 
     def __init__(
         self, listing: discovery.Listing, program: Program | None, notices: list[str], faults: list[str]
     ) -> None:
         self.root = listing.root
-        self.files = [file.name for file in listing.files if not file.user]
         self.program = program
         self.notices = notices
         self.faults = faults
+
+    def files_with_rules(self) -> set[str]:
+        if (program := self.program) is None:
+            return set()
+        return {program.places[rule.place].file for rules in (program.checks, program.gates) for rule in rules}
 
 
 def load_policy(root: str, include_user: bool) -> LoadedPolicy:

@@ -44,6 +44,8 @@ class Report:
         self.notices = notices
         self.for_agent: list[str] = []
         self.reply: dict[str, Any] = {}
+        # Whether the reply stands in for a result that the model must not read.
+        self.replaces = False
         self.log: list[dict[str, object]] = []
 
     @property

@@ -25,6 +25,8 @@ class Scope:
         self.session = session
         self._include_user = include_user
         self.loaded: dict[tuple[str, bool], LoadedPolicy] = {}
+        # The policy files that had rules earlier in this turn, and now have none.
+        self.lost: set[str] = set()
         here = repository_root(cwd)
         if session.start is None:
             session.note("start", repository_root(started_in) if started_in else here)
@@ -40,9 +42,14 @@ class Scope:
         key = (root, with_user and self._include_user)
         if key not in self.loaded:
             self.loaded[key] = load_policy(*key)
-            if root not in self.session.files and self.loaded[key].files:
-                self.session.note("files", root, "\n".join(self.loaded[key].files))
+            self._compare_files(*key)
         return self.loaded[key]
+
+    def _compare_files(self, root: str, with_user: bool) -> None:
+        now, before = self.loaded[root, with_user].files_with_rules(), self.session.files.get(root, set())
+        self.lost |= {name for name in before - now if with_user or not name.startswith("~")}
+        if now - before:
+            self.session.note("files", root, "\n".join(sorted(now - before)))
 
     def policies(self) -> list[LoadedPolicy]:
         """For a command or a check, which belongs to no path. The user's own rules come once."""

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import re
 
 from ..folders import make_private_folder, name_for, state_folder
 
 _KEPT_SECONDS = 30 * 24 * 3600
+# Inside a note's strings every quote is escaped, so this is found only where a note begins.
+_NOTE_START = rb'(?=\["[a-z-]+"[],])'
 
 
 class Session:
@@ -18,8 +21,11 @@ class Session:
         self.start: str | None = None
         # For each root that this turn has worked in, where its repository stood at first.
         self.marks: dict[str, str] = {}
-        # For each root, the policy files that this turn began with, one a line.
-        self.files: dict[str, str] = {}
+        # For each root, the policy files that have had rules in this turn; and those whose loss has been reported.
+        self.files: dict[str, set[str]] = {}
+        self.lost_told: set[str] = set()
+        # How many notes are unreadable and not yet reported.
+        self.torn = 0
         # Edits and commands since a subagent first edited. Its calls are not in the session's own transcript.
         self.steps: list[tuple[str, str]] = []
         self.fired: set[str] = set()
@@ -31,10 +37,18 @@ class Session:
         except OSError:
             return
         for line in lines:
-            try:
-                self._apply(*map(str, json.loads(line)))
-            except (ValueError, TypeError):
-                continue
+            if not self._read(line):
+                # A write that was cut short has no line break, so the next note stands on its line.
+                for note in re.split(_NOTE_START, line):
+                    if note and not self._read(note):
+                        self.torn += 1
+
+    def _read(self, note: bytes) -> bool:
+        try:
+            self._apply(*map(str, json.loads(note)))
+        except (ValueError, TypeError):
+            return False
+        return True
 
     def note(self, kind: str, *values: str) -> None:
         self._apply(kind, *values)
@@ -51,7 +65,11 @@ class Session:
         elif kind == "mark":
             self.marks.setdefault(first, second)
         elif kind == "files":
-            self.files.setdefault(first, second)
+            self.files.setdefault(first, set()).update(second.splitlines())
+        elif kind == "lost-told":
+            self.lost_told.update(first.splitlines())
+        elif kind == "torn-told":
+            self.torn = 0
         elif kind in ("edit", "command"):
             self.steps.append((kind, first))
         elif kind == "fired":
@@ -59,7 +77,7 @@ class Session:
         elif kind == "blocked":
             self.blocked_stops = int(first)
         elif kind == "end":
-            self.marks, self.files, self.steps, self.blocked_stops = {}, {}, [], 0
+            self.marks, self.files, self.lost_told, self.steps, self.blocked_stops = {}, {}, set(), [], 0
 
     def forget_old_sessions(self) -> None:
         import time

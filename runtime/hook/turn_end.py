@@ -67,12 +67,7 @@ def at_stop(
     if gated and not scope.session.saved:
         report.notices.append("the state folder cannot be written, so commits made during this turn were not checked")
     for root, mark in scope.session.marks.items():
-        policy = scope.policy(root)
-        if gone := [name for name in scope.session.files.get(root, "").splitlines() if name not in policy.files]:
-            report.notices.append(
-                f"policy files went missing during this turn, so their rules did not run: {', '.join(gone)}"
-            )
-        program = policy.program
+        program = scope.policy(root).program
         if program is None or not any(moment in program.entries for moment in STOP_MOMENTS):
             continue
         found = evaluate_stop(program, root, mark, transcript, options)

@@ -76,7 +76,7 @@ def run(*arguments):
 
 def hook(tool, arguments):
     payload = {"hook_event_name": "PreToolUse", "cwd": os.getcwd(), "tool_name": tool, "tool_input": arguments}
-    return handle(json.dumps(payload).encode(), {}, [])
+    return handle(json.dumps(payload).encode(), {}, []).render()
 
 
 def results():

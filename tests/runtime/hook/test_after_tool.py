@@ -62,3 +62,70 @@ def test_a_redaction_leaves_the_tags_that_make_a_result_valid(checkout, agent):
     assert agent.result("Read", READ).specific["updatedToolOutput"] == READ | {
         "file": READ["file"] | {"content": "[redacted]"}
     }
+
+
+@pytest.mark.parametrize("tool", ["mcp__clinic__lookup", "Lookup"])
+@pytest.mark.parametrize("field", ["hiv_status", "status", "type"])
+@pytest.mark.parametrize("action", ["redact", "block"])
+def test_a_match_that_looks_like_a_tag_is_not_put_back(checkout, agent, tool, field, action):
+    checkout.checks(regex("positive", stage="tool_output", on_fail=action))
+    reply = agent.result(tool, {field: "positive", "file": {field: "positive"}, "content": [{field: "positive"}]})
+    assert "updatedToolOutput" in reply.specific
+    assert "positive" not in reply.out
+
+
+def test_an_mcp_result_keeps_only_its_blocks_types(checkout, agent):
+    checkout.checks(regex(r"\bpending\b|^image|iVBOR", stage="tool_output", on_fail="redact"))
+    blocks = [{"type": "image", "status": "pending"}, {"type": "image/png", "base64": "iVBORw0KGgo"}]
+    assert agent.result("mcp__db__query", blocks).specific["updatedToolOutput"] == [
+        {"type": "image", "status": "[redacted]"},
+        {"type": "[redacted]/png", "base64": "[redacted]w0KGgo"},
+    ]
+
+
+@pytest.mark.parametrize("action", ["redact", "block"])
+@pytest.mark.parametrize(
+    "extra",
+    [{"keys": {KEY: "x"}}, {KEY: "x"}, {"content": [{KEY: 1}]}, {"pin": 911}, {"file": {"count": 911}}],
+    ids=["nested", "top", "listed", "number", "count"],
+)
+def test_a_match_in_a_key_or_a_number_is_gone(checkout, agent, action, extra):
+    checkout.checks(regex(f"{KEY_PATTERN}|911", stage="tool_output", on_fail=action))
+    reply = agent.result("Bash", BASH | {"stdout": "clean"} | extra)
+    assert reply.specific["updatedToolOutput"].keys() >= BASH.keys()
+    assert KEY not in reply.out
+    assert "911" not in reply.out
+
+
+def test_a_withheld_result_keeps_what_its_schema_requires(checkout, agent):
+    with_check(checkout)
+    commit = {"gitOperation": {"commit": {"sha": "ab12", "kind": "amended"}}, "status": "newer", "newField": 7}
+    replaced = agent.result("Bash", BASH | commit).specific["updatedToolOutput"]
+    assert (replaced["gitOperation"], replaced["status"], replaced["newField"]) == ({}, "newer", 0)
+    left = agent.result("ExitWorktree", {"action": "keep", "message": KEY}).specific["updatedToolOutput"]
+    assert left == {"action": "keep", "message": ""}
+
+
+def test_a_match_in_the_schemas_words_or_in_a_pictures_encoding_is_no_redaction(checkout, agent):
+    checkout.checks(regex(r"image|\d{6}", stage="tool_output", on_fail="redact"))
+    picture = {"type": "image/png", "base64": "iVBORw0KGgo123456"}
+    assert agent.result("Read", {"type": "image", "file": picture}).silent
+    fake = agent.result("Read", {"type": "image", "file": picture | {"base64": "123456"}})
+    assert "123456" not in fake.out
+    assert "redacted the result" in fake.message
+
+
+@pytest.mark.parametrize("depth", [150, 600, 1200, 100_000])
+@pytest.mark.parametrize("action", ["redact", "block"])
+def test_no_depth_lets_a_result_through(checkout, agent, depth, action):
+    with_check(checkout, on_fail=action)
+    deep = '{"content":' * depth + json.dumps(KEY) + "}" * depth
+    reply = agent.pipe(f'{{"hook_event_name": "PostToolUse", "tool_name": "Agent", "tool_response": {deep}}}'.encode())
+    assert "updatedToolOutput" in reply.specific
+    assert KEY not in reply.out
+
+
+def test_deep_arguments_do_not_cost_a_call_its_result(checkout, agent):
+    with_check(checkout)
+    fields = f'"tool_name": "Bash", "tool_input": {"[" * 1200 + "]" * 1200}, "tool_response": "a{"[" * 1200}"'
+    assert agent.pipe(f'{{"hook_event_name": "PostToolUse", {fields}}}'.encode()).silent

@@ -1,10 +1,11 @@
 import json
 import os
+import subprocess
 
 import pytest
 
 from otari_guardrails.runtime.paths import forms_within
-from tests.support.agent import PUSH, SECRETS, Agent, Checkout
+from tests.support.agent import OTARI, PUSH, SECRETS, Agent, Checkout
 from tests.support.policies import KEY, KEY_PATTERN, gate_file, regex
 
 
@@ -169,3 +170,73 @@ def test_a_command_past_the_limit_is_not_passed_as_checked(agent):
 def test_a_phrases_file_is_found_under_its_full_path(checkout, agent):
     checkout.gates(PUSH | {"forbidden": ["cat .env"]})
     assert [agent.run(f"cat {path}").code for path in (checkout.root / ".env", '"$PWD/.env"', "/etc/.env")] == [2, 2, 0]
+
+
+def test_an_unknown_event_is_reported_and_one_without_rules_is_not(agent):
+    reply = agent.send("BeforeTool", tool_name="run_shell_command", tool_input={"command": "git push"})
+    assert reply.code == 0
+    assert "`BeforeTool` is not an event that the hook knows" in reply.message
+    assert agent.send("SessionStart").silent
+
+
+def deep_call(agent, tool, depth=1200, **arguments):
+    payload = {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": {"pad": "HERE", **arguments}}
+    return agent.pipe(json.dumps(payload).replace('"HERE"', "[" * depth + '"]\\""' + "]" * depth).encode())
+
+
+@pytest.mark.parametrize("depth", [200, 1200, 100_000])
+def test_arguments_nested_too_deeply_are_unchecked_for_gates(checkout, agent, depth):
+    assert "no-push: Ask first." in deep_call(agent, "Bash", depth, command="git push").err
+    for reply in (deep_call(agent, "Bash", depth, command="ls"), deep_call(agent, "Edit", depth, file_path="a")):
+        assert reply.code == 2
+        assert "nested more than 200 deep" in reply.err
+    assert deep_call(agent, "mcp__db__query", depth).silent
+
+
+def test_arguments_at_the_limit_are_read(agent):
+    assert deep_call(agent, "Bash", 199, command="ls").silent
+
+
+@pytest.mark.parametrize(("action", "code"), [("block", 2), ("log", 0)])
+def test_arguments_nested_too_deeply_are_unchecked_for_checks(checkout, agent, action, code):
+    checkout.checks(regex(KEY_PATTERN, stage="tool_use", id="key", on_fail=action))
+    reply = deep_call(agent, "mcp__db__query")
+    assert reply.code == code
+    assert "`key` could not decide" in reply.err
+
+
+@pytest.mark.parametrize("arguments", [["stup"], ["--repo-only", "setup"], ["--frobnicate"], ["--harness", "emacs"]])
+@pytest.mark.parametrize("given", [b"", b"y\n"])
+def test_bad_usage_with_no_payload_is_an_error(checkout, arguments, given):
+    done = subprocess.run([OTARI, "hook", *arguments], input=given, cwd=checkout.root, capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert b"Error: " in done.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("event", "command", "full", "code", "said"),
+    [
+        ("PreToolUse", "git push", ["stderr"], 2, "Ask first."),
+        ("PreToolUse", "git push", ["stdout"], 2, "Ask first."),
+        ("PreToolUse", "git push", ["stdout", "stderr"], 2, ""),
+        ("PostToolUse", "ls", ["stdout"], 2, "the result was not replaced"),
+        ("BeforeTool", "ls", ["stdout"], 1, "standard output cannot be written"),
+        ("BeforeTool", "ls", ["stderr"], 0, "`BeforeTool`"),
+    ],
+)
+def test_a_full_stream_loses_no_block(checkout, event, command, full, code, said):
+    checkout.checks(regex(KEY_PATTERN, stage="tool_output"))
+    payload = {"hook_event_name": event, "tool_name": "Bash", "tool_input": {"command": command}, "tool_response": KEY}
+    with open("/dev/full", "w") as device:
+        streams = {name: device if name in full else subprocess.PIPE for name in ("stdout", "stderr")}
+        done = subprocess.run([OTARI, "hook"], input=json.dumps(payload), cwd=checkout.root, text=True, **streams)
+    printed = (done.stdout or "") + (done.stderr or "")
+    assert done.returncode == code
+    assert said in printed
+    assert "Traceback" not in printed
+
+
+def test_checks_that_share_a_cause_share_a_notice(checkout, agent):
+    checkout.checks(*(regex(f"k{n}", stage="tool_use", id=f"c{n}", on_fail="log") for n in range(300)))
+    assert "`c19` and 280 more could not decide" in deep_call(agent, "mcp__db__query").message

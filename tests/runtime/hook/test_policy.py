@@ -27,6 +27,7 @@ def test_a_change_of_the_same_size_and_time_is_seen(checkout, agent):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert agent.run("git pull").code == 2
     path.unlink()
+    assert "went missing" in agent.run("git pull").message
     assert agent.run("git pull").silent
 
 
@@ -105,3 +106,42 @@ def test_a_cached_event_keeps_to_the_light_path(checkout, agent, tool, arguments
     )
     assert "otari_guardrails.vm.machine" in done.stdout.split()
     assert not HEAVY & set(done.stdout.split())
+
+
+@pytest.mark.parametrize("left", [None, "", "{}", "checks: []", "checks:", "# Rules\n"])
+@pytest.mark.parametrize("own", [False, True], ids=["repository", "user"])
+def test_the_person_is_told_when_a_file_loses_its_rules(checkout, agent, home, left, own):
+    path = (home if own else checkout.root) / ".otari/guardrails/more.yml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    assert agent.run("ls").silent
+    path.write_text(json.dumps({"checks": [regex("oak", stage="tool_use")]}))
+    assert agent.run("echo oak").code == 2
+    path.unlink() if left is None else path.write_text(left)
+    assert agent.run("git push").code == 2
+    assert "guardrails/more.yml" in agent.run("ls").message
+    assert "guardrails/more.yml" in agent.stop().message
+
+
+def test_a_loss_is_told_once_and_at_stop_and_a_smaller_edit_is_none(checkout, agent):
+    checkout.gates(YARN, name="more")
+    agent.run("ls")
+    checkout.gates(PUSH)
+    assert agent.run("ls").silent
+    checkout.write(".otari/guardrails/more.yml", "{}")
+    assert "lost all their rules" in agent.run("ls").message
+    assert agent.run("ls").silent
+    assert "lost all their rules" in agent.stop().message
+    assert agent.run("ls").silent
+    assert agent.stop().silent
+
+
+@pytest.mark.parametrize("torn", [b"[", b'["fired", "oth', b'["edit", "a[', b"\0\0\0", b'["mark", "a\\"\n'])
+def test_a_torn_note_loses_only_itself(checkout, agent, home, torn):
+    wary = {"id": "wary", "stage": "tool_use", "type": "tool_pattern", "tools": ["send"], "when": 'fired("saw")'}
+    checkout.checks(regex("oak", stage="tool_use", id="saw", on_fail="log"), wary)
+    assert agent.call("send").silent
+    [notes] = (home / ".local/state/otari-guardrails/sessions").iterdir()
+    notes.write_bytes(notes.read_bytes() + torn)
+    assert "1 of this session's notes could not be read" in agent.run("echo oak").message
+    assert agent.call("send").code == 2
+    assert agent.run("ls").silent

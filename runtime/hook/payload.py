@@ -1,0 +1,51 @@
+"""Reads a harness's payload, however deeply a model or a tool has nested what is in it.
+
+Python's parser gives up at some depth. Were the whole payload lost with it, padding a call with brackets would turn
+off every rule. So what lies past the limit is cut out, and the fields that lost something are named.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+DEPTH = 200
+# Everything up to the next bracket outside a string. It matches wherever it starts, so the search is linear.
+_TO_BRACKET = r"""(?s)((?:[^][{}"]++|"(?:[^"\\]++|\\.)*+"?)*+)([][{}]?)"""
+
+
+def read_payload(data: bytes) -> tuple[dict[str, Any], set[str]]:
+    """The payload, or an empty one if it is no JSON object; and its fields that are nested too deeply."""
+    text = data.decode(errors="replace").removeprefix("\ufeff")
+    too_deep: set[str] = set()
+    if text.count("[") + text.count("{") > DEPTH:
+        text, too_deep = _pruned(text)
+    try:
+        payload = json.loads(text, strict=False, parse_int=_number)
+    except ValueError:
+        payload = None
+    return payload if isinstance(payload, dict) else {}, too_deep
+
+
+def _pruned(text: str) -> tuple[str, set[str]]:
+    kept, too_deep, field, depth = [], set(), "", 0
+    for before, bracket in re.findall(_TO_BRACKET, text):
+        opens = bracket in ("[", "{")
+        if opens and depth == 1:
+            field = before.rpartition('"')[0].rpartition('"')[2]
+        if opens and depth == DEPTH + 1:
+            kept.append(before + "null")
+            too_deep.add(field)
+        elif depth <= DEPTH + 1:
+            kept.append(before + bracket)
+        depth += 1 if opens else -len(bracket)
+    return "".join(kept), too_deep
+
+
+def _number(digits: str) -> int | str:
+    """Python refuses to convert a very long number, which must not make the whole payload unreadable."""
+    return int(digits) if len(digits) < 600 else digits
