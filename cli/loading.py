@@ -13,8 +13,11 @@ from .terminal import console, printable
 paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
 
 
-def load(paths: Sequence[str], *, shipping: bool = False) -> Program:
-    """A lint error is reported and passed over, unless the program is for `shipping`, which omits the user's rules."""
+def load(paths: Sequence[str], *, shipping: bool = False, tolerant: bool = False) -> Program:
+    """A lint error is reported and passed over, unless the program is for `shipping`, which omits the user's rules.
+
+    If `tolerant`, shipping passes over the errors that a guard does.
+    """
     try:
         if (program := compiled_program(paths)) is not None:
             return program
@@ -24,8 +27,8 @@ def load(paths: Sequence[str], *, shipping: bool = False) -> Program:
     from ..compiler.pipeline import analyse
     from .findings import print_findings
 
-    analysis = analyse(paths, include_user=not shipping, warnings=shipping)
+    analysis = analyse(paths, include_user=not shipping, warnings=shipping, notices=True)
     print_findings(console(stderr=True), [found for found in analysis.diagnostics if found.severity != "accepted"])
-    if not analysis.loads or (shipping and analysis.errors):
+    if not analysis.loads or (shipping and (analysis.refusals if tolerant else analysis.errors)):
         raise click.ClickException("the policy has errors")
     return lower(analysis.policy)

@@ -77,7 +77,7 @@ def _policy(paths: Sequence[str]) -> Program | None:
         listing = discovery.discover(os.curdir, include_user=False)
         if not listing.files and not listing.unread:
             return None
-    program = load(paths, shipping=True)
+    program = load(paths, shipping=True, tolerant=True)
     # A missing back end ends the command here, before any worker starts.
     with backends(program):
         return program

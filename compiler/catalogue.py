@@ -1,6 +1,8 @@
 """Every kind of finding. Names are stable: policies, editors and CI settings refer to them."""
 
-from .diagnostics import LINT, LOAD, WARNING, Code
+from msgspec import structs
+
+from .diagnostics import LINT, LOAD, TOLERATED, WARNING, Code
 
 CODES: dict[str, Code] = {}
 
@@ -44,6 +46,10 @@ WRONG_EXAMPLE = _code("wrong-example", LINT, "A rule does not do what one of its
 WRONG_CASE = _code("wrong-case", LINT, "In `test`, the policy does not do what a case file says.")
 INVALID_DISABLE = _code("invalid-disable", LINT, "`disable` names no check of an earlier file, or one of the user's.")
 
+CUT_SHORT = _code(
+    "cut-short", TOLERATED, "A file stops where its rules should start, as one cut down to `checks:` does."
+)
+
 GLOB_MATCHES_NO_FILE = _code(
     "glob-matches-no-file", WARNING, "A `when_changed` glob matches no tracked or unignored file.", _GLOB_GATES
 )
@@ -81,8 +87,10 @@ CONTROL_CHARACTER = _code(
     "control-character",
     WARNING,
     "An entry holds what cannot be seen: a backspace from `\\b`, a pasted no-break space, a block's last line break.",
-    ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
+    (*_CHECKS, "command", *_GLOB_GATES),
 )
+# The same finding, where the character can only have come from a backslash that the quotes took for an escape.
+LOST_BACKSLASH = structs.replace(CONTROL_CHARACTER, level=TOLERATED)
 NEVER_MATCHES = _code("never-matches", WARNING, "A pattern can match no text, or a condition can never hold.", _CHECKS)
 SHADOWED = _code(
     "shadowed",

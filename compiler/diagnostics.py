@@ -11,6 +11,7 @@ from .ir import Check, Gate, Span
 
 LOAD = "load error"
 LINT = "lint error"
+TOLERATED = "tolerated error"  # `validate` fails, but whoever enforces the policy goes on, with a notice
 WARNING = "warning"
 
 _QUOTED_CHARACTERS = 80
@@ -26,11 +27,17 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     rule_kind: str | None = None  # `check` or `gate`
     rule_span: Span | None = None
     stops_loading: bool = False
+    tolerated: bool = False
 
     @property
     def place(self) -> str:
         """`file:line:column`, or as much of it as there is."""
         return describe_place(self.span) if self.span else ""
+
+    @property
+    def notice(self) -> str:
+        """All of it on one line, for a log."""
+        return f"{self} [{self.code}]; help: {self.help}"
 
     def __str__(self) -> str:
         rule = f"{self.rule_kind} '{escape(self.rule_id)}'" if self.rule_id else ""
@@ -59,6 +66,7 @@ class Code(Struct, frozen=True):
             rule_kind=("check" if isinstance(rule, Check) else "gate") if rule else None,
             rule_span=rule.span if rule else None,
             stops_loading=self.level == LOAD,
+            tolerated=self.level == TOLERATED,
         )
 
     def is_accepted_by(self, rule: Check | Gate) -> bool:

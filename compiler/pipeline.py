@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,19 @@ from .ir import FileRules, Policy, VerifierGate
 from .lower import lower
 from .passes import conditions, coverage, examples, globs, identity, phrases, repository, sizes, spelling
 from .sources import Gathered, LoadedFile, Source, gather, gather_discovered
+
+# Warnings that are cheap to find, and mean that something has no effect. The others are advice, left to `validate`.
+_NOTICED = {
+    code.name
+    for code in (
+        catalogue.BACKSLASH_IN_GLOB,
+        catalogue.CONTROL_CHARACTER,
+        catalogue.LITERAL_WILDCARD,
+        catalogue.MATCHES_EVERYTHING,
+        catalogue.UNREAD_FILE,
+        catalogue.UNUSED_MODE,
+    )
+}
 
 
 class Analysis(Struct, frozen=True):
@@ -40,26 +54,48 @@ class Analysis(Struct, frozen=True):
     def warnings(self) -> tuple[Diagnostic, ...]:
         return tuple(finding for finding in self.diagnostics if finding.severity == "warning")
 
+    @property
+    def refusals(self) -> tuple[Diagnostic, ...]:
+        """The errors that keep a guard from being built."""
+        return tuple(finding for finding in self.errors if not finding.tolerated)
+
+    @property
+    def notices(self) -> tuple[Diagnostic, ...]:
+        """What someone who only loads the policy should hear: each rule or file that does not do what it seems to."""
+        return tuple(
+            finding
+            for finding in self.diagnostics
+            if finding.severity == "error" or (finding.severity == "warning" and finding.code in _NOTICED)
+        )
+
 
 def compile_policy(
     *sources: Source | list[Any] | tuple[Source, ...], strict: bool = False, warnings: bool = False
 ) -> Program:
     """Compile files, folders and mappings, composed in order; with no arguments, the repository's `.otari/`.
 
-    Raises `PolicyError` for any error and, if `strict`, for any warning that the policy does not accept. Looking for
-    warnings may run Git, so it is done only if `strict`, or if `warnings` asks for them among an error's diagnostics.
-    The rules' examples are run on the same terms.
+    Raises `PolicyError` for an error that is not tolerated and, if `strict`, for every finding that the policy
+    does not accept. Whatever else has no effect is logged. Looking for every warning may run Git, so it is done only if
+    `strict`, or if `warnings` asks for them among an error's diagnostics. With either, a wrong example raises too.
     """
+    return _compile(sources, strict, warnings, None)
+
+
+def recompile(sources: Sequence[Source], in_force: Program) -> Program:
+    """Like `compile_policy`, but a file that is cut short does not get to drop rules that are in force."""
+    return _compile(sources, False, False, in_force)
+
+
+def _compile(sources: Sequence[Any], strict: bool, warnings: bool, in_force: Program | None) -> Program:
     flat = [each for source in sources for each in (source if isinstance(source, list | tuple) else [source])]
     if sources and not flat:
         help = "pass at least one, or `None` for a policy with no rules"
         raise PolicyError([catalogue.NO_POLICY.at(None, "the list of sources is empty", help)])
-    analysis = analyse(flat, include_user=False, warnings=strict or warnings)
-    if analysis.errors or (strict and analysis.warnings):
+    analysis = analyse(flat, include_user=False, warnings=strict or warnings, notices=True, in_force=in_force)
+    if analysis.refusals or (strict and (analysis.errors or analysis.warnings)):
         raise PolicyError(analysis.diagnostics)
-    for finding in analysis.warnings:
-        if finding.code == catalogue.UNREAD_FILE.name:
-            logging.getLogger("otari_guardrails").warning("%s: %s", finding.message, finding.help)
+    for finding in analysis.notices:
+        logging.getLogger("otari_guardrails").warning("%s", finding.notice)
     return lower(analysis.policy)
 
 
@@ -70,17 +106,31 @@ def analyse(
     max_judges: int = limits.DEFAULT_JUDGE_GATES,
     cwd: str | os.PathLike[str] | None = None,
     warnings: bool = True,
+    notices: bool = False,
+    in_force: Program | None = None,
 ) -> Analysis:
     """Find every problem in `sources`, or with none in the policy discovered from `cwd`.
 
     With `warnings=False` only errors and unread files are looked for, no example is tried, and Git is never run.
+    `notices` then adds the examples and the cheap warnings, as `Analysis.notices` lists them.
     """
     folder = os.fspath(cwd) if cwd is not None else os.curdir
     gathered = gather(sources, folder) if sources else gather_discovered(folder, include_user=include_user)
+    if in_force is not None:
+        gathered.files = _succeeding(in_force, gathered.files)
     if gathered.root is None:
         has_script = any(isinstance(gate, VerifierGate) for file in gathered.files for gate in file.rules.gates)
         gathered.root = discovery.repository_root(folder) if has_script else folder
-    return _analyse(gathered, max_judges, warnings)
+    return _analyse(gathered, max_judges, warnings, notices)
+
+
+def _succeeding(program: Program, files: Sequence[LoadedFile]) -> list[LoadedFile]:
+    """A file with a new name may stand for any of the old ones, so it answers for all their rules."""
+    places = [*(check.place for check in program.checks), *(gate.place for gate in program.gates)]
+    counts = Counter(program.places[place].file for place in places)
+    return [
+        file.replacing(counts[file.rules.name] if file.rules.name in program.files else len(places)) for file in files
+    ]
 
 
 def analyse_loaded(
@@ -89,29 +139,34 @@ def analyse_loaded(
     *,
     max_judges: int = limits.DEFAULT_JUDGE_GATES,
     warnings: bool = True,
+    notices: bool = False,
 ) -> Analysis:
     """Compose and validate files that the caller loaded one by one, with `sources.load_bytes`.
 
     With no `root`, neither the file system nor Git is looked at.
     """
-    return _analyse(Gathered(root, list(files)), max_judges, warnings)
+    return _analyse(Gathered(root, list(files)), max_judges, warnings, notices)
 
 
-def _analyse(gathered: Gathered, max_judges: int, warnings: bool) -> Analysis:
+def _analyse(gathered: Gathered, max_judges: int, warnings: bool, notices: bool) -> Analysis:
     root = gathered.root
     files = tuple(file.rules for file in gathered.files)
     policy, findings = compose(files)
     findings[:0] = [*gathered.diagnostics, *(finding for file in gathered.files for finding in file.diagnostics)]
     findings += (excess := list(sizes.counts(policy.checks, policy.gates)))
     if not excess:
+        sound = _sound(policy, files)
         findings += _errors(policy, files, root)
+        findings += spelling.control_characters(sound)
+        if warnings or notices:
+            wrong = examples.wrong_examples(policy, files, findings)
+            findings += [structs.replace(found, tolerated=not warnings) for found in wrong]
+            findings += _cheap_warnings(sound)
+        if warnings:
+            findings += _warnings(policy, sound, files, root, max_judges)
     if not warnings:
-        findings = [
-            found for found in findings if found.severity == "error" or found.code == catalogue.UNREAD_FILE.name
-        ]
-    elif not excess:
-        findings += examples.wrong_examples(policy, files, findings)
-        findings += _warnings(policy, files, root, max_judges)
+        wanted = _NOTICED if notices else {catalogue.UNREAD_FILE.name}
+        findings = [found for found in findings if found.severity == "error" or found.code in wanted]
     return Analysis(policy, _arrange(findings, policy, gathered.shown), root or os.curdir, files)
 
 
@@ -128,23 +183,30 @@ def _errors(policy: Policy, files: Sequence[FileRules], root: str | None) -> Ite
         yield from repository.unusable_verifiers(policy, root)
 
 
-def _warnings(policy: Policy, files: Sequence[FileRules], root: str | None, max_judges: int) -> Iterator[Diagnostic]:
-    # A warning about a rule that was only partly read may be about the missing part.
+def _sound(policy: Policy, files: Sequence[FileRules]) -> Policy:
+    """Without the rules that were only partly read, since a warning about one may be about the missing part."""
     faulty = {span for file in files for span in file.faulty}
-    sound = structs.replace(
+    return structs.replace(
         policy,
         checks=tuple(check for check in policy.checks if check.span not in faulty),
         gates=tuple(gate for gate in policy.gates if gate.span not in faulty),
     )
-    yield from identity.duplicate_check_ids(sound)
+
+
+def _cheap_warnings(sound: Policy) -> Iterator[Diagnostic]:
     yield from spelling.match_everything(sound)
-    yield from spelling.control_characters(sound)
     yield from globs.misleading_globs(sound)
+
+
+def _warnings(
+    policy: Policy, sound: Policy, files: Sequence[FileRules], root: str | None, max_judges: int
+) -> Iterator[Diagnostic]:
+    yield from identity.duplicate_check_ids(sound)
     if root is not None:
         yield from repository.globs_without_files(sound, root)
     yield from phrases.single_words(sound)
     yield from coverage.unseen_writes(sound)
-    lost_commands = any(gate.type == "command" and gate.span in faulty for gate in policy.gates)
+    lost_commands = any(gate.type == "command" and gate not in sound.gates for gate in policy.gates)
     if all(file.complete for file in files) and not lost_commands:
         yield from coverage.unseen_reads(sound)
     yield from coverage.caps(sound, max_judges)

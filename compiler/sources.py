@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..vm import limits
 from . import catalogue, discovery
@@ -27,6 +27,18 @@ class LoadedFile(Struct, frozen=True):
     @property
     def loads(self) -> bool:
         return not any(finding.stops_loading for finding in self.diagnostics)
+
+    def replacing(self, rules_before: int) -> LoadedFile:
+        """As the successor of a file in force. Cut short, it does not load if that would lose some of those rules."""
+        if len(self.rules.checks) + len(self.rules.gates) >= rules_before:
+            return self
+        findings = (
+            structs.replace(found, stops_loading=True, tolerated=False)
+            if found.code == catalogue.CUT_SHORT.name
+            else found
+            for found in self.diagnostics
+        )
+        return LoadedFile(self.rules, tuple(findings))
 
 
 class Gathered(Struct):

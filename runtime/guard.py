@@ -108,12 +108,14 @@ class Guard:
             if sources and isinstance(sources[0], Program):
                 program = sources[0]
             else:
-                program = load_program(fresh or self._sources or ())
+                program = load_program(fresh or self._sources or (), old.program)
             self._enforcer = self._checked(Enforcer(program, old.mode, old.judge, old.mcp, old.events))
         except Exception as problem:
             warn(f"the policy was not reloaded, and the old one stays in force: {str(problem)!r}")
             problem.add_note("The old policy stays in force.")
             raise
+        if old.program.checks and not program.checks:
+            warn(f"the reloaded policy has no checks in place of {len(old.program.checks)}, so everything is allowed")
         if sources:
             self._sources = anchored(fresh) if fresh else None
 

@@ -31,12 +31,13 @@ def compiled_program(sources: Sequence[Source]) -> Program | None:
             raise ProgramError(f"cannot load `{os.fspath(path)}`: {problem}; compile it again from source") from None
 
 
-def load_program(sources: Sequence[Source]) -> Program:
+def load_program(sources: Sequence[Source], in_force: Program | None = None) -> Program:
+    """`in_force` is the program that this one would replace."""
     if (program := compiled_program(sources)) is not None:
         return program
-    from ..compiler import compile_policy
+    from ..compiler.pipeline import compile_policy, recompile
 
-    return compile_policy(*sources)
+    return compile_policy(*sources) if in_force is None else recompile(sources, in_force)
 
 
 def anchored(sources: Sequence[Source]) -> list[Source]:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from otari_guardrails.compiler import catalogue
-from otari_guardrails.compiler.diagnostics import LINT, LOAD, WARNING
+from otari_guardrails.compiler.diagnostics import LINT, LOAD, TOLERATED, WARNING
 from otari_guardrails.compiler.frontend import fields
 from otari_guardrails.compiler.frontend.fields import Kind
 from otari_guardrails.vm import limits, opcodes, vocabulary
@@ -101,6 +101,7 @@ def regions():
         ),
         "load-errors": codes(LOAD),
         "lint-errors": codes(LINT),
+        "tolerated-errors": codes(TOLERATED),
         "warnings": codes(WARNING),
         "file-fields": field_table(fields.FILE_FIELDS),
         "header-fields": field_table(fields.POLICY_FIELDS),

@@ -10,9 +10,10 @@ from ..ir import Check, FileRules, Gate, Span
 from .fields import FILE_FIELDS, POLICY_FIELDS
 from .nodes import Items, Node, Problems, Scalar, Table
 from .rules import read_rule
-from .values import ValueReader, describe, is_absent, value_of
+from .values import ValueReader, describe, is_absent, is_left_out, value_of
 
 _WRAPPER_KEYS = ("guardrails", "capabilities")
+_LISTS = ("checks", "gates", "disable")
 _ELSEWHERE = dict.fromkeys(_WRAPPER_KEYS, "keep the rules in one place: either inside it or at the top of the file")
 _FILE_FIELD = {field.name: field for field in FILE_FIELDS}
 
@@ -63,8 +64,7 @@ class _DocumentReader:
                 and ref.value == "guardrails"
             ):
                 slots.append(value_of(item, "config") or Scalar("", item.span, untyped=True))
-        # An explicit `null` or `{}` says that there are no rules. Nothing at all is a slip.
-        left_out = [slot for slot in slots if isinstance(slot, Scalar) and slot.untyped and slot.value == ""]
+        left_out = [slot for slot in slots if is_left_out(slot)]
         for span in [slot.span for slot in left_out] if slots else [keys["capabilities"].key]:
             help = 'add `{"ref": "guardrails", "config": {...}}` to `capabilities`, or a config under `guardrails`'
             self._values.report(catalogue.NO_POLICY, span, "this agent config holds no guardrails config", help)
@@ -82,7 +82,8 @@ class _DocumentReader:
         misspelt = self._values.unknown_keys(config, list(_FILE_FIELD), "a policy file", _ELSEWHERE)
         values = self._values.known_keys(config, FILE_FIELDS, "a policy file", misspelt)
         self._complete &= not misspelt & {"gates", "checks"}
-        self._require_header(config, misspelt)
+        if self._has_header(config, misspelt):
+            self._keys_left_open(config)
         if "policy" in values:
             self._read_header(values["policy"])
         self._file = structs.replace(self._file, disable=self._file.disable + values.get("disable", ()))
@@ -95,7 +96,15 @@ class _DocumentReader:
             help = "remove it, and set `enforcement: advisory` on each gate that should only warn"
             self._values.report(catalogue.UNUSED_MODE, config.entries["mode"].value.span, message, help)
 
-    def _require_header(self, config: Table, misspelt: set[str]) -> None:
+    def _keys_left_open(self, config: Table) -> None:
+        has_rules = any(not is_absent(value_of(config, key)) for key in _LISTS)
+        for key, entry in config.entries.items():
+            if is_left_out(entry.value) and key in (_LISTS if has_rules else _FILE_FIELD):
+                message = f"nothing follows `{key}:`, as in a file that was cut short"
+                instead = "remove the key" if has_rules else "write `checks: []` for a policy with no rules"
+                self._values.report(catalogue.CUT_SHORT, entry.key, message, f"restore the rest, or {instead}")
+
+    def _has_header(self, config: Table, misspelt: set[str]) -> bool:
         present = {key for key, entry in config.entries.items() if not is_absent(entry.value)} | misspelt
         if "gates" in present:
             needed = ["schema_version", "policy"]
@@ -105,9 +114,10 @@ class _DocumentReader:
             needed = ["gates"]
         else:
             needed = []
-        for name in needed:
-            if name not in present:
-                self._values.missing(config, _FILE_FIELD[name], "a gate file")
+        missing = [name for name in needed if name not in present]
+        for name in missing:
+            self._values.missing(config, _FILE_FIELD[name], "a gate file")
+        return not missing
 
     def _read_header(self, node: Node) -> None:
         if isinstance(node, Table):

@@ -38,9 +38,12 @@ _TESTS = {
 
 def read_otari(source: SourceText, problems: Problems) -> Node:
     items: list[Any] = Parser(source, problems).parse().children
+    help = "add a `check` or a `gate`, or write `mode active` for a policy with no rules"
     if not items:
-        help = "add a `check` or a `gate`, or write `mode active` for a policy with no rules"
         raise Unreadable(catalogue.EMPTY_FILE.at(whole_file(source.name), "the file is empty", help))
+    if all(item.data in ("policy", "description") for item in items):
+        message = "no rule follows the header, as in a file that was cut short"
+        problems.add(catalogue.CUT_SHORT.at(_nodes(items[-1])[0].span, message, help))
     return _Builder(problems).file(items, source.name)
 
 

@@ -20,6 +20,11 @@ def is_absent(node: Node | None) -> bool:
     return node is None or (isinstance(node, Scalar) and node.is_null)
 
 
+def is_left_out(node: Node | None) -> bool:
+    """Whether nothing at all was typed. An explicit `null` is a choice, and this is a slip."""
+    return isinstance(node, Scalar) and node.untyped and node.value == ""
+
+
 def value_of(table: Table, name: str) -> Node | None:
     return table.entries[name].value if name in table.entries else None
 

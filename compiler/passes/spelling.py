@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from .. import catalogue
+from ..conditions import ArgumentIs, ArgumentMatches, ConditionError, ToolIs, parse_condition, terms_of
 from ..diagnostics import Diagnostic, quote
 from ..frontend.nodes import as_typed, narrow
 from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
@@ -17,6 +18,8 @@ from .phrases import phrases_of
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # What pasting from a web page brings. A blocklist folds these away, and a pattern may be looking for them.
 _PASTED = re.compile(r"[\xa0\xad\u2000-\u200b\u202f\u2060\ufeff]")
+# No path or tool's name has any of these, but `"src\tests"` and `"a\new"` do once the quotes have read them.
+_CONTROL_IN_NAME = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]|\n(?=.)")
 _IGNORES_SPACE = re.compile(r"\(\?[a-zA-Z]*x")
 
 
@@ -36,10 +39,15 @@ def match_everything(policy: Policy) -> Iterator[Diagnostic]:
 
 
 def control_characters(policy: Policy) -> Iterator[Diagnostic]:
-    rules: tuple[Check | Gate, ...] = (*policy.checks, *policy.gates)
-    for rule in rules:
-        for entry in _entries(rule):
-            if found := _CONTROL.search(entry.value):
+    for rule in rules_of(policy):
+        names = {*globs_of(rule)} if isinstance(rule, Gate) else {*getattr(rule, "tools", ())}
+        for entry in (*entries_of(rule), *condition_texts(rule, (ArgumentMatches, ArgumentIs, ToolIs))):
+            if (at := entry.value.find("\b")) >= 0:
+                message = f"{quote(entry.value)} holds a backspace, which is what `\\b` means in double quotes"
+                yield catalogue.LOST_BACKSLASH.at(
+                    narrow(entry, at, at + 1), message, _backslash_help(entry, rule), rule
+                )
+            elif found := (_CONTROL_IN_NAME if entry in names else _CONTROL).search(entry.value):
                 message = f"{quote(entry.value)} holds the control character U+{ord(found[0]):04X}"
                 help = _backslash_help(entry, rule)
                 yield catalogue.CONTROL_CHARACTER.at(narrow(entry, *found.span()), message, help, rule)
@@ -54,9 +62,11 @@ def control_characters(policy: Policy) -> Iterator[Diagnostic]:
 
 
 def _backslash_help(entry: Text, rule: Check | Gate) -> str:
+    if isinstance(rule, Gate) and entry in globs_of(rule):
+        return "separate folders with `/`, on Windows too, and give each glob an entry of its own"
     if not entry.span.file.lower().endswith(".otari"):
         return "if a backslash was meant, double it, or use single quotes in YAML and a raw string in Python"
-    if isinstance(rule, RegexCheck):
+    if isinstance(rule, RegexCheck) or entry not in entries_of(rule):
         return "if a backslash was meant, write the pattern as `/.../`, where it needs no doubling"
     return "if a backslash was meant, double it"
 
@@ -73,7 +83,26 @@ def _has_stray_line_break(entry: Text, rule: Check | Gate) -> bool:
     return not (isinstance(rule, RegexCheck) and _IGNORES_SPACE.search(entry.value))
 
 
-def _entries(rule: Check | Gate) -> tuple[Text, ...]:
+def rules_of(policy: Policy) -> tuple[Check | Gate, ...]:
+    return (*policy.checks, *policy.gates)
+
+
+def condition_texts(rule: Check | Gate, kinds: tuple[type, ...]) -> list[Text]:
+    """The patterns or globs in these kinds of term, each at the place of the whole condition."""
+    if not isinstance(rule, Check) or rule.when is None:
+        return []
+    try:
+        terms = [term for term in terms_of(parse_condition(rule.when.value).tree) if isinstance(term, kinds)]
+    except ConditionError:
+        return []
+    return [
+        Text(term.pattern if isinstance(term, ArgumentMatches) else term.glob, rule.when.span)
+        for term in terms
+        if isinstance(term, ArgumentMatches | ArgumentIs | ToolIs)
+    ]
+
+
+def entries_of(rule: Check | Gate) -> tuple[Text, ...]:
     if isinstance(rule, Gate):
         return globs_of(rule) + phrases_of(rule)
     if isinstance(rule, RegexCheck):

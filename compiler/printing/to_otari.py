@@ -28,10 +28,12 @@ def print_otari(config: Config) -> str:
         top += _prose("description", description) if isinstance(description, str) else _json("description", description)
     if config.get("mode") == "advisory":
         top.append("mode advisory")
+    elif not any(config.get(key) for key in ("checks", "gates", "disable")):
+        top.append("mode active")
     if "disable" in config:
         top += _list("disable", config["disable"], _name)
     blocks = [top, *map(_check, config.get("checks", ())), *map(_gate, config.get("gates", ()))]
-    return ("\n\n".join("\n".join(block) for block in blocks if block) or "mode active") + "\n"
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
 def _check(check: Config) -> list[str]:

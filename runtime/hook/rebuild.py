@@ -20,15 +20,16 @@ if TYPE_CHECKING:
 
 
 def rebuild(contents: Contents, root: str) -> tuple[Program, list[str], list[str]]:
-    """The program, its lint errors, and a sentence for each file that does not load."""
-    current = {file: _load(file, data) for file, data in contents if isinstance(data, bytes)}
+    """The program, what in it has no effect, and a sentence for each file that does not load."""
     last_good = {file: _last_good(file, root) for file, _ in contents}
+    current = {file: _load(file, data, last_good[file]) for file, data in contents if isinstance(data, bytes)}
 
-    def analysed(chosen: dict[SourceFile, LoadedFile]) -> Analysis:
-        return analyse_loaded([chosen[file] for file, _ in contents if file in chosen], root, warnings=False)
+    def analysed(chosen: dict[SourceFile, LoadedFile], notices: bool = False) -> Analysis:
+        files = [chosen[file] for file, _ in contents if file in chosen]
+        return analyse_loaded(files, root, warnings=False, notices=notices)
 
     chosen, faults = current, []
-    if len(current) < len(contents) or not (analysis := analysed(chosen)).loads:
+    if len(current) < len(contents) or not (analysis := analysed(chosen, notices=True)).loads:
         chosen = {}
         # Where two files clash, the fault is laid on the repository's before the user's, and then on one that changed.
         for file, data in sorted(contents, key=lambda item: (not item[0].user, item[1] != last_good[item[0]])):
@@ -44,18 +45,22 @@ def rebuild(contents: Contents, root: str) -> tuple[Program, list[str], list[str
                 chosen[file] = earlier
             state = "its last good version stays in force" if file in chosen else "its rules are not checked"
             faults.append(f"`{file.name}` does not load, so {state} ({cause}). Run `otari guardrails validate`.")
-        analysis = analysed(chosen)
+        analysis = analysed(chosen, notices=True)
     for file, data in contents:
         if isinstance(data, bytes) and chosen.get(file) is current[file] and data != last_good[file]:
             with suppress(OSError):
                 write_private(_record(file, root), data)
     # Whether a script can run is not in the sources, so it is not cached. Stop reports it.
-    lints = [str(finding) for finding in analysis.errors if finding.code != catalogue.UNUSABLE_VERIFIER.name]
+    lints = [finding.notice for finding in analysis.notices if finding.code != catalogue.UNUSABLE_VERIFIER.name]
     return lower(analysis.policy), lints, faults
 
 
-def _load(file: SourceFile, data: bytes) -> LoadedFile:
-    return load_bytes(data, file.name, user=file.user)
+def _load(file: SourceFile, data: bytes, last_good: bytes | None = None) -> LoadedFile:
+    loaded = load_bytes(data, file.name, user=file.user)
+    if last_good is None or not loaded.diagnostics:
+        return loaded
+    before = _load(file, last_good).rules
+    return loaded.replacing(len(before.checks) + len(before.gates))
 
 
 def _record(file: SourceFile, root: str) -> str:

@@ -115,7 +115,7 @@ def test_habits_read_as_the_clean_form():
     assert ([word.value for word in second.words], second.whole_words, second.advisory) == (["one"], True, True)
 
 
-@pytest.mark.parametrize("source", ["{}", "null", "checks:", "guardrails: null", "guardrails: {}"])
+@pytest.mark.parametrize("source", ["{}", "null", "checks: []", "checks: null", "guardrails: null", "guardrails: {}"])
 def test_a_policy_with_no_rules(source):
     analysis = analysed(source)
     assert (analysis.diagnostics, analysis.policy.checks) == ((), ())

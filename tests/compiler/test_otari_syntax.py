@@ -56,7 +56,9 @@ def test_the_manuals_first_policy_means_what_it_appears_to(start, newline):
     }
 
 
-@pytest.mark.parametrize("text", [*MANUAL, EXAMPLE, "mode active", "policy p", 'check on output { words "a"; log }'])
+@pytest.mark.parametrize(
+    "text", [*MANUAL, EXAMPLE, "mode active", "policy p; mode active", 'check on output { words "a"; log }']
+)
 def test_clean(text):
     assert analysed(text, "p.otari", ROOT).diagnostics == ()
 

@@ -145,3 +145,25 @@ def test_a_torn_note_loses_only_itself(checkout, agent, home, torn):
     assert "1 of this session's notes could not be read" in agent.run("echo oak").message
     assert agent.call("send").code == 2
     assert agent.run("ls").silent
+
+
+def test_a_file_that_is_cut_short_keeps_its_last_good_version(checkout, agent):
+    checkout.write(".otari/guardrails/more.yml", "checks:\n  - {type: blocklist, stage: tool_use, words: quince}\n")
+    assert agent.run("ls").silent
+    checkout.write(".otari/guardrails/more.yml", "checks:\n")
+    assert agent.run("echo quince").code == 2
+    assert "its last good version stays in force" in agent.run("ls").message
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("checks:\n", "cut-short"),
+        ('checks: [{type: regex, stage: tool_use, patterns: "\\bsecret"}]', "control-character"),
+        ("checks: [{type: regex, stage: tool_use, patterns: pear, examples: {fires: quince}}]", "wrong-example"),
+    ],
+)
+def test_a_rule_with_no_effect_is_a_notice_and_the_rest_holds(checkout, agent, source, code):
+    checkout.write(".otari/guardrails/more.yml", source)
+    assert [f"[{code}]" in agent.run("ls").message for _ in ("compiled", "cached")] == [True, True]
+    assert agent.run("git push").code == 2
