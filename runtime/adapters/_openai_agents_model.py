@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import Any
 
-from agents import Model, ModelResponse
+from agents import Model, ModelResponse, ModelTracing
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types import responses
 
@@ -64,7 +64,7 @@ class GuardedModel(Model):
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         reply = self._reply(args, kwargs)
-        response = await self._model.get_response(*args, **kwargs)
+        response: ModelResponse = await _untraced(self._model.get_response, reply, args, kwargs)
         output = await reply.checked_output(response.output)
         if output is not response.output:
             response = copy.copy(response)
@@ -77,7 +77,7 @@ class GuardedModel(Model):
         reply = self._reply(args, kwargs)
         async with AsyncExitStack() as stack:
             stack.enter_context(reply.streams)
-            events = self._model.stream_response(*args, **kwargs)
+            events = _untraced(self._model.stream_response, reply, args, kwargs)
             if close := getattr(events, "aclose", None):
                 stack.push_async_callback(close)
             async for event in events:
@@ -93,6 +93,15 @@ class GuardedModel(Model):
         if reply.enforces and reply.notice is not None:
             for event in reply.ending():
                 yield event
+
+
+def _untraced(request: Callable[..., Any], reply: _Reply, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The model would write its unchecked reply into the run's trace, which the SDK exports by default."""
+
+    def quiet(value: object) -> object:
+        return ModelTracing.ENABLED_WITHOUT_DATA if reply.enforces and value is ModelTracing.ENABLED else value
+
+    return request(*map(quiet, args), **{name: quiet(value) for name, value in kwargs.items()})
 
 
 @dataclass

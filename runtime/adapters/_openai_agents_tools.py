@@ -19,7 +19,7 @@ from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ..decision import Decision
 from ..guard import Guard
 from ..session import Session
-from .common import require_private, stages_of
+from .common import enforces, require_private, stages_of
 
 require_private(
     "openai-agents", _FailureHandlingFunctionToolInvoker, "__agents_bind_function_tool__", "prepare_arguments"
@@ -119,6 +119,17 @@ class _Invoker(_FailureHandlingFunctionToolInvoker):
             return await checked_call(self._session, self._name, self.__wrapped__, ctx, input)
         finally:
             _callers.reset(token)
+            if enforces(self._session, TOOL_OUTPUT):
+                _clear_span()
+
+
+def _clear_span() -> None:
+    """The SDK has put a handled error or an MCP result into the trace unchecked. It adds the checked result later."""
+    span = agents.get_current_span()
+    if span is not None and isinstance(span.span_data, agents.FunctionSpanData):
+        span.span_data.output = None
+        if span.error is not None:
+            span.set_error(agents.SpanError(message=span.error["message"], data={"tool_name": span.span_data.name}))
 
 
 def _custom_tool(tool: CustomTool, session: Session) -> CustomTool:

@@ -13,6 +13,7 @@ import pytest
 from agents import Agent, Runner, function_tool, handoff
 from agents.mcp import MCPServer
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from agents.tracing.provider import DefaultTraceProvider
 from mcp import types
 from openai import AsyncOpenAI
 from openai.types.responses import ResponseCustomToolCall, ResponseReasoningItem
@@ -367,6 +368,53 @@ async def test_the_canary(streamed):
         guarded(Agent(name="a", model=model, instructions=prompt), guard_of(), canary=True), model, streamed
     )
     assert "repeated the system prompt" in run.final
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    """Tracing with a provider of the test's own, which has no exporter."""
+    ended = []
+
+    class Keeper(agents.TracingProcessor):
+        on_trace_start = on_trace_end = on_span_start = shutdown = force_flush = lambda *_: None
+
+        def on_span_end(self, span):
+            ended.append(span.export())
+
+    provider = DefaultTraceProvider()
+    provider.set_processors([Keeper()])
+    provider.set_disabled(False)
+    monkeypatch.setattr(agents.tracing.setup, "GLOBAL_TRACE_PROVIDER", provider)
+    return ended
+
+
+@pytest.mark.parametrize("action", ["block", "redact", "log"])
+@pytest.mark.parametrize("stage", ["output", "tool_output"])
+async def test_traces_get_no_text_that_a_check_removes(spans, streamed, stage, action):
+    @function_tool(failure_error_function=lambda _, error: f"Failed: {error}")
+    def fails() -> str:
+        raise RuntimeError(KEY)
+
+    def provider(request):
+        message = {"role": "assistant", "content": KEY if stage == "output" else "Done."}
+        if stage == "tool_output" and b"tool_call_id" not in request.content:
+            function = {"name": "fails", "arguments": "{}"}
+            message["tool_calls"] = [{"index": 0, "id": "1", "type": "function", "function": function}]
+        choice = {"index": 0, "finish_reason": "stop", "delta" if streamed else "message": message}
+        body = json.dumps({"id": "1", "created": 1, "model": "m", "choices": [choice]})
+        kind, body = ("text/event-stream", f"data: {body}\n\n") if streamed else ("application/json", body)
+        return httpx.Response(200, text=body, headers={"content-type": kind})
+
+    http = httpx.AsyncClient(transport=httpx.MockTransport(provider))
+    client = AsyncOpenAI(api_key="made-up", base_url="http://127.0.0.1:9/v1", http_client=http)
+    agent = Agent(name="a", model=agents.OpenAIChatCompletionsModel("m", client), tools=[fails])
+    agent = guarded(agent, guard_of(regex(KEY_PATTERN, stage=stage, on_fail=action)))
+    if streamed:
+        [event async for event in Runner.run_streamed(agent, "Go.").stream_events()]
+    else:
+        await Runner.run(agent, "Go.")
+    assert "generation" in [span["span_data"]["type"] for span in spans]
+    assert (KEY in repr(spans)) == (action == "log")
 
 
 def test_the_example_runs():
