@@ -9,6 +9,7 @@ from itertools import groupby
 
 from ...vm.limits import MIB
 from .changes import Change
+from .copies import copies_of_withheld
 
 DIFF_CHARACTERS = 60_000
 FILE_CHARACTERS = 10_000
@@ -17,10 +18,11 @@ _FILES_AT_ONCE = 50
 _PATCH = ("-p", "--text", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=dirty")
 
 
-def diff_text(change: Change, first: Sequence[str], is_withheld: Callable[[str], object]) -> tuple[str, bool]:
+def diff_text(change: Change, first: Sequence[str], is_withheld: Callable[[str], object] | None) -> tuple[str, bool]:
     """The diff, starting with the paths in `first`, and whether any of it was cut. Raises `GitError`."""
     parts, room, cut = [], DIFF_CHARACTERS, False
-    for section in _sections(change, list(dict.fromkeys([*first, *change.paths])), is_withheld):
+    withheld = {*filter(is_withheld, change.paths), *copies_of_withheld(change, is_withheld)} if is_withheld else set()
+    for section in _sections(change, list(dict.fromkeys([*first, *change.paths])), withheld):
         most = min(room, FILE_CHARACTERS)
         room -= min(len(section), most)
         if len(section) > most:
@@ -34,9 +36,8 @@ def diff_text(change: Change, first: Sequence[str], is_withheld: Callable[[str],
     return "".join(parts), cut
 
 
-def _sections(change: Change, paths: list[str], is_withheld: Callable[[str], object]) -> Iterator[str]:
+def _sections(change: Change, paths: list[str], withheld: set[str]) -> Iterator[str]:
     # Git takes a path that was a file and is now a folder for all that lies below it.
-    withheld = {path for path in paths if is_withheld(path)}
     folders = {path[:at] for path in withheld for at, character in enumerate(path) if character == "/"}
     for (hidden, ends), run in groupby(paths, lambda path: (path in withheld or path in folders, change.ends[path])):
         names = [change.from_top(path) for path in run]

@@ -71,7 +71,7 @@ class Judges:
         self._options = options
         self._notices = notices
         unreadable = [glob for gate in program.gates if READ_TARGET in gate.runs for glob in gate.globs]
-        self._is_withheld = PathSet(unreadable, ignore_case).match if unreadable else lambda _: []
+        self._is_withheld = PathSet(unreadable, ignore_case).match if unreadable else None
         self._diffs: dict[tuple[str, ...], str] = {}
 
     def prepare(self, gate: Gate, watched: Sequence[str]) -> Job | Answer:

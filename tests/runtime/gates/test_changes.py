@@ -188,3 +188,20 @@ def test_the_diff_is_bounded_and_starts_with_the_watched_paths(repo):
     text, cut = diff(repo, mark, first=["watched"])
     assert cut and 60_000 < len(text) < 61_000
     assert text.startswith("diff --git a/watched") and "+small" in text
+
+
+@pytest.mark.parametrize("below", ["", "sub/"])
+def test_the_diff_leaves_out_copies_of_what_a_judge_must_not_read(repo, below):
+    root = str(repo.path / below)
+    repo.commit({f"{below}key": "SECRET-1\n", f"{below}spare": "SECRET-1\n"})
+    repo.write({f"{below}ignored/key": "SECRET-2\n"})
+    mark = turn_mark(root)
+    repo.git("checkout", "-qb", "side")
+    repo.commit({f"{below}left": "SECRET-2\n"})
+    repo.git("checkout", "-q", "main")
+    repo.git("mv", f"{below}key", f"{below}renamed")
+    repo.write({f"{below}spare": None, f"{below}backup": "SECRET-2\n", f"{below}same-size": "public-3\n"})
+    text, _ = diff_text(turn_change(root, mark, []), (), {"key", "ignored/key"}.__contains__)
+    assert "SECRET" not in text
+    assert "+public-3" in text
+    assert all(f"a/{below}{name}" in text for name in ("left", "renamed", "spare", "backup"))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from otari_guardrails.runtime.hook.claude_code_results import redacted_result
 from tests.support.agent import Agent
 from tests.support.policies import KEY, KEY_PATTERN, regex
 
@@ -129,3 +130,10 @@ def test_deep_arguments_do_not_cost_a_call_its_result(checkout, agent):
     with_check(checkout)
     fields = f'"tool_name": "Bash", "tool_input": {"[" * 1200 + "]" * 1200}, "tool_response": "a{"[" * 1200}"'
     assert agent.pipe(f'{{"hook_event_name": "PostToolUse", {fields}}}'.encode()).silent
+
+
+def test_of_renamed_keys_and_masked_numbers_only_the_schemas_come_back():
+    original = {"stdout": "a", "numLines": 4242, "keys": {KEY: "x", f"{KEY}2": "y"}}
+    redacted = {"std[no]": "a", "numLines": "[no]", "keys": {"[no]": "x", "[no]2": "y"}}
+    assert redacted_result("Bash", original, redacted) == {"stdout": "a", "numLines": 0, "keys": redacted["keys"]}
+    assert redacted_result("mcp__db__query", original, redacted) == redacted
