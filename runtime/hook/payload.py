@@ -21,14 +21,36 @@ _TO_BRACKET = r"""(?s)((?:[^][{}"]++|"(?:[^"\\]++|\\.)*+"?)*+)([][{}]?)"""
 def read_payload(data: bytes) -> tuple[dict[str, Any], set[str]]:
     """The payload, or an empty one if it is no JSON object; and its fields that are nested too deeply."""
     text = data.decode(errors="replace").removeprefix("\ufeff")
-    too_deep: set[str] = set()
-    if text.count("[") + text.count("{") > DEPTH:
-        text, too_deep = _pruned(text)
+    try:
+        payload = _parsed(text)
+        if not _is_too_deep(payload):
+            return payload, set()
+    except RecursionError:
+        pass
+    text, too_deep = _pruned(text)
+    return _parsed(text), too_deep
+
+
+def _parsed(text: str) -> dict[str, Any]:
     try:
         payload = json.loads(text, strict=False, parse_int=_number)
     except ValueError:
-        payload = None
-    return payload if isinstance(payload, dict) else {}, too_deep
+        return {}
+    return payload if isinstance(payload, dict) else {}
+
+
+def _is_too_deep(payload: dict[str, Any]) -> bool:
+    level: list[Any] = [payload]
+    for _ in range(DEPTH + 1):
+        level = [
+            item
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return False
+    return True
 
 
 def _pruned(text: str) -> tuple[str, set[str]]:

@@ -4,6 +4,7 @@ import pytest
 
 from otari_guardrails.runtime.hook.claude_code_results import redacted_result
 from tests.support.agent import Agent
+from tests.support.judge_server import ALLOW, JudgeServer, says, status
 from tests.support.policies import KEY, KEY_PATTERN, regex
 
 NOTICE = "[A guardrail withheld this tool result.]"
@@ -137,3 +138,13 @@ def test_of_renamed_keys_and_masked_numbers_only_the_schemas_come_back():
     redacted = {"std[no]": "a", "numLines": "[no]", "keys": {"[no]": "x", "[no]2": "y"}}
     assert redacted_result("Bash", original, redacted) == {"stdout": "a", "numLines": 0, "keys": redacted["keys"]}
     assert redacted_result("mcp__db__query", original, redacted) == redacted
+
+
+@pytest.mark.parametrize(("behaviour", "size"), [(says(ALLOW), 200_000), (status(400), 10)], ids=["unseen", "failed"])
+def test_the_person_is_told_what_a_judge_did_not_decide(checkout, agent, behaviour, size):
+    checkout.checks({"id": "kind", "stage": "tool_output", "type": "llm_judge", "prompt": "Be kind."})
+    with JudgeServer(behaviour) as server:
+        agent.env |= {"OTARI_JUDGE_BASE_URL": server.url, "OTARI_JUDGE_MODEL": "test-model"}
+        reply = agent.result("mcp__db__query", "word " * size)
+    assert server.calls
+    assert reply.message.startswith("otari hook: check `kind` ")
