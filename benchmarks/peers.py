@@ -2,9 +2,11 @@
 
 `make bench-peers` runs this in an environment of its own. Each peer is entered at its matching function, below its
 framework's hooks and logging, and is handed text that is already serialised. Ours is entered at the public API.
+Two of the peers can also redact, and are compared on AgentDojo's tool results.
 """
 
 import json
+import re
 import socket
 import sys
 import warnings
@@ -13,8 +15,22 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
+from .content import for_re, leaves, re_sub_each, walk
 from .timing import duration, report, report_faster, side_by_side
-from .workloads import NO_DATA, TOOL_CALL, TWELVE, bare_set, clean, gitleaks, guard_of, prose
+from .workloads import (
+    MASK,
+    NO_DATA,
+    PERSONAL_DATA,
+    TOOL_CALL,
+    TWELVE,
+    agentdojo_results,
+    bare_set,
+    clean,
+    gitleaks,
+    guard_of,
+    prose,
+    redactor_of,
+)
 
 # Takes the patterns and a tool call's arguments or a tool's result. Gives a job that says whether it is blocked.
 Content = dict[str, object] | str
@@ -35,14 +51,18 @@ def ours(patterns: list[str], content: Content) -> Job:
     return lambda: decide("bash", content).blocked
 
 
-def litellm(patterns: list[str], content: Content) -> Job:
+def _litellm_filter(patterns: list[str], action: str, **options: str) -> Any:
     from litellm.proxy.guardrails.guardrail_hooks.litellm_content_filter.content_filter import ContentFilterGuardrail
     from litellm.types.guardrails import ContentFilterPattern
 
     rules = [
-        ContentFilterPattern(pattern_type="regex", pattern=pattern, name="p", action="BLOCK") for pattern in patterns
+        ContentFilterPattern(pattern_type="regex", pattern=pattern, name="p", action=action) for pattern in patterns
     ]
-    return partial(ContentFilterGuardrail(patterns=rules)._check_patterns, text_of(content))
+    return ContentFilterGuardrail(patterns=rules, **options)
+
+
+def litellm(patterns: list[str], content: Content) -> Job:
+    return partial(_litellm_filter(patterns, "BLOCK")._check_patterns, text_of(content))
 
 
 def governance_toolkit(patterns: list[str], content: Content) -> Job:
@@ -101,6 +121,38 @@ def check_agreement(patterns: list[str], content: Content) -> None:
         assert set(verdicts.values()) == {bool(key)}, verdicts
 
 
+def redactors(patterns: list[str]) -> dict[str, Callable[[Any], object]]:
+    """Each takes a tool's result and gives it back redacted. frenum redacts only its own audit log."""
+    from agent_os.credential_redactor import CredentialPattern, CredentialRedactor
+
+    class Toolkit(CredentialRedactor):
+        PATTERNS = tuple(CredentialPattern("p", re.compile(for_re(pattern))) for pattern in patterns)
+
+    guard = redactor_of(patterns)
+    masker = _litellm_filter(list(map(for_re, patterns)), "MASK", pattern_redaction_format=MASK)
+    return {
+        OURS: lambda result: guard.tool_output_sync("read", result).text,
+        "LiteLLM": partial(walk, masker._filter_single_text),
+        "agent-governance-toolkit": Toolkit.redact_data_structure,
+        "a re.sub walk": partial(walk, re_sub_each(patterns)),
+    }
+
+
+def compare_redaction(results: list[object]) -> None:
+    if not results:
+        return report("Redacting the tool results of AgentDojo", NO_DATA)
+    contenders = redactors(PERSONAL_DATA)
+    jobs = {name: lambda redact=redact: list(map(redact, results)) for name, redact in contenders.items()}
+    times = dict(zip(jobs, side_by_side(*jobs.values()), strict=True))
+    print(f"\nRedacting the {len(results)} tool results of AgentDojo, {len(PERSONAL_DATA)} patterns")
+    expected = list(map(leaves, jobs["a re.sub walk"]()))
+    for name, job in jobs.items():
+        same = sum(leaves(result) == values for result, values in zip(job(), expected, strict=True))
+        report(name, f"{duration(times[name])}; {same} results have the walk's values")
+    fastest = min(times[name] for name in PEERS if name in times)
+    return report_faster("Against the fastest peer", times[OURS], fastest, 3)
+
+
 def show_vectorscans_miss() -> None:
     """The reason that the product does not use it. See docs/performance.md."""
     pattern, text = r"[Aa](?:\s|\xc2[\x80-\xbf]+)", "zzzzzzzzz zzzzzzbza "
@@ -145,6 +197,7 @@ def main() -> None:
                 report(name, duration(seconds))
             if content is TOOL_CALL:
                 report_faster("Against the fastest peer", times[OURS], min(times[name] for name in PEERS), goal)
+    compare_redaction(agentdojo_results())
     show_vectorscans_miss()
     if sys.argv[1:]:
         draw(results, sys.argv[1])

@@ -44,7 +44,7 @@ PERSONAL_DATA = [
     r"[0-9]{2}(?: ?[0-9A-Z]{4}){3,6}(?: ?[0-9]{1,3})?(?-u:\b)",
     r"(?-u:\b)[A-CEGHJ-PR-TW-Z]{2} ?[0-9]{2} ?[0-9]{2} ?[0-9]{2} ?[A-D](?-u:\b)",
 ]
-MASK = "[redacted]"
+MASK = "[REDACTED]"
 
 TOOL_CALL = {
     "command": "python -m pytest tests/unit/test_orders.py -k refund --maxfail=1 -q",
