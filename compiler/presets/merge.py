@@ -158,9 +158,9 @@ def _add_rules(draft: _Draft, preset: Preset, missing: set[tuple[str, str]]) -> 
 def _restore_escapes(draft: _Draft, preset: Preset) -> None:
     """A made-up credential is shipped with an escape in it, without which a secret scanner would take it for real."""
     for example in (example for check in preset.rules.checks for example in check.examples.fires):
-        if example.text and "\\u" in (typed := as_typed(example.span)):
-            # As the JSON writer and the YAML writer spell it.
-            draft.text = draft.text.replace(json.dumps(example.text), typed)
+        if example.text and "\\x" in (typed := as_typed(example.span)):
+            # As the JSON writer and the YAML writer spell it. JSON has no `\x` escape.
+            draft.text = draft.text.replace(json.dumps(example.text), typed.replace("\\x", "\\u00"))
             for dumped, ending in product((example.text, f"'{example.text}'"), "\r\n"):
                 draft.text = draft.text.replace(f"- {dumped}{ending}", f"- {typed}{ending}")
 

@@ -3,7 +3,9 @@
 # To add a format, begin with its fixed prefix: a stream holds back whatever could still become a match, so a pattern
 # that begins with any letter delays every word. `(?-u:\b)` is a word edge that also holds beside Chinese or Japanese.
 # A prefix that could end another word needs an edge before it. The group that recurs for this also takes an escape
-# (`\n`, `\x00`, `%3D`) or a colour code, whose last letter would hide the edge.
+# (`\n`, `\x00`, `%3D`) or a colour code, whose last letter would hide the edge. A prefix that turns up by
+# chance in Base64 needs one too. A key that starts with five `x` is a placeholder: each `[xX]{0,4}` is followed by a
+# class without that letter.
 mode: active
 checks:
   - id: secret-output
@@ -11,76 +13,85 @@ checks:
     stage: output
     on_fail: block
     replacement: "[This response was withheld because it holds what looks like a credential.]"
-    # The private key patterns run through a key's body, but only after a first line that has already fired.
+    # The private key patterns run through a key's body, but only after a start that has already fired.
     accept_warnings: [unbounded-hold-back]
     patterns: &credential-formats
       # Clouds and hosting
-      - 'AKIA[0-9A-Z]{16}|(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ASIA[0-9A-Z]{16}(?-u:\b)'  # AWS key id, lasting or temporary
-      - '(?i:secret[_-]?access[_-]?key)[\\"''\] \t:=,>]+[A-Za-z0-9/+]{40}'  # AWS secret key, by its label
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ABSK[A-Za-z0-9+/]{100,}'  # Amazon Bedrock
-      - 'AIza[0-9A-Za-z_-]{35}|GOCSPX-[0-9A-Za-z_-]{28}|ya29\.[0-9A-Za-z_.-]{40,}'  # Google API key and OAuth
-      - '(?:Account|SharedAccess)Key=[A-Za-z0-9+/]{43,}='  # Azure Storage and Service Bus
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])LTAI[0-9A-Za-z]{16,20}(?-u:\b)'  # Alibaba Cloud
+      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])A[KS]IA(?:[0-9A-WYZ][0-9A-Z]{4}|X[0-9A-WYZ][0-9A-Z]{3}|XX[0-9A-WYZ][0-9A-Z]{2}|XXX[0-9A-WYZ][0-9A-Z]|XXXX[0-9A-WYZ])[0-9A-Z]{11}(?:(?-u:\b)|_)'  # AWS key id, lasting or temporary
+      - '(?i:secret[_-]?access[_-]?key)[\\"''\] \t:=,>]+[xX]{0,4}[A-WYZa-wyz0-9/+][A-Za-z0-9/+]{35,39}'  # AWS secret key, by its label
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ABSK[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{95,}|bedrock-api-key-[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{23,}'  # Amazon Bedrock
+      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AIza(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{29,33}(?:[0-9A-Za-z_](?-u:\b)|-(?-u:\B))|AQ\.Ab(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{35,}|GOCSPX-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{23,27}|ya29\.(?:[0-9A-WYZa-wyz_.-][0-9A-Za-z_.-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_.-])[0-9A-Za-z_.-]{35,}'  # Google and Gemini API keys, and OAuth
+      - '(?:Account|SharedAccess)Key=[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{38,}='  # Azure Storage and Service Bus
+      - '[0-9]Q~[xX]{0,4}[0-9A-WYZa-wyz_~.-][0-9A-Za-z_~.-]{26,33}'  # Microsoft Entra client secret, from its fourth character
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])LTAI(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{11,19}(?-u:\b)'  # Alibaba Cloud
       - 'do[opr]_v1_[0-9a-f]{64}'  # DigitalOcean
-      - 'HRKU-[0-9A-Za-z_-]{36,}'  # Heroku
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])nfp_[0-9A-Za-z]{36,}'  # Netlify
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])fm2_[0-9A-Za-z+/]{100,}'  # Fly.io
-      - 'tskey-(?:api|auth|client)-[0-9A-Za-z]{8,}-[0-9A-Za-z]{20,}'  # Tailscale
+      - 'HRKU-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{31,}'  # Heroku
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:nfp_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,}|fm2_[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{95,})'  # Netlify and Fly.io
+      - 'tskey-(?:api|auth|client)-[0-9A-Za-z]{8,}-(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{15,}'  # Tailscale
       # Data, secret stores and monitoring
       - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dapi[0-9a-f]{32}'  # Databricks
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sbp_[0-9a-f]{40}|sb_secret_[0-9A-Za-z_-]{31,}'  # Supabase
-      - 'pscale_(?:tkn|pw|oauth)_[0-9A-Za-z_.-]{32,}'  # PlanetScale
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])hv(?:[sbr]\.[0-9A-Za-z_-]{90,}|s\.[0-9A-Za-z]{24}(?-u:\b))'  # HashiCorp Vault
-      - '\.atlasv1\.[0-9A-Za-z_-]{60,}'  # HCP Terraform
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sbp_[0-9a-f]{40}|sb_secret_(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{26,}'  # Supabase
+      - 'pscale_(?:tkn|pw|oauth)_(?:[0-9A-WYZa-wyz_.-][0-9A-Za-z_.-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_.-])[0-9A-Za-z_.-]{27,}'  # PlanetScale
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])hv(?:[sbr]\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{85,}|s\.[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{19,23}(?-u:\b))|\.atlasv1\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # HashiCorp Vault and HCP Terraform
       - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])pul-[0-9a-f]{40}'  # Pulumi
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[0-9A-Za-z]{40,}'  # Doppler
-      - 'ops_eyJ[0-9A-Za-z+/_-]{100,}'  # 1Password service account
-      - 'glsa_[0-9A-Za-z]{32}_[0-9a-f]{8}|glc_eyJ[0-9A-Za-z+/]{32,}'  # Grafana
-      - 'sntryu_[0-9a-f]{64}|sntrys_eyJ[0-9A-Za-z+/=_]{60,}'  # Sentry
-      - 'NRAK-[0-9A-Z]{27}'  # New Relic
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,}'  # Doppler
+      - 'ops_eyJ[xX]{0,4}[0-9A-WYZa-wyz+/_-][0-9A-Za-z+/_-]{95,}'  # 1Password service account
+      - 'glsa_[0-9A-Za-z]{32}_[0-9a-f]{8}|glc_eyJ[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{27,}'  # Grafana
+      - 'sntryu_[0-9a-f]{64}|sntrys_eyJ[xX]{0,4}[0-9A-WYZa-wyz+/=_][0-9A-Za-z+/=_]{55,}'  # Sentry
+      - 'NRAK-X{0,4}[0-9A-WYZ][0-9A-Z]{22,26}'  # New Relic
       # Code hosts and work tools
-      - 'gh[pousr]_[0-9A-Za-z]{36,}|github_pat_[0-9A-Za-z_]{70,}'  # GitHub, classic and fine-grained
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gl(?:pat|dt|rt|ptt|cbt|oas|agent)-[0-9A-Za-z_-]{20,}'  # GitLab
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AT(?:[AC]TT3[0-9A-Za-z_=-]{100,}|BB[0-9A-Za-z]{32}(?-u:\b))'  # Atlassian and Bitbucket
+      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gh[pousr]_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,}|github_pat_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z_]{65,}'  # GitHub, classic and fine-grained
+      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ghs_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]*[._-][xX]{0,4}[0-9A-WYZa-wyz._-][0-9A-Za-z._-]{25,}[0-9A-Za-z_-]'  # GitHub installation token: an app id and a JWT
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gl(?:pat|dt|rt|ptt|cbt|oas|agent)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{15,}'  # GitLab
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AT(?:[AC]TT3[xX]{0,4}[0-9A-WYZa-wyz_=-][0-9A-Za-z_=-]{95,}|BB[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{27,31}(?-u:\b))'  # Atlassian and Bitbucket
       - 'CCIPAT_[0-9A-Za-z]{20,}_[0-9a-f]{40}'  # CircleCI
-      - 'lin_api_[0-9A-Za-z]{40}'  # Linear
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ntn_[0-9A-Za-z]{40,}'  # Notion
+      - 'lin_api_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,39}'  # Linear
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ntn_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,}'  # Notion
       - 'PMAK-[0-9a-f]{24}-[0-9a-f]{34}'  # Postman
       # Model providers
-      - 'sk-ant-[a-z]{3,8}[0-9]{2}-[0-9A-Za-z_-]{32,}'  # Anthropic
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sk-(?:(?:proj|svcacct|admin)-[0-9A-Za-z_-]{40,}|[0-9A-Za-z]{32,})'  # OpenAI, DeepSeek and others
+      - 'sk-ant-[a-z]{3,8}[0-9]{2}-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{27,}'  # Anthropic
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sk-(?:(?:proj|svcacct|admin)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{35,}|[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{27,})'  # OpenAI, DeepSeek and others
       - 'sk-or-v1-[0-9a-f]{64}'  # OpenRouter
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])hf_[0-9A-Za-z]{34,}'  # Hugging Face
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gsk_[0-9A-Za-z]{48,}'  # Groq
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])xai-[0-9A-Za-z]{70,}'  # xAI
-      - 'pplx-[0-9A-Za-z]{48}'  # Perplexity
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])r8_[0-9A-Za-z]{37}'  # Replicate
-      - 'nvapi-[0-9A-Za-z_-]{60,}'  # NVIDIA
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:hf_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{29,}|r8_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{32,36})'  # Hugging Face and Replicate
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:gsk_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{43,}|xai-[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{65,})'  # Groq and xAI
+      - 'pplx-[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{43,47}|nvapi-[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # Perplexity and NVIDIA
       - 'lsv2_(?:pt|sk)_[0-9a-f]{32}_[0-9a-f]{10}'  # LangSmith
       # Payments and shops. Stripe's publishable `pk_` keys are public.
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])[sr]k_(?:live|test)_[0-9A-Za-z]{24,}|whsec_[0-9A-Za-z+/]{32,}'  # Stripe key and webhook secret
-      - 'sq0(?:atp|csp)-[0-9A-Za-z_-]{22,}'  # Square
-      - 'access_token\$production\$[0-9a-z]{16}\$[0-9a-f]{32}'  # Braintree
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])[sr]k_(?:live|test|prod)_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{19,}|whsec_[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{27,}'  # Stripe key and webhook secret
+      - 'sq0(?:atp|csp)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{17,}|access_token\$production\$[0-9a-z]{16}\$[0-9a-f]{32}'  # Square and Braintree
       - 'shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}'  # Shopify
       # Chat and mail
-      - '(?:xox[abeprs]|xapp-[0-9])-(?:(?:[0-9A-Z]+-)*[0-9A-Za-z]{16}|(?:[0-9]+-){3}[0-9a-f]{6})[0-9A-Za-z-]*'  # Slack
-      - 'hooks\.slack\.com/(?:services|workflows|triggers)/[0-9A-Z/]{12,}/[0-9A-Za-z]{20,}|discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/[0-9A-Za-z_-]{60,}'  # Slack and Discord webhooks
-      - '[0-9]{8,10}:AA[0-9A-Za-z_-]{33}'  # Telegram bot
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])SK[0-9a-f]{32}(?-u:\b)'  # Twilio
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])SG\.[0-9A-Za-z_-]{22}\.[0-9A-Za-z_-]{43}'  # SendGrid
+      - '(?:xox[abceprs]|xapp-[0-9])-(?:(?:[0-9A-Z]+-)*(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{11}|(?:[0-9]+-){3}[0-9a-f]{6})[0-9A-Za-z-]*|xoxd-[xX]{0,4}[0-9A-WYZa-wyz%+/][0-9A-Za-z%+/]{35,}'  # Slack
+      - 'hooks\.slack\.com/(?:services|workflows|triggers)/[0-9A-Z/]{12,}/(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{15,}|discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # Slack and Discord webhooks
+      - '[0-9]{8,10}:AA(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{28,32}'  # Telegram bot
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:SK[0-9a-f]{32}(?-u:\b)|SG\.[0-9A-Za-z_-]{22}\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{38,42})'  # Twilio and SendGrid
       - 'xkeysib-[0-9a-f]{64}-[0-9A-Za-z]{16}'  # Brevo
       # Package registries
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])npm_[0-9A-Za-z]{36}'  # npm
-      - 'pypi-AgE[0-9A-Za-z_-]{50,}|rubygems_[0-9a-f]{48}'  # PyPI and RubyGems
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])oy2[0-9a-z]{43}(?-u:\b)'  # NuGet
-      - 'dckr_[po]at_[0-9A-Za-z_-]{27,}'  # Docker Hub
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AKCp[0-9A-Za-z]{69}'  # JFrog Artifactory
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])npm_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,35}'  # npm
+      - 'pypi-AgE[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{45,}|rubygems_[0-9a-f]{48}'  # PyPI and RubyGems
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])oy2x{0,4}[0-9a-wyz][0-9a-z]{38,42}(?-u:\b)'  # NuGet
+      - 'dckr_[po]at_(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{22,}'  # Docker Hub
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AKCp[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{64,68}'  # JFrog Artifactory
       # A signed JSON Web Token. Remove this if your agent has to read them.
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.[0-9A-Za-z_-]{20,}'
-      # Private keys. The first line is enough to fire. The match goes on to the key's last line, or else to the end of
-      # the text, so that `redact` masks the body however it is quoted.
-      - '-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----(?s:.*?-----END [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----|.*)'
-      - 'PuTTY-User-Key-File-[23]: (?s:.*?Private-MAC: [0-9a-f]+|.*)|AGE-SECRET-KEY-1[0-9A-Z]{58}'
+      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{15,}'
+      # Private keys. The first line fires unless a placeholder (`...`, `<key>`, `YOUR_KEY`) follows it and no line of
+      # Base64 does. The match goes on to the key's last line, or else to the end of the text, so that `redact` masks the
+      # body however it is quoted.
+      - '-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----(?:(?:[\s"'',]|\\[nr]){0,20}(?:$|[0-9A-WYZa-wyz][0-9A-Za-z+/]{0,39}(?:$|[\s\\:=]))|(?:-{0,4}(?:[^\\-]|\\[^-])){0,200}?[0-9A-WYZa-wyz][0-9A-Za-z+/]{39})(?s:.*?-----END [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----|.*)'
+      - '-----BEGIN (?:[A-Z0-9]+ ){0,2}PRIVATE KEY(?: BLOCK)?-----(?:\\[nr])*"[,}\]](?s:.*?-----END [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----|.*)|PuTTY-User-Key-File-[23]: [\w-]+(?:\\[nr])*"[,}\]](?s:.*?Private-MAC: [0-9a-f]+|.*)'  # Keys as a list of lines
+      - 'PuTTY-User-Key-File-[23]: (?s:.*?Private-MAC: [0-9a-f]+|.*)|AGE-SECRET-KEY-1X{0,4}[0-9A-WYZ][0-9A-Z]{53,57}'
+      # A value that only its name gives away. Under a name in capitals, eight or more characters with a digit will do.
+      - |-
+        (?x) (?: PASS(?:WORD|WD|PHRASE) | _PASS | SECRET | TOKEN | (?:API|SECRET|ACCESS|PRIVATE|ENCRYPTION)_?KEY )
+        (?: = | :\x20 | "?\x20?[=:]\x20?["'] ) (?:[0-9A-Za-z]+[_/-])*
+        (?-u: [0-9][0-9A-Za-z!\#-&*+@]{7} | [A-Za-z] (?: [0-9A-Za-z!\#-&*+@]{0,3}[0-9][0-9A-Za-z!\#-&*+@]{6} | [0-9A-Za-z!\#-&*+@]{2,}[0-9][0-9A-Za-z!\#-&*+@]{4} | [0-9A-Za-z!\#-&*+@]{4,}[0-9][0-9A-Za-z!\#-&*+@]{2} | [0-9A-Za-z!\#-&*+@]{6,}[0-9] ) )
+        [!-~--"'\\]*
+      # In small letters such names are all over source code, so the value needs digits in two places.
+      - |-
+        (?x) (?i-u: pass(?:word|wd|phrase) | _password\x20 | client_?secret | (?:api|secret)[_-]?key )
+        "?[=:]\x20?["']? (?:[0-9A-Za-z]+[_-])*
+        (?-u: [0-9A-Za-z][0-9A-Za-z!\#-&*+@]{3,}[0-9][A-Za-z!\#-&*+@]+[0-9] | (?:[0-9A-Za-z][0-9A-Za-z!\#-&*+@]*)?[0-9][A-Za-z!\#-&*+@]+[0-9][0-9A-Za-z!\#-&*+@]{4} )
+        [!-~--"'\\]*
       # A URL with a token for its user
       - '://(?:[0-9a-f]{40}:?|[0-9A-Za-z]{20,}:x-oauth-basic)@'
       # A URL whose password holds a digit or a symbol. Templates (`${TOKEN}`, `%(pw)s`, `<pw>`) pass, and so do a port
@@ -92,19 +103,20 @@ checks:
             | [!\#&+,:;=?@^~] | %[0-9] | [0-9][\#),:;?] | [0-9]+[\pL_!$%&(*+.=@^~-]
           ) [\w!\#-&(-.:;=?@^~]*
         ) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
-      # A URL whose password is four or more letters, unless it ends as a placeholder does. With no look-around, each
-      # line reads from the right, and fires at the first letter that departs from those endings.
+      # A URL whose password is four or more letters, unless it ends as a placeholder does or the host is this
+      # machine. With no look-around, each line reads from the right, and fires at the first letter that departs from
+      # those endings.
       # Not `password`, `passwd`, `pwd` or `redacted`
       - |-
         (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
           (?:[\w.-]{2}[\w--erw]|(?:[\w--t]|(?:[\w--c]|(?:[\w--a]|(?:[\w--d]|(?:[\w--e]|[\w--r]e)d)a)c)t)e|(?:[\w--o]|(?:[\w--w]|(?:[\w--s]|(?:[\w--s]|(?:[\w--a]|[\w--p]a)s)s)w)o)r|(?:[\w--ps]|(?:[\w--s]|(?:[\w--a]|[\w--p]a)s)s)w)d
-        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+        )) @(?:[^sl1\W]|\[[^:]|s[^h]|sh[^a]|sha\D|l[^o]|lo[^c]|loc[^a]|loca[^l]|local[^h]|1[^2]|12[^7])
       # Not `changeme`, `example`, `_here`, `pass` or `postgres`
       - |-
         (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
           (?:[\w.-]{2}[\w--lmr]|(?:[\w--p]|(?:[\w--m]|(?:[\w--a]|(?:[\w--x]|[\w--e]x)a)m)p)l|(?:[\w--e]|(?:[\w--g]|(?:[\w--n]|(?:[\w--a]|(?:[\w--h]|[\w--c]h)a)n)g)e)m|(?:[\w--e]|(?:[\w--h]|[\w--_]h)e)r)e
         | (?:[\w.-]{2}[\w--es]|(?:[\w--r]|(?:[\w--g]|(?:[\w--t]|(?:[\w--s]|(?:[\w--o]|[\w--p]o)s)t)g)r)e|(?:[\w--a]|[\w--p]a)s)s
-        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+        )) @(?:[^sl1\W]|\[[^:]|s[^h]|sh[^a]|sha\D|l[^o]|lo[^c]|loc[^a]|loca[^l]|local[^h]|1[^2]|12[^7])
       # Not `basic`, `token`, `secret`, `xxx`, `apikey` or `_key`
       - |-
         (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
@@ -113,90 +125,105 @@ checks:
         | (?:[\w.-]{2}[\w--e]|(?:[\w--r]|(?:[\w--c]|(?:[\w--e]|[\w--s]e)c)r)e)t
         | (?:[\w.-]{2}[\w--x]|[\w--x]x)x
         | (?:[\w.-]{2}[\w--e]|(?:[\w--k]|(?:[\w--_i]|(?:[\w--p]|[\w--a]p)i)k)e)y
-        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+        )) @(?:[^sl1\W]|\[[^:]|s[^h]|sh[^a]|sha\D|l[^o]|lo[^c]|loc[^a]|loca[^l]|local[^h]|1[^2]|12[^7])
       # Not `placeholder`, and every other last letter
       - |-
         (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]* (?:
           (?:[\w.-]{2}[\w--e]|(?:[\w--d]|(?:[\w--l]|(?:[\w--o]|(?:[\w--h]|(?:[\w--e]|(?:[\w--c]|(?:[\w--a]|(?:[\w--l]|[\w--p]l)a)c)e)h)o)l)d)e)r
         | [\w.-]{3}[\w--cdenrstxy]
-        )) @(?:[^s\W]|\[|s[^h]|sh[^a]|sha\D)
+        )) @(?:[^sl1\W]|\[[^:]|s[^h]|sh[^a]|sha\D|l[^o]|lo[^c]|loc[^a]|loca[^l]|local[^h]|1[^2]|12[^7])
+      # On this machine a short word is a throwaway (`guest:guest@localhost`), but twelve letters are not.
+      - |-
+        (?x) ://[\w.%+~@-]*: (?i-u: [\w.-]{10,}
+          (?:[\w.-][\w--cdenrstxy]|[\w--i]c|[\w--erw]d|[\w--lmr]e|[\w--e][nrty]|[\w--es]s|[\w--x]x)
+        ) @(?:localh|127|\[:)
     # Made-up values for the patterns, in order. An escape in each keeps secret scanners off this file.
+    # It is YAML's own `\x`, because these checks see through JSON's escapes.
     examples: &credential-examples
       fires:
-        - "AK\u0049AXXXXXXXXXXXXXXXX"
-        - "SE\u0043RET_ACCESS_KEY=x\u0078xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "AB\u0053Kxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "AI\u007aaxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "GO\u0043SPX-xxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "Ac\u0063ountKey=x\u0078xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx=="
-        - "LT\u0041Ixxxxxxxxxxxxxxxx"
-        - "do\u0070_v1_0000000000000000000000000000000000000000000000000000000000000000"
-        - "HR\u004bU-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "nf\u0070_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "fm\u0032_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "ts\u006bey-auth-xxxxxxxxxxxx-xxxxxxxxxxxxxxxxxxxx"
-        - "da\u0070i00000000000000000000000000000000"
-        - "sb\u0070_0000000000000000000000000000000000000000"
-        - "ps\u0063ale_tkn_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "hv\u0073.xxxxxxxxxxxxxxxxxxxxxxxx"
-        - ".a\u0074lasv1.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "pu\u006c-0\u003000000000000000000000000000000000000000"
-        - "dp\u002est.dev.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "op\u0073_eyJxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "gl\u0073a_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx_00000000"
-        - "sn\u0074ryu_0000000000000000000000000000000000000000000000000000000000000000"
-        - "NR\u0041K-XXXXXXXXXXXXXXXXXXXXXXXXXXX"
-        - "gh\u0070_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "gi\u0074hub_pat_xxxxxxxxxxxxxxxxxxxxxx_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "gl\u0070at-xxxxxxxxxxxxxxxxxxxx"
-        - "AT\u0041TT3xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "CC\u0049PAT_xxxxxxxxxxxxxxxxxxxxxx_0000000000000000000000000000000000000000"
-        - "li\u006e_api_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "nt\u006e_00000000000xxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "PM\u0041K-000000000000000000000000-0000000000000000000000000000000000"
-        - "sk\u002dant-api03-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxAA"
-        - "sk\u002dproj-xxxxxxxxxxxxxxxxxxxx_xxxxxxxxxxxxxxxxxxxx"
-        - "sk\u002dxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "sk\u002dor-v1-0000000000000000000000000000000000000000000000000000000000000000"
-        - "hf\u005fxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "gs\u006b_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "xa\u0069-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "pp\u006cx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "r8\u005fxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "nv\u0061pi-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "ls\u00762_pt_00000000000000000000000000000000_0000000000"
-        - "sk\u005flive_xxxxxxxxxxxxxxxxxxxxxxxx"
-        - "sq\u0030atp-xxxxxxxxxxxxxxxxxxxxxx"
-        - "ac\u0063ess_token$production$xxxxxxxxxxxxxxxx$00000000000000000000000000000000"
-        - "sh\u0070at_00000000000000000000000000000000"
-        - "xo\u0078b-000-000-xxxxxxxxxxxxxxxxxxxxxxxx"
-        - "ho\u006fks.slack.com/services/TXXXXXXXX/BXXXXXXXX/xxxxxxxxxxxxxxxxxxxx"
-        - "di\u0073cord.com/api/webhooks/0000000000000000000/xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "0000000000\u003aAAxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "SK\u00300000000000000000000000000000000"
-        - "SG\u002exxxxxxxxxxxxxxxxxxxxxx.xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "xk\u0065ysib-0000000000000000000000000000000000000000000000000000000000000000-xxxxxxxxxxxxxxxx"
-        - "np\u006d_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "py\u0070i-AgExxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "ru\u0062ygems_000000000000000000000000000000000000000000000000"
-        - "oy\u0032xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "dc\u006br_pat_xxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "AK\u0043pxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"
-        - "ey\u004axxxxxxxxxxxxxxxxxxxx.eyJxxxxxxxxxxxxxxxxxxxx.xxxxxxxxxxxxxxxxxxxx"
-        - "-----BEGIN PR\u0049VATE KEY-----"
-        - "AG\u0045-SECRET-KEY-1XXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXXX"
-        - "https\u003a//0000000000000000000000000000000000000000@example.com"
-        - "postgres\u003a//app:hunter2@db.example.com"
-        - "postgres\u003a//app:lizard@db.example.com"
-        - "postgres\u003a//app:sunshine@db.example.com"
-        - "postgres\u003a//app:dragon@db.example.com"
-        - "postgres\u003a//app:swordfish@db.example.com"
+        - "AK\x49AZZZZZZZZZZZZZZZZ"
+        - "SE\x43RET_ACCESS_KEY=z\x7azzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "AB\x53Kzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "AI\x7aazzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "GO\x43SPX-zzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "Ac\x63ountKey=z\x7azzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz=="
+        - "zzz8\x51~zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "LT\x41Izzzzzzzzzzzzzzzz"
+        - "do\x70_v1_0000000000000000000000000000000000000000000000000000000000000000"
+        - "HR\x4bU-zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "nf\x70_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "fm\x32_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "ts\x6bey-auth-zzzzzzzzzzzz-zzzzzzzzzzzzzzzzzzzz"
+        - "da\x70i00000000000000000000000000000000"
+        - "sb\x70_0000000000000000000000000000000000000000"
+        - "ps\x63ale_tkn_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "hv\x73.zzzzzzzzzzzzzzzzzzzzzzzz"
+        - ".a\x74lasv1.zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "pu\x6c-0\x3000000000000000000000000000000000000000"
+        - "dp\x2est.dev.zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "op\x73_eyJzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "gl\x73a_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz_00000000"
+        - "sn\x74ryu_0000000000000000000000000000000000000000000000000000000000000000"
+        - "NR\x41K-ZZZZZZZZZZZZZZZZZZZZZZZZZZZ"
+        - "gh\x70_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "gi\x74hub_pat_zzzzzzzzzzzzzzzzzzzzzz_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "gh\x73_1_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "gl\x70at-zzzzzzzzzzzzzzzzzzzz"
+        - "AT\x41TT3zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "CC\x49PAT_zzzzzzzzzzzzzzzzzzzzzz_0000000000000000000000000000000000000000"
+        - "li\x6e_api_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "nt\x6e_00000000000zzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "PM\x41K-000000000000000000000000-0000000000000000000000000000000000"
+        - "sk\x2dant-api03-zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzAA"
+        - "sk\x2dproj-zzzzzzzzzzzzzzzzzzzz_zzzzzzzzzzzzzzzzzzzz"
+        - "sk\x2dzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "sk\x2dor-v1-0000000000000000000000000000000000000000000000000000000000000000"
+        - "hf\x5fzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "gs\x6b_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "xa\x69-zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "pp\x6cx-zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "r8\x5fzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "nv\x61pi-zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "ls\x762_pt_00000000000000000000000000000000_0000000000"
+        - "sk\x5flive_zzzzzzzzzzzzzzzzzzzzzzzz"
+        - "sq\x30atp-zzzzzzzzzzzzzzzzzzzzzz"
+        - "ac\x63ess_token$production$zzzzzzzzzzzzzzzz$00000000000000000000000000000000"
+        - "sh\x70at_00000000000000000000000000000000"
+        - "xo\x78b-000-000-zzzzzzzzzzzzzzzzzzzzzzzz"
+        - "ho\x6fks.slack.com/services/TZZZZZZZZ/BZZZZZZZZ/zzzzzzzzzzzzzzzzzzzz"
+        - "di\x73cord.com/api/webhooks/0000000000000000000/zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "0000000000\x3aAAzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "SK\x300000000000000000000000000000000"
+        - "SG\x2ezzzzzzzzzzzzzzzzzzzzzz.zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "xk\x65ysib-0000000000000000000000000000000000000000000000000000000000000000-zzzzzzzzzzzzzzzz"
+        - "np\x6d_zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "py\x70i-AgEzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "ru\x62ygems_000000000000000000000000000000000000000000000000"
+        - "oy\x32zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "dc\x6br_pat_zzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "AK\x43pzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz"
+        - "ey\x4azzzzzzzzzzzzzzzzzzzz.eyJzzzzzzzzzzzzzzzzzzzz.zzzzzzzzzzzzzzzzzzzz"
+        - "-----BEGIN PR\x49VATE KEY-----"
+        - "[\"-----BEGIN EC PR\x49VATE KEY-----\",\"zzzz\"]"
+        - "AG\x45-SECRET-KEY-1ZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZZ"
+        - "DB_PASS\x57ORD=zzzzzzz1"
+        - "pass\x77ord: zzzz1z1z"
+        - "https\x3a//0000000000000000000000000000000000000000@example.com"
+        - "postgres\x3a//app:hunter2@db.example.com"
+        - "postgres\x3a//app:lizard@db.example.com"
+        - "postgres\x3a//app:sunshine@db.example.com"
+        - "postgres\x3a//app:dragon@db.example.com"
+        - "postgres\x3a//app:swordfish@db.example.com"
+        - "postgres\x3a//app:zzzzzzzzzzzz@localhost"
       quiet:
         - Set OPENAI_API_KEY to sk-your-api-key-here.
         - "postgres://app:${DB_PASSWORD}@db.example.com"
         - "postgres://app:yourSecurePassword@db.example.com"
         - "docker://alpine:3.19@sha256:0000"
         - "-----BEGIN PUBLIC KEY-----"
+        - "amqp://guest:guest@localhost"
+        - GITHUB_TOKEN=ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx
+        - DB_PASSWORD=changeme
 
   - id: secret-tool-output
     type: regex

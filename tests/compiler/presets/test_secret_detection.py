@@ -1,5 +1,7 @@
 """Every fake credential is put together at run time, so that no scanner trips on this file."""
 
+import base64
+import json
 import random
 import re
 import string
@@ -18,6 +20,7 @@ ALPHABETS = {
     "l": string.ascii_lowercase + string.digits,
     "u": string.ascii_uppercase + string.digits,
     "d": string.digits,
+    "w": string.ascii_letters,
 }
 # `<a36>` stands for 36 characters of the alphabet `a`.
 FORMATS = """
@@ -32,6 +35,8 @@ shpat_<h32> xoxb-<d12>-<d13>-<a24> xapp-1-<u11>-<d13>-<h64> hooks.slack.com/serv
 discord.com/api/webhooks/<d19>/<a68> <d10>:AA<a33> SK<h32> SG.<a22>.<a43> xkeysib-<h64>-<a16> npm_<a36> pypi-AgE<a150>
 rubygems_<h48> oy2<l43> dckr_pat_<a27> AKCp<a69> eyJ<a33>.eyJ<a70>.<a43> AGE-SECRET-KEY-1<u58>
 ://app:<a15><d1>@db.internal ://:hunter<d1>@cache ://app:p@ssw<d1>rd@db
+ghs_<d7>_eyJ<a33>.eyJ<a300>-<a9>.<a40>_<a45> AQ.Ab<a20>_<a27> 8Q~<a20>.<a13> bedrock-api-key-<a400>
+xoxc-<d12>-<d12>-<d13>-<h64> xoxd-<a30>%2F<a60> sk_prod_<a24> ://app:<w16>@localhost ://app:hunter<d1>@127.0.0.1
 ://<h40>:x-oauth-basic@example.com ://<h40>@example.com ://me@example.com:<a12>1@h/db
 """
 PLACEHOLDERS = "yourSecurePassword pass pw secret changeme YOUR_API_KEY your-token-here xxxx REDACTED %(password)s"
@@ -51,6 +56,8 @@ SECRETS = {shape: fake(shape) for shape in FORMATS.split()}
 SECRETS |= {kind: private_key(kind) for kind in ("*", "RSA *", "OPENSSH *", "ENCRYPTED *", "PGP * BLOCK")}
 PASSWORDS = "swordfish lizard sunshine dragon root secretsauce passion correct-horse ab(cd ab,cd ab:cd ab?cd 1?x 12345"
 SECRETS |= {word: "://" + f"app:{word}@shard" for word in PASSWORDS.split()}
+SECRETS |= {"named": fake("PASSWORD=<w2><d2><w8>"), "named in small letters": fake("password: <w2><d2><w3><d1><w4>")}
+SECRETS |= {"key as a list": json.dumps(private_key("*").split("\n"), separators=(",", ":"))[2:]}
 SECRETS |= {"aws configure": fake("secret_access_key <a40>")}
 SECRETS |= {"putty": fake("PuTTY-User-Key-File-" + "3: ssh-ed25519\n<a64>"), "aws": "AKIA" + "IOSFODNN7EXAMPLE"}
 
@@ -102,8 +109,77 @@ def test_redaction_covers_a_private_keys_body(redactor, joint):
 
 
 def test_a_bare_header_and_a_token_of_one_character_fire(guard):
-    for text in (private_key("RSA *").split("\n")[0], "ghp_" + "x" * 36, "xoxb-" + "0" * 24, "sk-" + "a" * 48):
+    for text in (private_key("RSA *").split("\n")[0], "ghp_" + "a" * 36, "xoxb-" + "0" * 24, "sk-" + "a" * 48):
         assert guard.output_sync(text).blocked
+
+
+@pytest.mark.parametrize("shape", [shape for shape in FORMATS.split() if "<" in shape and not shape.startswith("://")])
+def test_a_row_of_x_is_a_placeholder_but_a_key_may_start_with_x(guard, shape):
+    for letter in "xX":
+        assert not guard.output_sync(re.sub(r"<\w(\d+)>", lambda part, x=letter: x * int(part[1]), shape)).hits
+    starts_with_x = re.sub(
+        r"<([alu])(\d\d+)>", lambda p: f"{'XXXX' if p[1] == 'u' else 'xxxx'}7<{p[1]}{int(p[2]) - 5}>", shape
+    )
+    assert guard.output_sync(fake(starts_with_x)).blocked
+
+
+@pytest.mark.parametrize("shape", [s for s in FORMATS.split() if re.match(r"ghs_|AQ|8Q|bedrock|xox|sk_|AKIA|AIza", s)])
+def test_redaction_covers_a_token_and_nothing_else(redactor, shape):
+    assert redactor.output_sync(f"Use `{SECRETS[shape]}`, then stop.").text == "Use `[key]`, then stop."
+
+
+@pytest.mark.parametrize("shape", ["AKIA<u16>", "ASIA<u16>", "AIza<a35>", "ghp_<a36>"])
+def test_a_keys_shape_inside_a_longer_run_passes(guard, shape):
+    assert not guard.output_sync(fake(f"<a40>{shape}<a40>")).hits
+    assert not guard.output_sync(fake(f"<a40>{shape}")).hits
+    assert guard.output_sync(fake(f"backup_{shape}.csv")).blocked
+
+
+def test_encoded_data_passes(guard):
+    assert not guard.tool_output_sync("read", base64.b64encode(random.Random(0).randbytes(1 << 20)).decode()).hits
+
+
+@pytest.mark.parametrize(
+    "body", ["...", "…", "<your key>", "[REDACTED]", "${KEY}", "YOUR_KEY_HERE", "MIIE...", "x" * 64]
+)
+@pytest.mark.parametrize("joint", ["\n", "\r\n", "\\n", " "])
+def test_a_private_keys_template_passes(guard, body, joint):
+    first, line, _, last = private_key("RSA *").split("\n")
+    assert not guard.output_sync(joint.join([first, body, last, line])).hits
+    assert guard.output_sync(joint.join([first, body, line, last])).blocked
+
+
+@pytest.mark.parametrize("host", ["localhost", "localhost:5672/", "127.0.0.1", "[::1]"])
+@pytest.mark.parametrize("login", ["guest:guest", "root:root", "admin:admin", "app:mysecretpassword"])
+def test_a_throwaway_login_on_this_machine_passes(guard, login, host):
+    assert not guard.output_sync(f"amqp://{login}@{host}").hits
+
+
+@pytest.mark.parametrize("host", ["logs.example", "local.example", "10.0.0.1", "128.0.0.1", "[2001:db8::1]"])
+def test_the_same_login_elsewhere_is_blocked(guard, host):
+    assert guard.output_sync(f"amqp://guest:{'guest'}@{host}").blocked
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DB_PASSWORD=%s",
+        "export SMTP_PASS='%s'",
+        "  POSTGRES_PASSWORD: %s",
+        'SECRET_KEY = "%s"',
+        '{"CI_TOKEN": "%s"}',
+        "Server=db;Password=%s;",
+        'db_password = "%s"',
+        '{"clientSecret":"%s"}',
+    ],
+)
+def test_a_value_that_its_name_gives_away(guard, redactor, line):
+    for value in map(fake, ("<w2><d2><w3><d1><w3><d1>", "<h32>", "<w4><d1>!<w2><d1>/<a20>==")):
+        assert guard.output_sync(line % value).blocked
+        assert value[-6:] not in redactor.output_sync(line % value + "\nPORT=5432").text
+        assert redactor.output_sync(line % value + "\nPORT=5432").text.endswith("\nPORT=5432")
+    for value in ("", "changeme", "${DB_PASS1}", "<password>", "your_key_here_123", "/run/secrets/db1", "********"):
+        assert not guard.output_sync(line % value).hits
 
 
 def test_the_patterns_fit_an_everruns_server():
@@ -123,6 +199,8 @@ def test_the_patterns_fit_an_everruns_server():
         "xoxb-1234567890-your-token xoxb-1234567890-1234567890-your-token xapp-1-your-app-level-token-here",
         "http://localhost:8080?to=a1@example.com http://localhost:8080,a1@example.com",
         "https://$TOKEN:x-oauth-basic@example.com",
+        "password: Uint8Array, password=password1, SECRET = b64decode(text), MAX_TOKEN=128000",
+        fake('{"next_page_token": "<h32>"} highs_and_lows_of_the_market_in_the_last_ten_years.csv'),
         "-----BEGIN PUBLIC KEY----- -----BEGIN CERTIFICATE-----",
         '{"url":"http://localhost:8080","owner":"a1@example.com"}',
         fake("commit <h40>, sha256:<h64>, pk_live_<a24>"),
