@@ -10,8 +10,10 @@ def main() -> None:
 
         answer(arguments[1:])
     from .app import otari
+    from .output import checked_output
 
-    otari(prog_name="otari")
+    with checked_output():
+        otari(prog_name="otari")
 
 
 def _is_an_event(arguments: list[str]) -> bool:

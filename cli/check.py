@@ -84,8 +84,8 @@ def _policy(trusted: str | None) -> Analysis:
     sources = [] if trusted is None else [os.path.join(os.path.realpath(trusted), discovery.FOLDER)]
     if sources and not os.path.isdir(sources[0]):
         raise click.ClickException(printable(f"{trusted} has no {discovery.FOLDER}/ folder"))
-    analysis = analyse(sources, include_user=False, warnings=False)
-    print_findings(console(stderr=True), analysis.diagnostics)
+    analysis = analyse(sources, include_user=False, warnings=False, notices=True)
+    print_findings(console(stderr=True), analysis.notices)
     if fatal := [finding for finding in analysis.diagnostics if finding.stops_loading]:
         raise click.ClickException(printable(str(fatal[0])))
     return analysis

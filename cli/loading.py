@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from ..runtime.loading import compiled_program
 from ..vm.program import Program, ProgramError
 from .terminal import console, printable
+
+if TYPE_CHECKING:
+    from ..compiler.ir import Disabled
 
 paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
 
@@ -18,9 +22,16 @@ def load(paths: Sequence[str], *, shipping: bool = False, tolerant: bool = False
 
     If `tolerant`, shipping passes over the errors that a guard does.
     """
+    return load_composed(paths, shipping=shipping, tolerant=tolerant)[0]
+
+
+def load_composed(
+    paths: Sequence[str], *, shipping: bool = False, tolerant: bool = False
+) -> tuple[Program, Sequence[Disabled]]:
+    """The program, and the checks that `disable` kept out of it."""
     try:
         if (program := compiled_program(paths)) is not None:
-            return program
+            return program, ()
     except ProgramError as problem:
         raise click.ClickException(printable(str(problem))) from None
     from ..compiler.lower import lower
@@ -31,4 +42,4 @@ def load(paths: Sequence[str], *, shipping: bool = False, tolerant: bool = False
     print_findings(console(stderr=True), [found for found in analysis.diagnostics if found.severity != "accepted"])
     if not analysis.loads or (shipping and (analysis.refusals if tolerant else analysis.errors)):
         raise click.ClickException("the policy has errors")
-    return lower(analysis.policy)
+    return lower(analysis.policy), analysis.policy.disabled

@@ -13,7 +13,7 @@ from ..compiler.plan import Plan, PlannedRule, PlannedStage, add_witnesses, plan
 from ..vm.disassembler import counted
 from ..vm.vocabulary import MOMENTS, STAGES
 from .listing import EFFECT_STYLES, place, print_instructions
-from .loading import load, paths_argument
+from .loading import load_composed, paths_argument
 from .terminal import console, print_json, printable
 from .witnesses import describe_witness
 
@@ -34,8 +34,9 @@ _INDENT = " " * 10
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(paths: tuple[str, ...], stage: str | None, form: str) -> None:
     """Show what a policy does, what it sends out, and the most it can cost."""
-    program = load(paths)
+    program, disabled = load_composed(paths)
     add_witnesses(plan := plan_of(program, stage), program)
+    plan.disabled = [check for check in disabled if stage in (None, check.stage)] or msgspec.UNSET
     if form == "json":
         print_json(msgspec.to_builtins(plan))
     else:
@@ -49,6 +50,8 @@ def print_plan(out: Console, plan: Plan, stage: str | None = None) -> None:
             (f"Plan for {source}", "bold"), f": {counted(plan.checks, 'check')}, ", counted(plan.gates, "gate")
         )
     )
+    for check in plan.disabled or ():
+        out.print(Text(f"  {printable(str(check))}", "yellow"))
     for planned in plan.stages:
         _print_stage(out, planned)
     if not plan.stages:

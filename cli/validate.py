@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 import click
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from rich.console import Console
 
 from ..compiler import catalogue, discovery
 from ..compiler.diagnostics import Diagnostic, escape, whole_file
 from ..compiler.frontend.fields import SCHEMA_VERSION
-from ..compiler.ir import FileRules
+from ..compiler.ir import Disabled, FileRules
 from ..compiler.lower import lower
 from ..compiler.pipeline import analyse
 from ..runtime.loading import compiled_program
@@ -36,6 +36,7 @@ class Report(Struct):
     root: str = os.curdir
     program: Program | None = None
     dry_runs: Sequence[DryRun] = ()
+    disabled: Sequence[Disabled] = ()
 
 
 @click.command("validate", short_help="Report every problem in a policy.")
@@ -111,6 +112,7 @@ def _analyse(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: boo
         report.header = _header(
             " + ".join(paths) or target_name(analysis.files), analysis.files, len(analysis.policy.checks)
         )
+        report.disabled = analysis.policy.disabled
         report.program = lower(analysis.policy) if to_run else None
     return report
 
@@ -151,7 +153,7 @@ def _print(report: Report, form: str) -> None:
             "findings": [_as_json(finding) for finding in report.diagnostics],
             "dry_runs": [run.as_json() for run in report.dry_runs],
         }
-        print_json(document)
+        print_json(document | ({"disabled": to_builtins(report.disabled)} if report.disabled else {}))
     elif form == "sarif":
         print_json(sarif_log(report.diagnostics, f"{discovery.FOLDER}/guardrails.yml"))
     elif form == "github":
@@ -163,6 +165,8 @@ def _print(report: Report, form: str) -> None:
 def _print_text(out: Console, report: Report, tally: Counter[str]) -> None:
     for position, line in enumerate(report.header):
         out.print(printable(line), style=None if position else "bold")
+    for check in report.disabled:
+        out.print(printable(f"  {check}"))
     print_findings(out, report.diagnostics, report.several_files)
     out.print(_summary(tally), style="red" if tally["error"] else "yellow" if tally["warning"] else "green")
     print_dry_runs(out, report.dry_runs, report.several_files)

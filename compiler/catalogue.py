@@ -65,8 +65,26 @@ BACKSLASH_IN_GLOB = _code(
 LITERAL_WILDCARD = _code(
     "literal-wildcard",
     WARNING,
-    "A glob has `?`, `{a,b}` or a leading `!`, which are plain characters.",
-    (*_GLOB_GATES, "tool_pattern"),
+    "A glob has `?`, `{a,b}` or a leading `!`, or a phrase has `*`. These are plain characters.",
+    (*_GLOB_GATES, "tool_pattern", "command"),
+)
+GLOB_NAMES_FOLDER = _code(
+    "glob-names-folder",
+    WARNING,
+    "A glob names a folder of the repository, and so none of the files in it.",
+    _GLOB_GATES,
+)
+DOUBLED_BACKSLASH = _code(
+    "doubled-backslash", WARNING, r"A pattern has `\\b`, `\\d` or the like, which needs a real backslash.", _CHECKS
+)
+LITERAL_REGEX_SYNTAX = _code(
+    "literal-regex-syntax", WARNING, "A pattern is written as `/secret/i`, or a word is written as a pattern.", _CHECKS
+)
+JOINED_ENTRIES = _code(
+    "joined-entries",
+    WARNING,
+    "One text stands for a list, as `secret, heron` does.",
+    ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
 )
 SINGLE_TOKEN_PHRASE = _code(
     "single-token-phrase", WARNING, "A forbidden phrase of one word matches it anywhere in a command.", ("command",)

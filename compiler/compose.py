@@ -8,7 +8,7 @@ from msgspec import structs
 
 from . import catalogue
 from .diagnostics import Diagnostic, closest, quote
-from .ir import Check, FileRules, Policy
+from .ir import Check, Disabled, FileRules, Policy
 
 _MOST_GUESSES = 20  # each compares a name with every id
 
@@ -17,14 +17,17 @@ def compose(files: Sequence[FileRules]) -> tuple[Policy, list[Diagnostic]]:
     unnamed = {span for file in files for span in file.unnamed}
     findings: list[Diagnostic] = []
     checks: list[Check] = []
+    disabled: list[Disabled] = []
     for position, file in enumerate(files):
-        if disabled := {entry.value for entry in file.disable}:
+        if named := {entry.value: entry.span for entry in file.disable}:
             findings += _idle_entries(file, files[:position], files)
-            checks = [
-                check
-                for check in checks
-                if check.id not in disabled or check.span in unnamed or (check.user and not file.user)
-            ]
+            earlier, checks = checks, []
+            for check in earlier:
+                if check.id not in named or check.span in unnamed or (check.user and not file.user):
+                    checks.append(check)
+                else:
+                    given, by = check.span, named[check.id]
+                    disabled.append(Disabled(check.id, check.stage, given.file, given.line, by.file, by.line))
         checks += file.checks
     policy = Policy(
         files=tuple(file.name for file in files),
@@ -33,6 +36,7 @@ def compose(files: Sequence[FileRules]) -> tuple[Policy, list[Diagnostic]]:
             for index, check in enumerate(checks)
         ),
         gates=tuple(gate for file in files for gate in file.gates),
+        disabled=tuple(disabled),
     )
     return policy, findings
 

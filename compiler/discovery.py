@@ -38,12 +38,16 @@ class SourceFile:
 
 
 class Listing:
-    """The files found under `root`, and (name, reason) for each thing that looks like a source but is not read."""
+    """The files found under `root`, and (name, reason) for each thing that looks like a source but is not read.
 
-    __slots__ = ("files", "root", "unread")
+    It is `whole` if it stands for the root's own policy, and not for a file or a folder that was picked by name.
+    """
 
-    def __init__(self, root: str) -> None:
+    __slots__ = ("files", "root", "unread", "whole")
+
+    def __init__(self, root: str, whole: bool = True) -> None:
         self.root = root
+        self.whole = whole
         self.files: list[SourceFile] = []
         self.unread: list[tuple[str, str]] = []
 
@@ -117,7 +121,7 @@ def list_paths(paths: list[str], cwd: str) -> list[Listing]:
 
     listings = []
     for path in located:
-        listing = Listing(root)
+        listing = Listing(root, whole=path in (anchor, os.path.join(root, FOLDER)))
         found, unread = _expand(path)
         for file in found:
             name, shown = label(file)
@@ -131,6 +135,11 @@ def list_paths(paths: list[str], cwd: str) -> list[Listing]:
         listing.unread = [(_portable(label(file)[1]), reason) for file, reason in unread]
         listings.append(listing)
     return listings
+
+
+def policy_files(root: str) -> list[str]:
+    """The real paths of the sources in `root`'s own policy folder."""
+    return [os.path.realpath(path) for path in _scan_policy_folder(root)[0]]
 
 
 def is_within(path: str, folder: str) -> bool:

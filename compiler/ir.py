@@ -138,12 +138,30 @@ class VerifierGate(ChangeGate, frozen=True, kw_only=True, tag="verifier"):
     priority: int = 0
 
 
+class Disabled(Struct, frozen=True):
+    """A check that a later file removed: where it was written, and where `disable` names it."""
+
+    id: str
+    stage: str
+    file: str
+    line: int
+    by_file: str
+    by_line: int
+
+    def __str__(self) -> str:
+        given, by = (
+            f"{file}:{line}" if line else file for file, line in ((self.file, self.line), (self.by_file, self.by_line))
+        )
+        return f"{self.id} ({given}) is disabled by {by}"
+
+
 class Policy(Struct, frozen=True, kw_only=True):
-    """All the files of a policy, composed. Disabled checks are already gone."""
+    """All the files of a policy, composed. `checks` has only those that remain after `disable`."""
 
     files: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     gates: tuple[Gate, ...] = ()
+    disabled: tuple[Disabled, ...] = ()
 
 
 class FileRules(Struct, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from .compose import compose
 from .diagnostics import Diagnostic, PolicyError
 from .ir import FileRules, Policy, VerifierGate
 from .lower import lower
-from .passes import conditions, coverage, examples, globs, identity, phrases, repository, sizes, spelling
+from .passes import conditions, coverage, examples, globs, habits, identity, phrases, repository, sizes, spelling
 from .sources import Gathered, LoadedFile, Source, gather, gather_discovered
 
 # Warnings that are cheap to find, and mean that something has no effect. The others are advice, left to `validate`.
@@ -26,6 +26,10 @@ _NOTICED = {
     for code in (
         catalogue.BACKSLASH_IN_GLOB,
         catalogue.CONTROL_CHARACTER,
+        catalogue.DOUBLED_BACKSLASH,
+        catalogue.GLOB_NAMES_FOLDER,
+        catalogue.JOINED_ENTRIES,
+        catalogue.LITERAL_REGEX_SYNTAX,
         catalogue.LITERAL_WILDCARD,
         catalogue.MATCHES_EVERYTHING,
         catalogue.UNREAD_FILE,
@@ -116,6 +120,8 @@ def analyse(
     """
     folder = os.fspath(cwd) if cwd is not None else os.curdir
     gathered = gather(sources, folder) if sources else gather_discovered(folder, include_user=include_user)
+    if gathered.root is not None and gathered.whole:
+        gathered.diagnostics += repository.nested_policies(gathered.root, folder, gathered.paths, search=warnings)
     if in_force is not None:
         gathered.files = _succeeding(in_force, gathered.files)
     if gathered.root is None:
@@ -162,8 +168,9 @@ def _analyse(gathered: Gathered, max_judges: int, warnings: bool, notices: bool)
             wrong = examples.wrong_examples(policy, files, findings)
             findings += [structs.replace(found, tolerated=not warnings) for found in wrong]
             findings += _cheap_warnings(sound)
+            findings += repository.misplaced_globs(sound, root, ask_git=warnings) if root else ()
         if warnings:
-            findings += _warnings(policy, sound, files, root, max_judges)
+            findings += _warnings(policy, sound, files, max_judges)
     if not warnings:
         wanted = _NOTICED if notices else {catalogue.UNREAD_FILE.name}
         findings = [found for found in findings if found.severity == "error" or found.code in wanted]
@@ -196,14 +203,11 @@ def _sound(policy: Policy, files: Sequence[FileRules]) -> Policy:
 def _cheap_warnings(sound: Policy) -> Iterator[Diagnostic]:
     yield from spelling.match_everything(sound)
     yield from globs.misleading_globs(sound)
+    yield from habits.foreign_habits(sound)
 
 
-def _warnings(
-    policy: Policy, sound: Policy, files: Sequence[FileRules], root: str | None, max_judges: int
-) -> Iterator[Diagnostic]:
+def _warnings(policy: Policy, sound: Policy, files: Sequence[FileRules], max_judges: int) -> Iterator[Diagnostic]:
     yield from identity.duplicate_check_ids(sound)
-    if root is not None:
-        yield from repository.globs_without_files(sound, root)
     yield from phrases.single_words(sound)
     yield from coverage.unseen_writes(sound)
     lost_commands = any(gate.type == "command" and gate not in sound.gates for gate in policy.gates)

@@ -14,6 +14,7 @@ from ..vm.pools import Check, Gate
 from ..vm.program import Program
 from ..vm.verifier import Entry
 from .conditions import spell_path
+from .ir import Disabled
 
 if TYPE_CHECKING:
     from .analysis.witnesses import Witness
@@ -82,6 +83,8 @@ class Plan(Struct):
     checks: int
     gates: int
     stages: list[PlannedStage]
+    # Known only from source, and left out if there are none.
+    disabled: list[Disabled] | UnsetType = UNSET
 
 
 def plan_of(program: Program, stage: str | None = None) -> Plan:

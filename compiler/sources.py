@@ -46,6 +46,8 @@ class Gathered(Struct):
     files: list[LoadedFile] = []
     diagnostics: list[Diagnostic] = []  # those that belong to no loaded file
     shown: dict[str, str] = {}
+    paths: set[str] = set()  # of the files that were read
+    whole: bool = False  # whether the root's policy was asked for, and not just some of its files
 
 
 def load_bytes(data: bytes, name: str, *, user: bool = False) -> LoadedFile:
@@ -68,8 +70,8 @@ def load_file(file: discovery.SourceFile) -> LoadedFile:
 
 def gather_discovered(cwd: str, *, include_user: bool) -> Gathered:
     listing = discovery.discover(cwd, include_user=include_user)
-    gathered = Gathered(listing.root)
-    _add_listing(gathered, listing, os.path.join(listing.root, discovery.FOLDER), set())
+    gathered = Gathered(listing.root, whole=True)
+    _add_listing(gathered, listing, os.path.join(listing.root, discovery.FOLDER))
     return gathered
 
 
@@ -82,10 +84,10 @@ def gather(sources: Sequence[Source], cwd: str) -> Gathered:
     listings = discovery.list_paths(paths, cwd) if paths else []
     gathered = Gathered(listings[0].root if listings else None)
     remaining = iter(listings)
-    seen: set[str] = set()
+    gathered.whole = bool(listings) and listings[0].whole
     for position, source in enumerate(sources, 1):
         if isinstance(source, str | os.PathLike):
-            _add_listing(gathered, next(remaining), os.fspath(source), seen)
+            _add_listing(gathered, next(remaining), os.fspath(source))
         elif _has_room(gathered, 1):
             gathered.files.append(load_mapping(source, f"<config {position}>" if len(sources) > 1 else "<config>"))
     return gathered
@@ -99,7 +101,7 @@ def _is_path(text: str) -> bool:
     return bool(text) and "\0" not in text and "\n" not in text
 
 
-def _add_listing(gathered: Gathered, listing: discovery.Listing, searched: str, seen: set[str]) -> None:
+def _add_listing(gathered: Gathered, listing: discovery.Listing, searched: str) -> None:
     for name, help in listing.unread:
         gathered.diagnostics.append(catalogue.UNREAD_FILE.at(whole_file(name), f"{quote(name)} is not read", help))
     if not listing.files:
@@ -108,8 +110,8 @@ def _add_listing(gathered: Gathered, listing: discovery.Listing, searched: str, 
             message += f"; {quote(listing.unread[0][0])} is not read: {listing.unread[0][1]}"
         help = "run `otari guardrails init` to start one, or name a policy file"
         gathered.diagnostics.append(catalogue.NO_POLICY.at(None, message, help))
-    fresh = [file for file in listing.files if file.path not in seen]
-    seen.update(file.path for file in fresh)
+    fresh = [file for file in listing.files if file.path not in gathered.paths]
+    gathered.paths.update(file.path for file in fresh)
     if _has_room(gathered, len(fresh)):
         gathered.files += map(load_file, fresh)
         gathered.shown.update((file.name, file.shown) for file in fresh)

@@ -4,7 +4,27 @@ from __future__ import annotations
 
 from . import limits
 from .errors import ProgramError
-from .opcodes import ASK, AWAIT, DELEGATE, FAIL, HIT, IF_ANY, IF_FIRED, JUMP, OPCODES, REDACT, RETURN, REWRITE, SETTLE
+from .opcodes import (
+    ASK,
+    AWAIT,
+    DELEGATE,
+    FAIL,
+    HIT,
+    IF_ALLOWED,
+    IF_ANY,
+    IF_FIRED,
+    IF_FLAGGED,
+    IF_MATCH,
+    IF_RAN,
+    IF_TOUCHED,
+    JUMP,
+    OPCODES,
+    PASS,
+    REDACT,
+    RETURN,
+    REWRITE,
+    SETTLE,
+)
 from .pools import is_list_of
 from .vocabulary import ACTIONS, CHECK_STAGES, GATE_MOMENTS, MOMENTS, STAGES, TEXT_CHECKS, TOOL_USE
 
@@ -46,6 +66,8 @@ def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
     for name in (*STAGES, *MOMENTS):
         decided = entries[name].rules if name in entries else []
         _require(decided == _rules_at(program, name), f"a rule of `{name}` has no instruction that decides it")
+    for entry in entries.values():
+        _verify_no_rule_is_skipped(program, entry)
     return entries
 
 
@@ -158,3 +180,70 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
     if program.code[after_scans] == (IF_ANY, 0, end - 1):
         entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]]
     return entry
+
+
+def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
+    """Every path must decide each rule, or leave it out because a test of that very rule failed.
+
+    A test counts only once it has something to go on: a scan for `IF_MATCH`, an answer for `IF_FLAGGED`. Sets of rules
+    are the bits of an integer, since the hook runs this at every call.
+    """
+    rules: Sequence[Check | Gate] = program.checks if entry.name in STAGES else program.gates
+    asking = (*OPCODES[ASK].rule_types, *OPCODES[DELEGATE].rule_types)
+    remote = sum(1 << index for index in entry.rules if rules[index].type in asking)
+    conditional = {rules[index].place: index for index in entry.rules if getattr(rules[index], "when", None)}
+    # For each instruction: the rules that some path to it has not scanned for, asked about, had answered, or decided.
+    reach = {entry.start: (-1, remote, remote, sum(1 << index for index in entry.rules))}
+    condition = 0
+    for at in range(entry.start, entry.end):
+        code, a, b = program.code[at]
+        kind = OPCODES[code].a
+        unscanned, unasked, unanswered, undecided = reach.pop(at)
+        rule = 1 << a if kind in ("check", "gate") else 0
+        # The rules that need no more if this instruction jumps. A `JUMP` straight after a term is its other branch.
+        excused, condition = condition if code == JUMP else 0, 0
+        if kind == "scan":
+            for index in program.scans[a].rules:
+                _require(not remote >> index & 1 or program.gates[index].globs, f"instruction {at} scans for nothing")
+                unscanned &= ~(1 << index)
+        elif kind == "term":
+            owner = conditional.get(program.terms[a].place, -1)
+            is_own = owner >= 0 and program.terms[a].source in (program.checks[owner].when or "")
+            _require(is_own, f"instruction {at} tests a term that is not in its check's condition")
+            excused = condition = 1 << owner
+            unasked, undecided = unasked | (condition & remote), undecided | condition
+        elif code == IF_ANY:
+            excused = ~unscanned
+        elif code in (IF_MATCH, IF_TOUCHED):
+            excused = rule & ~unscanned
+        elif code == IF_FLAGGED:
+            excused = rule & ~unanswered
+        elif code == IF_ALLOWED:
+            excused = remote
+        elif code in (ASK, DELEGATE):
+            unasked, unanswered, undecided = unasked & ~rule, unanswered | rule, undecided | rule
+        elif code == AWAIT:
+            unanswered = unasked
+        elif code in (HIT, REDACT, FAIL, SETTLE):
+            undecided &= ~(rule & ~unanswered)
+        elif code == PASS:
+            _require(not undecided & rule, f"instruction {at} passes a gate that was not tested")
+        elif code == RETURN and (skipped := undecided | unasked):
+            name = rules[skipped.bit_length() - 1].id
+            raise ProgramError(f"`{entry.name}` can end without checking the rule {name!a:.80}")
+        edges = [] if code in (RETURN, JUMP) else [(at + 1, rule if code == IF_RAN else 0)]
+        if OPCODES[code].b == "target":
+            edges.append((b, excused))
+        for target, done in edges:
+            known = reach.get(target, (0, 0, 0, 0))
+            reach[target] = (
+                known[0] | unscanned,
+                known[1] | (unasked & ~done),
+                known[2] | (unanswered & ~done),
+                known[3] | (undecided & ~done),
+            )
+    _require(not remote & ~_asked(program, entry), f"a rule of `{entry.name}` has no instruction that asks about it")
+
+
+def _asked(program: Program, entry: Entry) -> int:
+    return sum({1 << a for code, a, _ in program.code[entry.start : entry.end] if code in (ASK, DELEGATE)})

@@ -1,20 +1,24 @@
-"""The passes that look at the repository: verifier scripts, and globs that match none of its files."""
+"""The passes that look at the repository: verifier scripts, globs that match none of its files, and unread policies."""
 
 from __future__ import annotations
 
 import os
+import posixpath
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from itertools import islice
 
 from ...vm.globs import PathSet
 from .. import catalogue
-from ..diagnostics import Diagnostic, quote
-from ..discovery import FOLDER, home_folder, is_within
+from ..diagnostics import Diagnostic, quote, whole_file
+from ..discovery import FOLDER, home_folder, is_within, policy_files
 from ..ir import ChangeGate, Policy, VerifierGate
-from .globs import is_dead, shallower_twins
+from .globs import globs_of, is_dead, shallower_twins
 
 _GIT_SECONDS = 10
+_MOST_FOLDERS = 2000
 # A repository's own config can name a file-system monitor, which is a program that Git would start.
 _LIST_FILES = ("git", "-c", "core.fsmonitor=false", "ls-files", "--cached", "--others", "--exclude-standard", "-z")
 
@@ -56,22 +60,93 @@ def script_fault(script: str, root: str, *, user: bool) -> tuple[str, str] | Non
     return None
 
 
-def globs_without_files(policy: Policy, root: str) -> Iterator[Diagnostic]:
+def misplaced_globs(policy: Policy, root: str, *, ask_git: bool) -> Iterator[Diagnostic]:
+    """Without Git, only a glob that is a folder's own path is found."""
     # The user's gates serve every repository, and a mapping's belong to none.
-    gates = [gate for gate in policy.gates if isinstance(gate, ChangeGate) and not gate.user and gate.span.line]
-    globs = {glob.value for gate in gates for glob in gate.when_changed if not is_dead(glob.value)}
-    if not globs or (files := _list_files(root)) is None:
-        return
-    unmatched = _unmatched(sorted(globs), files)
+    gates = [gate for gate in policy.gates if not gate.user and gate.span.line]
+    globs = sorted({glob.value for gate in gates for glob in globs_of(gate) if not is_dead(glob.value)})
+    files = _list_files(root) if ask_git and globs else None
+    unmatched = _unmatched(globs, files) if files is not None else set()
+    folders = _folders_named(globs, unmatched, files or [], root)
     for gate in gates:
-        written = {glob.value for glob in gate.when_changed}
+        written = {glob.value for glob in globs_of(gate)}
+        covered = PathSet(sorted(written.intersection(globs)))
         families = {glob: written.intersection(shallower_twins(glob)) for glob in written}
         twins = set().union(*families.values())
-        for glob in gate.when_changed:
-            if glob.value in unmatched and glob.value not in twins and families[glob.value] <= unmatched:
+        for glob in globs_of(gate):
+            if glob.value in folders and not covered.match(f"{folders[glob.value][0]}/*"):
+                folder, meant = folders[glob.value]
+                message = (
+                    f"{quote(folder)} is a folder, and the glob {quote(glob.value)} matches none of the files in it"
+                )
+                yield catalogue.GLOB_NAMES_FOLDER.at(glob.span, message, f"did you mean {quote(meant)}?", gate)
+            elif (
+                isinstance(gate, ChangeGate)
+                and glob.value in unmatched
+                and glob.value not in twins
+                and families[glob.value] <= unmatched
+            ):
                 message = f"the glob {quote(glob.value)} matches no file in the repository"
                 help = "correct it, or accept the warning if such files are still to come"
                 yield catalogue.GLOB_MATCHES_NO_FILE.at(glob.span, message, help, gate)
+
+
+def _folders_named(globs: list[str], unmatched: set[str], files: list[str], root: str) -> dict[str, tuple[str, str]]:
+    """For each glob that stands for a folder: that folder, and a glob for its files."""
+    named = {glob: (glob, f"{glob}/**") for glob in globs if _is_plain_folder(os.path.join(root, glob))}
+    if rest := sorted(glob for glob in unmatched - named.keys() if not glob.endswith("**")):
+        matcher = PathSet(rest)
+        for folder in _folders_of(files):
+            for index in matcher.match(folder):
+                named.setdefault(rest[index], (folder, f"{rest[index]}/**"))
+            # In `.gitignore`, a bare name stands for a folder at any depth.
+            if (name := posixpath.basename(folder)) in unmatched:
+                named.setdefault(name, (folder, f"**/{name}/**"))
+    return named
+
+
+def _is_plain_folder(path: str) -> bool:
+    """To Git, a link to a folder and a submodule are files."""
+    return os.path.isdir(path) and not os.path.islink(path) and not os.path.lexists(os.path.join(path, ".git"))
+
+
+def _folders_of(files: list[str]) -> list[str]:
+    folders = {""}
+    for path in files:
+        while (path := path.rpartition("/")[0]) not in folders:
+            folders.add(path)
+    return sorted(folders)[1:]
+
+
+def nested_policies(root: str, cwd: str, read: Container[str], *, search: bool) -> Iterator[Diagnostic]:
+    """The `.otari/` folders below the root that hold sources. Unless `search`, only those on the way to `cwd`."""
+    steps = os.path.relpath(cwd, root).split(os.sep) if is_within(cwd := os.path.realpath(cwd), root) else []
+    owners = {"/".join(steps[:depth]) for depth in range(1, len(steps) + 1) if steps != [os.curdir]}
+    if search:
+        files = _list_files(root, f":(glob)*/**/{FOLDER}/**")
+        owners.update(_walked(root) if files is None else (file.partition(f"/{FOLDER}/")[0] for file in files))
+    for owner in sorted(owners):
+        folder = os.path.join(root, owner)
+        if folder != home_folder() and (unread := [path for path in policy_files(folder) if path not in read]):
+            message = f"{quote(f'{owner}/{FOLDER}/')} is not read: only the root's `{FOLDER}/` is"
+            help = f"move its files into `{FOLDER}/guardrails/`, and start their globs with {quote(f'{owner}/')}"
+            place = whole_file(os.path.relpath(unread[0], root).replace(os.sep, "/"))
+            yield catalogue.UNREAD_FILE.at(place, message, help)
+
+
+def _walked(root: str) -> Iterator[str]:
+    """Where there is no Git to ask: the nearest folders below the root that have a policy folder."""
+    folders = [root]
+    for folder in islice(folders, _MOST_FOLDERS):
+        with suppress(OSError), os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            if folder != root and ".git" in names:
+                continue
+            if folder != root and FOLDER in names:
+                yield os.path.relpath(folder, root).replace(os.sep, "/")
+            folders += [
+                os.path.join(folder, name) for name in sorted(names) if name[0] != "." and name != "node_modules"
+            ]
 
 
 def _unmatched(globs: list[str], files: list[str]) -> set[str]:
@@ -84,10 +159,15 @@ def _unmatched(globs: list[str], files: list[str]) -> set[str]:
     return {glob for index, glob in enumerate(globs) if index not in matched}
 
 
-def _list_files(root: str) -> list[str] | None:
+def _list_files(root: str, *pathspecs: str) -> list[str] | None:
     try:
         listing = subprocess.run(
-            _LIST_FILES, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS, check=True
+            (*_LIST_FILES, "--", *pathspecs),
+            cwd=root,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_SECONDS,
+            check=True,
         )
     except (OSError, subprocess.SubprocessError):
         return None

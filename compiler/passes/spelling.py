@@ -47,7 +47,9 @@ def control_characters(policy: Policy) -> Iterator[Diagnostic]:
                 yield catalogue.LOST_BACKSLASH.at(
                     narrow(entry, at, at + 1), message, _backslash_help(entry, rule), rule
                 )
-            elif found := (_CONTROL_IN_NAME if entry in names else _CONTROL).search(entry.value):
+            elif found := (_CONTROL_IN_NAME if entry in names and not is_block(entry) else _CONTROL).search(
+                entry.value
+            ):
                 message = f"{quote(entry.value)} holds the control character U+{ord(found[0]):04X}"
                 help = _backslash_help(entry, rule)
                 yield catalogue.CONTROL_CHARACTER.at(narrow(entry, *found.span()), message, help, rule)
@@ -81,6 +83,11 @@ def _has_stray_line_break(entry: Text, rule: Check | Gate) -> bool:
     if isinstance(rule, Gate):
         return entry in globs_of(rule)
     return not (isinstance(rule, RegexCheck) and _IGNORES_SPACE.search(entry.value))
+
+
+def is_block(entry: Text) -> bool:
+    """Whether its line breaks were typed as such, and not as escapes."""
+    return "\n" in entry.value and bool(entry.span.line) and not as_typed(entry.span).startswith('"')
 
 
 def rules_of(policy: Policy) -> tuple[Check | Gate, ...]:

@@ -1,5 +1,7 @@
 """Lint errors, warnings and the limits of a stage."""
 
+import json
+
 import pytest
 
 from otari_guardrails.compiler.pipeline import analyse
@@ -21,6 +23,28 @@ from tests.support.sources import analysed, check, gate, gates, repository, unde
         (check("regex", "patterns: [a, 'b|']"), "matches-everything", "'b|'", "`|`"),
         (check("regex", r'patterns: "key\b"'), "control-character", r"\b", "single quotes"),
         ("checks:\n- type: regex\n  stage: output\n  patterns: |\n    key\n", "control-character", "key", "`|-`"),
+        (gates(gate("path", r'forbidden: "src\tests"')), "control-character", r"\t", "`/`"),
+        (check("regex", r"patterns: '\\bsecret\\b'"), "doubled-backslash", r"\\b", r"`\bsecret\b`"),
+        (check("regex", r"patterns: '(?i)\\bsecret'"), "doubled-backslash", r"\\b", r"`(?i)\bsecret`"),
+        (check("regex", r'patterns: "id\\\\d+"'), "doubled-backslash", r"\\\\d", r"`id\d+`"),
+        (check("regex", r"patterns: 'acme\\.example'"), "doubled-backslash", r"\\.", r"`acme\.example`"),
+        (check("regex", "patterns: '/secret/i'"), "literal-regex-syntax", "'/secret/i'", "`(?i)secret`"),
+        (check("regex", r"patterns: '/\bkey\b/'"), "literal-regex-syntax", r"'/\bkey\b/'", r"`\bkey\b`"),
+        (check("blocklist", "words: /secret/gi"), "literal-regex-syntax", "/secret/gi", "`regex`"),
+        (check("blocklist", r"words: '\bkey\b'"), "literal-regex-syntax", r"'\bkey\b'", "`whole_words`"),
+        (check("blocklist", "words: 'secret, heron'"), "joined-entries", "'secret, heron'", "['secret', 'heron']"),
+        (check("regex", "patterns: 'secret, heron'"), "joined-entries", "'secret, heron'", "['secret', 'heron']"),
+        (check("tool_pattern", "tools: [Bash|Edit]", "tool_use"), "joined-entries", "Bash|Edit", "['Bash', 'Edit']"),
+        (gates(gate("path", "forbidden: '*.pem,*.key'")), "joined-entries", "'*.pem,*.key'", "['*.pem', '*.key']"),
+        (gates(gate("command", "forbidden: 'a b, c d'")), "joined-entries", "'a b, c d'", "['a b', 'c d']"),
+        (
+            "checks:\n- type: blocklist\n  stage: output\n  words: |-\n    a\n    b\n",
+            "joined-entries",
+            "a",
+            "['a', 'b']",
+        ),
+        (gates(gate("command", "forbidden: aws * delete-*")), "literal-wildcard", "*", "leave `*` out"),
+        (gates(gate("command", "forbidden: 'git push:*'")), "literal-wildcard", "*", "leave `*` out"),
     ],
 )
 def test_a_rule_that_loads_but_misleads(source, code, text, advice):
@@ -33,6 +57,52 @@ def test_a_rule_that_loads_but_misleads(source, code, text, advice):
 def test_deliberate_line_breaks_draw_nothing():
     assert analysed(check("blocklist", r'words: "end\n"')).diagnostics == ()
     assert analysed("checks:\n- type: regex\n  stage: output\n  patterns: |\n    (?x) a b\n").diagnostics == ()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        check("regex", r"patterns: ['C:\\bin', '\\Windows\\System32', 'a(?:[^q\\]|\\.)q', 'key\\[nr]']"),
+        check("regex", "patterns: [/admin/, /bin/su, /api/ui, /etc/ssh/i, 'a{1,2}, b']"),
+        check("blocklist", "words: ['Hello, world']"),
+        check("blocklist", "words: '1,000'"),
+        gates(gate("command", "forbidden: [cat .env, cat .env*, rm rules/*.yml]")),
+        "checks:\n- type: blocklist\n  stage: output\n  words:\n  - Hello, world\n",
+        gates(gate("command", "forbidden: [rm -rf *, rm -rf /*, git add *, \"psql -c 'select * from t'\"]")),
+    ],
+)
+def test_what_only_looks_like_another_tools_habit_draws_nothing(source):
+    assert analysed(source).diagnostics == ()
+
+
+def test_habits_are_found_in_every_syntax():
+    source = r'check on tool_use { words "a, b"; when args.q matches /\\d+/ }'
+    assert [found.code for found in analysed(source, "p.otari").warnings] == ["joined-entries", "doubled-backslash"]
+    assert analysed('check on output { words ["a, b"] }', "p.otari").diagnostics == ()
+    for value, codes in (("a, b", ["joined-entries"]), (["a, b"], [])):
+        config = {"checks": [{"type": "blocklist", "stage": "output", "words": value}]}
+        for analysis in (analyse([config]), analysed(json.dumps(config, indent=1), "p.json")):
+            assert [found.code for found in analysis.diagnostics] == codes
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        (gate("path", "forbidden: migrations"), ["`migrations/**`"]),
+        (gate("path", "forbidden: 'app/gen*'"), ["`app/gen*/**`"]),
+        (gate("path", "forbidden: generated"), ["`**/generated/**`"]),
+        (gate("path", "forbidden: built"), ["`built/**`"]),
+        (gate("judge", "rubric: r, when_changed: migrations"), ["`migrations/**`"]),
+        (gate("path", "forbidden: [migrations, migrations/**, Makefile, absent, '*file']"), []),
+    ],
+)
+def test_a_glob_that_names_a_folder(tmp_path, rule, advice):
+    files = ["migrations/1.sql", "app/generated/a.py", "Makefile", "built/a"]
+    repository(tmp_path, dict.fromkeys(files, "") | {".gitignore": "built"})
+    findings = analysed(gates(rule), root=tmp_path).diagnostics
+    assert [(found.code, found.help) for found in findings] == [
+        ("glob-names-folder", f"did you mean {glob}?") for glob in advice
+    ]
 
 
 def test_a_check_accepts_warnings():

@@ -46,6 +46,25 @@ def test_a_near_miss_is_not_silent(tmp_path, name):
     assert codes(analyse(cwd=tmp_path)) == ["unread-file"]
 
 
+@pytest.mark.parametrize("make", [repository, write])
+def test_a_policy_below_the_root_is_not_silent(tmp_path, make):
+    nested = ["services/api/.otari/guardrails.yml", "web/.otari/guardrails/a.yml", "web/.otari/guardrails/b.yml"]
+    make(tmp_path, dict.fromkeys([".otari/guardrails.yml", *nested], NO_NPM) | {"docs/.otari/notes.txt": ""})
+    repository(tmp_path / "vendor", {".otari/guardrails.yml": NO_NPM})
+    for sources in ([], ["."], [".otari"]):
+        findings = analyse(sources, cwd=tmp_path).diagnostics
+        assert [(found.code, found.span.file) for found in findings] == [("unread-file", name) for name in nested[:2]]
+    assert codes(analyse([".otari/guardrails.yml"], cwd=tmp_path)) == []
+    assert "unread-file" not in codes(analyse([".", "services/api", "web"], cwd=tmp_path))
+
+
+def test_loading_looks_for_a_policy_below_the_root_only_on_the_way_to_the_working_folder(tmp_path, monkeypatch):
+    repository(tmp_path, {".otari/guardrails.yml": NO_NPM, "api/.otari/guardrails.yml": NO_NPM, "api/src/a": ""})
+    monkeypatch.setattr(subprocess, "run", None)
+    assert codes(analyse(cwd=tmp_path, warnings=False, notices=True)) == []
+    assert codes(analyse(cwd=tmp_path / "api/src", warnings=False, notices=True)) == ["unread-file"]
+
+
 def test_links_pipes_and_an_empty_file(tmp_path):
     repository(tmp_path, {".otari/guardrails/a.otari": "", "shared/b.yml": NO_NPM})
     (tmp_path / ".otari/guardrails/linked").symlink_to(tmp_path / "shared")

@@ -87,6 +87,19 @@ def test_rejections(problem, document):
         Program(document)
 
 
+def _without(document, address):
+    """The program with one instruction taken out, and every address mended."""
+    del document["code"][address], document["source_map"][address]
+    for instruction in document["code"]:
+        instruction[2] -= op.OPCODES[instruction[0]].b == "target" and instruction[2] > address
+    document["entries"] = {name: start - (start > address) for name, start in document["entries"].items()}
+    return document
+
+
+def _addresses(*opcodes):
+    return [address for address, (code, _, _) in enumerate(json.loads(SOUND)["code"]) if code in opcodes]
+
+
 def _slots(node):
     for key in node if isinstance(node, dict) else range(len(node)):
         yield node, key
@@ -97,6 +110,58 @@ def _slots(node):
 SOUND = json.dumps(document_of(EVERY_KIND))
 _NUMBERS = st.integers(-1, 24)
 _TEXTS = st.sampled_from(["", "(", "<9>", "(a)|b", "\u200b", "\ud800", "output", "regex", "judge", "redact", "words"])
+
+
+@pytest.mark.parametrize(
+    "address", _addresses(*range(op.SCAN_TOOL, op.IF_ANY), op.HIT, op.REDACT, op.ASK, op.AWAIT, op.FAIL, op.DELEGATE)
+)
+def test_a_step_that_a_rule_needs_cannot_be_edited_out(address):
+    jumped = json.loads(SOUND)
+    jumped["code"][address] = [op.JUMP, 0, address + 1]
+    for document in (jumped, _without(json.loads(SOUND), address)):
+        with pytest.raises(ProgramError):
+            Program(document)
+
+
+def test_a_scan_cannot_leave_a_rule_out():
+    for index, scan in enumerate(json.loads(SOUND)["scans"]):
+        for rule in scan["rules"]:
+            document = json.loads(SOUND)
+            document["scans"][index]["rules"].remove(rule)
+            with pytest.raises(ProgramError, match="without checking"):
+                Program(document)
+
+
+SCAN = [op.SCAN_WORDS, 0, 0]
+TWO = {"checks": [WORDS, WORDS], "scans": [{"opcode": op.SCAN_WORDS, "rules": [0, 1]}]}
+HITS = ([op.HIT, 0, 0], [op.HIT, 1, 0], END)
+TERM = [{"source": 'fired("x")', "place": 0, "text": "x"}]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        pytest.param(tiny([op.IF_ANY, 0, 4], SCAN, *HITS, **TWO), id="tested before the scan"),
+        pytest.param(tiny(SCAN, [op.IF_MATCH, 0, 4], *HITS, **TWO), id="behind another rule's match"),
+        pytest.param(tiny(SCAN, [op.IF_ALLOWED, 0, 4], *HITS, **TWO), id="only if nothing has blocked"),
+        pytest.param(tiny(SCAN, [op.IF_FIRED, 0, 3], *HITS, terms=TERM, **TWO), id="a condition that it lacks"),
+        pytest.param(
+            tiny([op.ASK, 0, 0], [op.IF_FLAGGED, 0, 3], [op.HIT, 0, 0], [op.AWAIT, 0, 0], END, checks=[MCP]),
+            id="tested before the answer",
+        ),
+    ],
+)
+def test_a_rule_cannot_be_jumped_over(document):
+    with pytest.raises(ProgramError, match=r"without checking|not in its check's condition"):
+        Program(document)
+
+
+def test_a_gate_cannot_pass_untested():
+    [address] = _addresses(op.IF_RAN)
+    document = json.loads(SOUND)
+    document["code"][address][:2] = [op.IF_ANY, 0]
+    with pytest.raises(ProgramError, match="was not tested"):
+        Program(document)
 
 
 @settings(max_examples=1500)

@@ -1,0 +1,144 @@
+r"""Entries written in the habit of another tool, which load and then match nothing that their author had in mind.
+
+    '\\bsecret\\b'    doubled as for JSON, though these quotes keep every backslash
+    '/secret/i'       JavaScript's slashes and flags
+    'secret, heron'   a list in one text
+    aws * delete-*    a phrase with wildcards
+
+Each could also be meant as it stands, so a warning needs a sign that it is not.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...vm.globs import name_matches
+from .. import catalogue
+from ..conditions import ArgumentMatches
+from ..diagnostics import Diagnostic, quote
+from ..frontend.nodes import narrow
+from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
+from .globs import globs_of
+from .phrases import phrases_of, words_of
+from .spelling import condition_texts, entries_of, is_block, rules_of
+
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+# After a doubled backslash: what would make it an escape, and what of that no Windows path or quoted string has.
+_ESCAPE_BODY = re.compile(r"[bBdDsSwWAzpPnrtxu.$^*+?()\[\]{}|/-]")
+_TELLING_BODY = re.compile(r"[bdDsSwW](?![A-Za-z])|[pP]\{|\.[A-Za-z]")
+_AT_THE_START = re.compile(r"(?:\(\?[a-z]+\)|\(\?[a-z]*:|[(^])*")
+_SLASHED = re.compile(r"/((?:[^/\\]|\\.)+)/([dgimsuxy]*)", re.DOTALL)
+# `/bin/su` and `/api/ui` are paths, though their last letters are all flags.
+_USUAL_FLAGS = re.compile(r"(?:[gim]|gi|ig|gm|mg|im|mi|gim|igm|gmi|mig)s?u?|si?")
+_ANCHORED = re.compile(r"^(?:\^|\\b|\(\?[a-z]+\))|(?:(?<!\\)\$|\\b)$")
+_REGEX_IN_WORD = re.compile(r"^\\b.+\\b$|\(\?i\)|\\[dsw][+*{]|\w\.[*+]\w")
+_WORD_JOINT = re.compile(r"\s*(?:(?<!\d),|,(?!\d)|\|)\s*")
+_NAME_JOINT = re.compile(r"\s*[,|](?![^{]*\})\s*")
+_PROSE_JOINT = re.compile(r",\s+")
+_LINE_JOINT = re.compile(r"\s*\n\s*")
+# In `rm -rf *` and `git add dist/*` the star is what an agent would type.
+_FILES = re.compile(r"\*|.*[./].*")
+_TAKES_FILES = {"add", "checkout", "chmod", "chown", "cp", "mv", "restore", "rm", "rmdir", "shred"}
+
+
+def foreign_habits(policy: Policy) -> Iterator[Diagnostic]:
+    for rule in rules_of(policy):
+        patterns = rule.patterns if isinstance(rule, RegexCheck) else ()
+        for pattern in (*patterns, *condition_texts(rule, (ArgumentMatches,))):
+            yield from _doubled_backslash(pattern, rule)
+            yield from _slashes(pattern, rule)
+        for word in rule.words if isinstance(rule, BlocklistCheck) else ():
+            yield from _pattern_as_word(word, rule)
+        for entry in entries_of(rule):
+            yield from _joined_entries(entry, rule)
+        if isinstance(rule, Gate):
+            yield from _wildcards(rule)
+
+
+def _doubled_backslash(pattern: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+    text = pattern.value
+    doubled = [found for found in _ESCAPE.finditer(text) if found[0] == "\\\\"]
+    if not doubled or not all(_ESCAPE_BODY.match(text, found.end()) for found in doubled):
+        return
+    for found in doubled:
+        opens_with_boundary = text.startswith("b", found.end()) and _AT_THE_START.fullmatch(text, 0, found.start())
+        if opens_with_boundary or _TELLING_BODY.match(text, found.end()):
+            start, end = found.start(), found.end() + 1
+            message = (
+                f"{quote(text[start:end])} in the pattern matches a real backslash, and then {quote(text[end - 1])}"
+            )
+            single = text.replace("\\\\", "\\")
+            help = f"did you mean {quote(single)}? A backslash is doubled only in double quotes, and only once"
+            yield catalogue.DOUBLED_BACKSLASH.at(narrow(pattern, start, end), message, help, rule)
+            return
+
+
+def _between_slashes(text: str) -> str | None:
+    """The pattern that `/body/flags` stands for in JavaScript, unless the text may well be a path."""
+    if not (found := _SLASHED.fullmatch(text)):
+        return None
+    body, flags = found.groups()
+    if not (_USUAL_FLAGS.fullmatch(flags) or _ANCHORED.search(body)):
+        return None
+    inline = "".join(flag for flag in "imsx" if flag in flags)
+    return f"(?{inline}){body}" if inline else body
+
+
+def _slashes(pattern: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+    if meant := _between_slashes(pattern.value):
+        message = f"the slashes around {quote(pattern.value)}, and any flags, are plain characters that must match too"
+        yield catalogue.LITERAL_REGEX_SYNTAX.at(pattern.span, message, f"did you mean {quote(meant)}?", rule)
+
+
+def _pattern_as_word(word: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+    if _between_slashes(word.value) or _REGEX_IN_WORD.search(word.value):
+        message = f"the word {quote(word.value)} looks like a pattern, but matches only these very characters"
+        help = "write the bare word, with `whole_words` if it must stand alone, or use a `regex` check"
+        yield catalogue.LITERAL_REGEX_SYNTAX.at(word.span, message, help, rule)
+
+
+def _joined_entries(entry: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+    is_tool = isinstance(rule, ToolPatternCheck)
+    if "\n" in entry.value.strip() and not isinstance(rule, RegexCheck) and is_block(entry):
+        joint = _LINE_JOINT
+    elif not is_tool and not (len(entries_of(rule)) == 1 or isinstance(rule, Gate)):
+        return
+    elif is_tool or (isinstance(rule, Gate) and entry in globs_of(rule)):
+        joint = _NAME_JOINT
+    else:
+        joint = _WORD_JOINT if isinstance(rule, BlocklistCheck) else _PROSE_JOINT
+    parts = [part for part in joint.split(entry.value.strip()) if part]
+    if len(parts) < 2 or (isinstance(rule, RegexCheck) and not all(map(str.isalnum, parts))):
+        return
+    # A tool's name never has a comma. Any other entry may, and one that stands in a list was given on purpose.
+    if joint is _LINE_JOINT or is_tool or not _is_in_a_list(entry):
+        message = f"{quote(entry.value)} is one entry, so it matches only where all of it stands together"
+        help = f"write a list, as in {quote(str(parts))}"
+        help += "" if is_tool or joint is _LINE_JOINT else "; if it is meant as one entry, put it in `[ ]` by itself"
+        yield catalogue.JOINED_ENTRIES.at(entry.span, message, help, rule)
+
+
+def _is_in_a_list(entry: Text) -> bool:
+    span = entry.span
+    if not span.line:
+        return span.source_line.endswith("]")
+    before = span.source_line[: span.column - 1].rstrip()
+    return not before or before.endswith(("[", "-", ","))
+
+
+def _wildcards(gate: Gate) -> Iterator[Diagnostic]:
+    plain = [phrase.value for phrase in phrases_of(gate) if "*" not in phrase.value]
+    for phrase in phrases_of(gate):
+        # Whoever lists `cat .env` beside `cat .env*` knows that the one does not cover the other.
+        if "*" not in phrase.value or any(name_matches(phrase.value, other) for other in plain):
+            continue
+        words = words_of(phrase)
+        for position, word in enumerate(words):
+            names_files = _FILES.fullmatch(word) and not _TAKES_FILES.isdisjoint(words[:position])
+            if "*" in word and " " not in word and not names_files:
+                message = f"`*` in the phrase {quote(phrase.value)} is not a wildcard, and matches only a typed `*`"
+                help = "a phrase already allows more words after it: leave `*` out, or give each command its own phrase"
+                at = phrase.value.find("*")
+                yield catalogue.LITERAL_WILDCARD.at(narrow(phrase, at, at + 1), message, help, gate)
+                break
