@@ -114,8 +114,8 @@ class Guard:
             warn(f"the policy was not reloaded, and the old one stays in force: {str(problem)!r}")
             problem.add_note("The old policy stays in force.")
             raise
-        if old.program.checks and not program.checks:
-            warn(f"the reloaded policy has no checks in place of {len(old.program.checks)}, so everything is allowed")
+        if not program.checks and (old.program.checks or (old.program.gates and not program.gates)):
+            warn("the reloaded policy has no rules left for this guard, so everything is now allowed")
         if sources:
             self._sources = anchored(fresh) if fresh else None
 

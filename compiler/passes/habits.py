@@ -33,6 +33,7 @@ _SLASHED = re.compile(r"/((?:[^/\\]|\\.)+)/([dgimsuxy]*)", re.DOTALL)
 _USUAL_FLAGS = re.compile(r"(?:[gim]|gi|ig|gm|mg|im|mi|gim|igm|gmi|mig)s?u?|si?")
 _ANCHORED = re.compile(r"^(?:\^|\\b|\(\?[a-z]+\))|(?:(?<!\\)\$|\\b)$")
 _REGEX_IN_WORD = re.compile(r"^\\b.+\\b$|\(\?i\)|\\[dsw][+*{]|\w\.[*+]\w")
+_ANY_JOINT = re.compile(r"[,|\n]")
 _WORD_JOINT = re.compile(r"\s*(?:(?<!\d),|,(?!\d)|\|)\s*")
 _NAME_JOINT = re.compile(r"\s*[,|](?![^{]*\})\s*")
 _PROSE_JOINT = re.compile(r",\s+")
@@ -51,7 +52,8 @@ def foreign_habits(policy: Policy) -> Iterator[Diagnostic]:
         for word in rule.words if isinstance(rule, BlocklistCheck) else ():
             yield from _pattern_as_word(word, rule)
         for entry in entries_of(rule):
-            yield from _joined_entries(entry, rule)
+            if _ANY_JOINT.search(entry.value):
+                yield from _joined_entries(entry, rule)
         if isinstance(rule, Gate):
             yield from _wildcards(rule)
 

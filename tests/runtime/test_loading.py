@@ -77,7 +77,7 @@ def test_a_reload_to_no_checks_says_so(caplog, empty):
     guard.reload({"checks": [blocklist("pear")]})
     assert caplog.text == ""
     guard.reload(empty)
-    assert "no checks in place of 1" in caplog.text
+    assert "no rules left" in caplog.text
     assert not guard.output_sync("pear").blocked
 
 
