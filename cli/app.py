@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from ..runtime.printable import printable
+from ..vm.printable import printable
 from ..vm.version import VERSION
 
 _GUARDRAILS = (

@@ -7,7 +7,7 @@ import json
 import click
 from rich.console import Console
 
-from ..runtime.printable import inert_json, printable
+from ..vm.printable import inert_json, printable
 
 __all__ = ["console", "print_json", "printable"]
 

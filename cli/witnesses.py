@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING
 
-from ..runtime.printable import inert_json, printable
+from ..vm.printable import inert_json, printable
 from ..vm.vocabulary import OUTPUT, TOOL_OUTPUT
 
 if TYPE_CHECKING:

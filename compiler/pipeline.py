@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ..vm import limits
+from ..vm.printable import printable
 from ..vm.program import Program
 from . import catalogue, discovery
 from .compose import compose
@@ -99,7 +100,7 @@ def _compile(sources: Sequence[Any], strict: bool, warnings: bool, in_force: Pro
     if analysis.refusals or (strict and (analysis.errors or analysis.warnings)):
         raise PolicyError(analysis.diagnostics)
     for finding in analysis.notices:
-        logging.getLogger("otari_guardrails").warning("%s", finding.notice)
+        logging.getLogger("otari_guardrails").warning("%s", printable(finding.notice))
     return lower(analysis.policy)
 
 

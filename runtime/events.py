@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from .printable import inert_json, printable
+from ..vm.printable import inert_json, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
+from ...vm.printable import printable
 from ..gates.wording import message_for
-from ..printable import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

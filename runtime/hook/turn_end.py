@@ -5,12 +5,12 @@ from __future__ import annotations
 import gc
 import os
 
+from ...vm.printable import printable
 from ...vm.vocabulary import STOP_MOMENTS
 from ..gates.options import JudgeOptions
 from ..gates.stop import evaluate_stop
 from ..gates.transcripts import Transcript
 from ..paths import forms_within, without_folder
-from ..printable import printable
 from .report import describe
 
 TYPE_CHECKING = False
