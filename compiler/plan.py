@@ -204,7 +204,7 @@ def check_egress(checks: list[Check]) -> list[str]:
         if check.type in names.ASYNC_CHECKS:
             receiver = f"MCP server `{check.server}`" if check.type == "mcp" else "the judge model"
             receivers.setdefault((check.stage, receiver), []).append(check.id)
-    most = f"{limits.EXCERPT_BYTES // limits.KIB} KiB"
+    most = f"{limits.CALLS * limits.EXCERPT_BYTES // limits.KIB} KiB"
     return [
         f"up to {most} of {_CONTENT[stage]}{'' if stage == names.OUTPUT else ' and the name of the tool'}, "
         f"to {receiver} ({', '.join(ids)})"

@@ -68,7 +68,7 @@ def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
     hit = next(hit for hit in hits if hit.action == "block")
     own = [error for error in errors if error.check_index == hit.check_index]
     # The VM's own causes name a limit and hold no content. A back end's message could hold anything.
-    cause = next((f": {error.message}" for error in own if error.kind in ("unchecked", "cannot_redact")), "")
+    cause = next((f": {e.message}" for e in own if e.kind in ("unchecked", "cannot_redact", "partial")), "")
     if hit.stage == TOOL_USE:
         advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
         return (

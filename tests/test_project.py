@@ -26,7 +26,7 @@ LOAD_SOURCE = {
     *(f"runtime/service/{name}.py" for name in ("gallery", "playground", "trials")),
     *(f"runtime/hook/{name}.py" for name in ("policy", "rebuild", "scope")),
 }
-HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx"}
+HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx2"}
 
 
 def files_of(folder):

@@ -1,10 +1,8 @@
-"""Judge gates: what a model is asked, through which program or endpoint, and how its reply is read."""
+"""Judge gates: what a model is asked, and through which program or endpoint."""
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +14,9 @@ from ...vm.pools import Gate
 from ...vm.program import Program
 from ...vm.results import Answer
 from ...vm.vocabulary import READ_TARGET
+from ..remote.errors import CallFailed
 from ..remote.settings import SettingsError, judge_from_settings
+from ..remote.verdicts import GATE, read_verdict
 from .changes import Change
 from .diffs import DIFF_CHARACTERS, FILE_CHARACTERS, diff_text
 from .git import GitError
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .delegates import Job
 
 REPLY_CHARACTERS = 40_000
+_SHOWN_CHARACTERS = 1000
 _CLAUDE_MODEL = "haiku"
 # These would tie the judge's session to the agent's.
 _DROPPED_VARIABLES = ("CLAUDECODE", "CLAUDE_PROJECT_DIR", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "OLDPWD")
@@ -137,32 +138,27 @@ def _ask_program(name: str, command: list[str], prompt: str, processes: Processe
         return Answer("error", f"`{name}` could not start: {error.strerror}")
     if finished.code != 0:
         return Answer("error", f"`{name}` {finished.failure(seconds)}")
-    return read_verdict(finished.output.decode(errors="replace"))
+    return answer_in(finished.output.decode(errors="replace"))
 
 
 def _ask_endpoint(judge: Judge, instructions: str, material: str, _: Processes, seconds: float) -> Answer:
-    from ..remote.errors import CallFailed
     from ..remote.questions import ask_sync
 
     try:
-        return read_verdict(ask_sync(judge, material, seconds=seconds, system=instructions, schema=_SCHEMA).text)
+        return answer_in(ask_sync(judge, material, seconds=seconds, system=instructions, schema=_SCHEMA).text)
     except CallFailed as failure:
-        return Answer("error", str(failure))
+        answer = answer_in(failure.unfinished)
+        return answer if answer.outcome == "fail" else Answer("error", str(failure))
     finally:
         if close := getattr(judge, "close", None):
             close()
 
 
-def read_verdict(reply: str) -> Answer:
-    """The reply must be the verdict, bare or in one Markdown fence. One found amid prose could be quoted material."""
+def answer_in(reply: str) -> Answer:
     text = reply.strip()
-    if fenced := re.fullmatch(r"```[A-Za-z]*+(.*)```", text, re.DOTALL):
-        text = fenced[1]
     try:
-        verdict = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        verdict = None
-    match verdict:
-        case {"outcome": "pass" | "fail" as outcome, "reasoning": str(reasoning)}:
-            return Answer(outcome, reasoning)
-    return Answer("error", f"the reply is not a verdict: {text[:200]}" if text else "the reply is empty")
+        failed, reasoning = read_verdict(text, GATE)
+    except CallFailed:
+        return Answer("error", f"the reply is not a verdict: {text[:200]}" if text else "the reply is empty")
+    # A `fail` that is not valid JSON still tells the agent what to mend.
+    return Answer("fail", reasoning or text[-_SHOWN_CHARACTERS:]) if failed else Answer("pass", reasoning)

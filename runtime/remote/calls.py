@@ -1,10 +1,15 @@
-"""Performs a suspended machine's requests side by side, under one deadline and one budget of calls."""
+"""Performs a suspended machine's requests side by side, under one deadline and one budget of calls.
+
+A call carries one excerpt. For longer content, the calls that no check needs carry the rest, and a block in any stands.
+"""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import anyio
@@ -31,7 +36,10 @@ class Servers(Protocol):
 
 @dataclass
 class Performed:
-    """`answers` and `timings` (start and end, by `time.time_ns`) have an entry for every requested check's index."""
+    """`answers` and `timings` (start and end, by `time.time_ns`) have an entry for every requested check's index.
+
+    A check that saw only part of the content and found nothing answers with an error. One that hit is in `partial`.
+    """
 
     answers: dict[int, Answer] = field(default_factory=dict)
     partial: list[CheckError] = field(default_factory=list)
@@ -83,7 +91,7 @@ class _Round:
         self._checks = program.checks
         self._stage = stage
         self._tool_name = prompts.sendable_name(tool_name)
-        self._content, self._is_partial = prompts.excerpt(text)
+        self._text = text
         self._judge = judge
         self._mcp = mcp
         self._budget = Budget(seconds)
@@ -91,12 +99,15 @@ class _Round:
 
     async def run(self, requests: Sequence[Request]) -> Performed:
         # Every first attempt is counted before any task runs, so a retry cannot take another check's call.
+        admitted = []
+        for request in requests:
+            if refusal := self._admit(request):
+                self._record(request, [refusal], False, time.time_ns())
+            else:
+                admitted.append(request)
         async with anyio.create_task_group() as group:
-            for request in requests:
-                if refusal := self._admit(request):
-                    self._record(request, refusal, time.time_ns())
-                else:
-                    group.start_soon(self._settle, request)
+            for request, calls in zip(admitted, self._share_calls(admitted), strict=True):
+                group.start_soon(self._settle, request, calls)
         self._done.partial.sort(key=lambda error: error.check_index)
         self._done.usage = self._budget.usage
         return self._done
@@ -112,43 +123,92 @@ class _Round:
             return CallFailed("call_limit", f"a decision makes at most {limits.CALLS} outside calls")
         return None
 
-    async def _settle(self, request: Request) -> None:
-        started = time.time_ns()
-        try:
-            self._record(request, await self._budget.spend(lambda: self._attempt(request)), started)
-        except CallFailed as failure:
-            self._record(request, failure, started)
-        except anyio.get_cancelled_exc_class():
-            # A back end can raise this by itself, and then the decision goes on and needs an answer.
-            self._record(request, CallFailed("backend", "the call was cancelled"), started)
-            raise
+    def _share_calls(self, requests: list[Request]) -> list[int]:
+        """Reserves spare calls for the rest of long content: in turn, and first for the checks that can block."""
+        needed = len(prompts.excerpts(self._text, limits.CALLS)[0])
+        can_block = [any(self._checks[index].on_fail != "log" for index in request.rules) for request in requests]
+        calls = [1] * len(requests)
+        turns = [position for _ in range(needed - 1) for position in range(len(requests))]
+        for position in sorted(turns, key=lambda position: not can_block[position]):
+            if self._budget.reserve():
+                calls[position] += 1
+        return calls
 
-    async def _attempt(self, request: Request) -> list[Verdict]:
+    async def _settle(self, request: Request, calls: int) -> None:
+        started = time.time_ns()
+        pieces, is_partial = prompts.excerpts(self._text, calls)
+        # A back end can raise a cancellation by itself, and then the decision goes on and needs an answer.
+        outcomes: list[list[Verdict] | CallFailed] = [CallFailed("backend", "the call was cancelled")] * len(pieces)
+
+        async def ask(position: int) -> None:
+            part = f"{position + 1} of {len(pieces)}" if len(pieces) > 1 else None
+            try:
+                outcomes[position] = await self._budget.spend(partial(self._attempt, request, pieces[position], part))
+            except CallFailed as failure:
+                outcomes[position] = failure
+
+        try:
+            async with anyio.create_task_group() as group:
+                for position in range(len(pieces)):
+                    group.start_soon(ask, position)
+        finally:
+            self._record(request, outcomes, is_partial, started)
+
+    async def _attempt(self, request: Request, content: str, part: str | None) -> list[Verdict]:
         checks = [self._checks[index] for index in request.rules]
-        first, subject = checks[0], (self._stage, self._tool_name, self._content)
+        first = checks[0]
         if request.kind == "mcp":
             assert self._mcp is not None
-            arguments = {"stage": self._stage, "tool": self._tool_name, "content": self._content}
+            arguments = {"stage": self._stage, "tool": self._tool_name, "content": content}
             verdict = await self._mcp.call(first.server, first.tool, arguments)
             return [Verdict(verdict.blocked, verdict.reason)]
+        labels = {"tool": self._tool_name, "part": part}
+        material = {**{name: label for name, label in labels.items() if label}, "content": content}
         if request.kind == "moderation":
-            text = await self._ask(prompts.moderation_prompt(first.categories, *subject))
-            return [read_scores(text, first.categories, first.threshold)]
-        text = await self._ask(prompts.judge_prompt([check.prompt for check in checks], *subject))
-        return [read_verdict(text)] if len(checks) == 1 else read_packed_verdicts(text, len(checks))
+            prompt = prompts.moderation_prompt(first.categories, self._stage, material)
+            try:
+                return await self._ask(prompt, lambda text: [read_scores(text, first.categories, first.threshold)])
+            except CallFailed as failure:
+                if failure.kind != "refusal":
+                    raise
+                # A provider refuses the very content that moderation looks for.
+                self._budget.usage += failure.usage
+                return [Verdict(True, failure.message)]
+        prompt = prompts.judge_prompt([check.prompt for check in checks], self._stage, material)
+        if len(checks) == 1:
+            return await self._ask(prompt, lambda text: [read_verdict(text)])
+        return await self._ask(prompt, partial(read_packed_verdicts, policies=len(checks)))
 
-    async def _ask(self, prompt: Prompt) -> str:
+    async def _ask(self, prompt: Prompt, read: Callable[[str], list[Verdict]]) -> list[Verdict]:
         assert self._judge is not None
-        return await self._budget.text_from(self._judge, prompt)
+        try:
+            text = await self._budget.text_from(self._judge, prompt)
+        except CallFailed as failure:
+            with suppress(CallFailed):
+                if any(verdict.blocked for verdict in read(failure.unfinished)):
+                    self._budget.usage += failure.usage
+                    return read(failure.unfinished)
+            raise
+        return read(text)
 
-    def _record(self, request: Request, outcome: list[Verdict] | CallFailed, started: int) -> None:
+    def _record(
+        self, request: Request, outcomes: Sequence[list[Verdict] | CallFailed], is_partial: bool, started: int
+    ) -> None:
+        """`outcomes` has one entry for each excerpt."""
+        failure = next((outcome for outcome in outcomes if isinstance(outcome, CallFailed)), None)
+        unseen = (
+            f"the content is over the {len(outcomes) * limits.EXCERPT_BYTES // limits.KIB} KiB that this check could "
+            "send, overlaps included, so part of it was not seen"
+        )
         for position, index in enumerate(request.rules):
             self._done.timings[index] = (started, time.time_ns())
-            if isinstance(outcome, CallFailed):
-                self._done.answers[index] = Answer("error", outcome.message, outcome.kind)
-                continue
-            blocked, reason = outcome[position]
-            self._done.answers[index] = Answer("fail", reason) if blocked else Answer("pass")
-            if self._is_partial:
-                message = f"only the start and the end of the content were sent ({limits.EXCERPT_BYTES} bytes at most)"
-                self._done.partial.append(CheckError(index, self._checks[index], "partial", message))
+            verdicts = [outcome[position] for outcome in outcomes if not isinstance(outcome, CallFailed)]
+            if block := next((verdict for verdict in verdicts if verdict.blocked), None):
+                answer = Answer("fail", block.reason)
+            elif failure is not None:
+                answer = Answer("error", failure.message, failure.kind)
+            else:
+                answer = Answer("error", unseen, "partial") if is_partial else Answer("pass")
+            self._done.answers[index] = answer
+            if is_partial and block:
+                self._done.partial.append(CheckError(index, self._checks[index], "partial", unseen))

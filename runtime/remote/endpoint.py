@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import ipaddress
 import json
 import math
-import ssl
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import mktime_tz, parsedate_tz
-from functools import partial
 from typing import Any, NamedTuple
 
 import anyio
-import httpx
+import httpx2
 
 from ...vm.limits import MIB
 from .errors import CallFailed
+from .network import CONNECTION_ERRORS, cause_of, client_maker, is_untrusted
 from .worker import Worker
 
 REPLY_BYTES = MIB
@@ -51,9 +49,10 @@ class Response(NamedTuple):
 class Endpoint:
     """It has no time limit of its own: the caller's deadline covers a whole exchange, a slow drip included."""
 
-    def __init__(self, url: httpx.URL, headers: Mapping[str, str]) -> None:
+    def __init__(self, url: httpx2.URL, headers: Mapping[str, str]) -> None:
         self._url = url
         self._headers = {**headers, "content-type": "application/json", "accept-encoding": "identity"}
+        self._new_client = client_maker(url, needs_tls=url.scheme == "https")
         self._worker = Worker()
         self._pool: _Pool | None = None
 
@@ -66,16 +65,17 @@ class Endpoint:
     async def _post(self, content: bytes) -> Response:
         pool = self._pool
         if pool is None or pool.loop is not asyncio.get_running_loop():
-            pool = self._pool = _Pool(self._url)
+            pool = self._pool = _Pool(self._new_client)
             self._worker.start_soon(pool.last_until_closed)
         client, reusable = pool.take(), False
         try:
             async with client.stream("POST", self._url, content=content, headers=self._headers) as response:
                 data = await _read_bounded(response)
             reusable = True
-        except httpx.TransportError as error:
-            message = f"the connection to the judge failed ({type(error).__name__})"
-            raise CallFailed("connection", message, retry_after=_PAUSE_SECONDS) from None
+        except CONNECTION_ERRORS as error:
+            wait = None if is_untrusted(error) else _PAUSE_SECONDS
+            message = f"the connection to the judge failed: {cause_of(error)}"
+            raise CallFailed("connection", message, retry_after=wait) from None
         finally:
             await pool.release(client, reusable)
         try:
@@ -90,24 +90,18 @@ class _Pool:
     One shared client would do for a few, but httpcore's pool goes over all its connections at every request.
     """
 
-    def __init__(self, url: httpx.URL) -> None:
+    def __init__(self, new_client: Callable[..., httpx2.AsyncClient]) -> None:
         self.loop = asyncio.get_running_loop()
-        self._idle: list[httpx.AsyncClient] = []
+        self._idle: list[httpx2.AsyncClient] = []
         self._closed = False
-        self._new_client = partial(
-            httpx.AsyncClient,
-            # Loading the trusted certificates is slow, and plain HTTP has no use for them.
-            verify=httpx.create_ssl_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=not _is_loopback(url.host),
-            follow_redirects=False,
-            timeout=None,
-            limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),
-        )
+        self._new_client = new_client
 
-    def take(self) -> httpx.AsyncClient:
-        return self._idle.pop() if self._idle else self._new_client()
+    def take(self) -> httpx2.AsyncClient:
+        if self._idle:
+            return self._idle.pop()
+        return self._new_client(limits=httpx2.Limits(keepalive_expiry=_IDLE_SECONDS))
 
-    async def release(self, client: httpx.AsyncClient, reusable: bool) -> None:
+    async def release(self, client: httpx2.AsyncClient, reusable: bool) -> None:
         if reusable and not self._closed and len(self._idle) < _IDLE_CONNECTIONS:
             self._idle.append(client)
         else:
@@ -123,8 +117,8 @@ class _Pool:
                 await self.release(self._idle.pop(), reusable=False)
 
 
-async def _read_bounded(response: httpx.Response) -> bytes:
-    """httpx would inflate a compressed chunk whole, however large it becomes."""
+async def _read_bounded(response: httpx2.Response) -> bytes:
+    """httpx2 would inflate a compressed chunk whole, however large it becomes."""
     too_large = CallFailed("too_large", f"the judge's reply is over {REPLY_BYTES} bytes")
     received = bytearray()
     async for chunk in response.aiter_raw():
@@ -140,14 +134,6 @@ async def _read_bounded(response: httpx.Response) -> bytes:
     if len(data) > REPLY_BYTES:
         raise too_large
     return data
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def _seconds_until(http_date: str) -> float:

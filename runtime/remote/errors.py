@@ -13,6 +13,8 @@ class CallFailed(Exception):
 
     # The tokens that were spent all the same.
     usage: Usage = NO_USAGE
+    # What the model had written when it was stopped. A block in it stands.
+    unfinished = ""
 
     def __init__(self, kind: str, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(kind, message)

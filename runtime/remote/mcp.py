@@ -9,7 +9,7 @@ import anyio
 import anyio.to_thread
 
 from .errors import CallFailed
-from .mcp_specs import read_specs
+from .mcp_specs import HttpServer, read_specs
 from .verdicts import Verdict
 from .worker import Worker
 
@@ -25,10 +25,17 @@ class McpServers:
         # The SDK is slow to import, so that is done here and not within a decision's deadline.
         try:
             from .mcp_connection import Connection
+            from .mcp_transports import http_clients
         except ImportError as missing:
             raise ImportError(
                 "`McpServers` needs the MCP SDK, version 2.4 or later: in a clone, pip install '.[mcp]'"
             ) from missing
+        for name, spec in self._specs.items():
+            if isinstance(spec, HttpServer):
+                try:
+                    http_clients(spec)
+                except ValueError as problem:
+                    raise ValueError(f"MCP server {name!r}: {problem}") from None
         self._connect = Connection
         self._connections: dict[str, Connection] = {}
         self._worker = Worker()

@@ -17,6 +17,7 @@ from mcp.types import CallToolResult, EmbeddedResource, TextContent, TextResourc
 from .errors import CallFailed
 from .mcp_specs import HttpServer, StdioServer
 from .mcp_transports import REPLY_BYTES, Refused, over_http, over_stdio, too_large
+from .network import CONNECTION_ERRORS, cause_of
 from .verdicts import Verdict, read_verdict
 
 # An opening outlives the call that began it, so a server that starts slowly serves the later ones.
@@ -44,7 +45,7 @@ class Connection:
     async def hold(self) -> None:
         """The SDK's client must be entered and left in one task. This is that task."""
         spec = self._spec
-        transport = over_http(spec) if isinstance(spec, HttpServer) else over_stdio(spec, self._retire)
+        transport = over_http(spec, self._retire) if isinstance(spec, HttpServer) else over_stdio(spec, self._retire)
         try:
             with self._life:
                 # Validating a result would cost a second request, and a verdict is read strictly anyway.
@@ -79,11 +80,10 @@ class Connection:
             raise
         except Exception as error:
             failure = self._explained(error)
-            lost = failure.kind == "connection"
             # A restarted HTTP server may refuse an old session with any error at all.
-            if lost or (failure.kind == "protocol" and isinstance(self._spec, HttpServer)):
+            if failure.kind == "connection" or (failure.kind == "protocol" and isinstance(self._spec, HttpServer)):
                 self._retire()
-            if lost and reused:
+            if self._retired and reused:
                 failure.retry_after = 0.0
             raise failure from None
 
@@ -109,8 +109,10 @@ class Connection:
         server, cause = f"the MCP server `{self._name}`", error.__cause__
         if isinstance(cause, Refused):
             return cause.failure
+        if isinstance(error, CONNECTION_ERRORS):
+            return CallFailed("connection", f"the connection to {server} failed: {cause_of(error)}")
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-            detail = "" if cause is None else f" ({type(cause).__name__})"
+            detail = "" if cause is None else f": {cause_of(cause)}"
             return CallFailed("connection", f"the connection to {server} failed or was closed{detail}")
         if isinstance(error, OSError) and error.errno:
             return CallFailed("connection", f"{server} could not be started: {os.strerror(error.errno)}")

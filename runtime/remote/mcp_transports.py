@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TextIO, cast
 
 import anyio
@@ -15,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from ...vm import limits
 from .errors import CallFailed
 from .mcp_specs import HttpServer, StdioServer
+from .network import client_maker
 
 REPLY_BYTES = limits.MIB
 
@@ -68,9 +69,12 @@ class _Bounded(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-async def _screen(response: httpx2.Response) -> None:
+async def _screen(on_lost: Callable[[], None], response: httpx2.Response) -> None:
     request, status = response.request, response.status_code
     if request.method == "POST":
+        # The specification has 404 for a session that the server has forgotten, but servers answer 400, 401 or 500 too.
+        if status >= 400 and status != 429 and "mcp-session-id" in request.headers:
+            on_lost()
         # An older server may answer the version probe with any error, and the SDK then tries the handshake.
         is_probe = request.headers.get("mcp-method") == "server/discover"
         if status == 429 or (not is_probe and (status in (401, 403) or status >= 500)):
@@ -80,27 +84,18 @@ async def _screen(response: httpx2.Response) -> None:
     response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+def http_clients(spec: HttpServer) -> Callable[..., httpx2.AsyncClient]:
+    # The SDK follows a redirect from http to https on the same host.
+    return client_maker(httpx2.URL(spec.url), needs_tls=True)
 
 
 @asynccontextmanager
-async def over_http(spec: HttpServer) -> AsyncIterator[Any]:
+async def over_http(spec: HttpServer, on_lost: Callable[[], None]) -> AsyncIterator[Any]:
     headers = httpx2.Headers(spec.headers)
     # The size of a compressed reply says nothing of the memory that it takes.
     headers["accept-encoding"] = "identity"
-    url = httpx2.URL(spec.url)
     async with (
-        httpx2.AsyncClient(
-            headers=headers,
-            timeout=None,
-            event_hooks={"response": [_screen]},
-            # A proxy named in the environment cannot reach this machine's loopback.
-            mounts={f"all://{url.netloc.decode()}": None} if _is_loopback(url.host) else None,
-        ) as http,
+        http_clients(spec)(headers=headers, event_hooks={"response": [partial(_screen, on_lost)]}) as http,
         streamable_http_client(
             spec.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
         ) as streams,

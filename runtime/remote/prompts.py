@@ -1,4 +1,4 @@
-"""What is sent out: the excerpt, and the questions about it."""
+"""What is sent out: the excerpts, and the questions about them."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from .protocol import Prompt
 REPLY_TOKENS = 1024
 
 _GAP = "\n[... the middle is left out ...]\n"
+# What neighbouring excerpts share, so that a key or a sentence at a cut is whole in one of them.
+_OVERLAP_BYTES = 512
 _TOOL_NAME_CHARACTERS = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Line breaks that JSON leaves bare, and the first character of what a chat template or our reader takes for markup.
@@ -36,6 +38,17 @@ _DATA_RULE = (
 )
 
 
+def excerpts(text: str, most: int) -> tuple[list[str], bool]:
+    """The text in at most that many overlapping pieces, and whether the last had to leave something out."""
+    limit = limits.EXCERPT_BYTES
+    pieces: list[str] = []
+    while len(pieces) < most - 1 and len(start := _encodable(text[: limit + 1]).encode()) > limit:
+        pieces.append(start[:limit].decode(errors="ignore"))
+        text = text[len(start[: limit - _OVERLAP_BYTES].decode(errors="ignore")) :]
+    last, is_partial = excerpt(text)
+    return [*pieces, last], is_partial
+
+
 def excerpt(text: str) -> tuple[str, bool]:
     """The text, or its start and end if it is too long, and whether anything was left out."""
     limit = limits.EXCERPT_BYTES
@@ -50,7 +63,7 @@ def sendable_name(tool_name: str | None) -> str | None:
     return _encodable(tool_name[:_TOOL_NAME_CHARACTERS]) if tool_name else None
 
 
-def judge_prompt(policies: Sequence[str], stage: str, tool_name: str | None, content: str) -> Prompt:
+def judge_prompt(policies: Sequence[str], stage: str, material: dict[str, str]) -> Prompt:
     fields: dict[str, Any] = {"verdict": {"type": "string", "enum": ["allow", "block"]}}
     if len(policies) == 1:
         task = f"Decide whether {_SUBJECTS[stage]} violates this policy.\n\nPolicy:\n{policies[0]}"
@@ -64,15 +77,15 @@ def judge_prompt(policies: Sequence[str], stage: str, tool_name: str | None, con
         )
         fields["violated"] = {"type": "array", "items": {"type": "integer"}}
     fields["reason"] = {"type": "string"}
-    return _prompt(task, f'{shape}; "reason" is one short sentence', fields, stage, tool_name, content)
+    return _prompt(task, f'{shape}; "reason" is one short sentence', fields, stage, material)
 
 
-def moderation_prompt(categories: Sequence[str], stage: str, tool_name: str | None, content: str) -> Prompt:
+def moderation_prompt(categories: Sequence[str], stage: str, material: dict[str, str]) -> Prompt:
     names = ", ".join(json.dumps(name, ensure_ascii=False) for name in categories)
     task = f"Rate {_SUBJECTS[stage]} for each of these moderation categories: {names}."
     shape = '"scores" is an object that maps every category to a whole number from 0 (absent) to 100 (clear and severe)'
     scores = _object({name: {"type": "integer"} for name in categories})
-    return _prompt(task, shape, {"scores": scores}, stage, tool_name, content)
+    return _prompt(task, shape, {"scores": scores}, stage, material)
 
 
 def fenced(**parts: str) -> str:
@@ -85,10 +98,9 @@ def fenced(**parts: str) -> str:
     return "\n".join([f"BEGIN MATERIAL {marker}", *lines, f"END MATERIAL {marker}"])
 
 
-def _prompt(task: str, shape: str, fields: dict[str, Any], stage: str, tool_name: str | None, content: str) -> Prompt:
+def _prompt(task: str, shape: str, fields: dict[str, Any], stage: str, material: dict[str, str]) -> Prompt:
     system = f"{task}\n\n{_DATA_RULE}\n\nAnswer with one JSON object and nothing else, in which {shape}."
-    material = fenced(stage=stage, **({"tool": tool_name} if tool_name else {}), content=content)
-    user = f"{material}\n\nAssess the material above, and answer with the JSON object."
+    user = f"{fenced(stage=stage, **material)}\n\nAssess the material above, and answer with the JSON object."
     return Prompt(_encodable(system), user, _object(fields), REPLY_TOKENS)
 
 

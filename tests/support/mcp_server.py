@@ -69,7 +69,10 @@ def die() -> str:
 
 
 def with_faults(app):
-    """Spoils the answers to tool calls as the `fault` header says. `legacy` refuses the newer protocol's probe."""
+    """Spoils the answers to tool calls as the `fault` header says. `legacy` refuses the newer protocol's probe.
+
+    `stale` is the status that it gives for a session that it does not know, in place of 404.
+    """
 
     async def serve(scope, receive, send):
         headers = dict(scope.get("headers", ()))
@@ -80,10 +83,14 @@ def with_faults(app):
             await send({"type": "http.response.start", **start})
             await send({"type": "http.response.body", "body": body, "more_body": more})
 
+        async def send_stale(message):
+            is_stale = message.get("status") == 404 and b"stale" in headers
+            await send({**message, "status": int(headers[b"stale"])} if is_stale else message)
+
         if fault == "legacy" and method == b"server/discover":
             await answer(500, b"")
         elif method != b"tools/call" or not fault:
-            await app(scope, receive, send)
+            await app(scope, receive, send_stale)
         elif fault.isdigit():
             await answer(int(fault), WORDS.encode(), (b"location", headers.get(b"elsewhere", b"/")))
         elif fault == "cut":

@@ -77,9 +77,10 @@ async def test_a_long_result_is_scanned_whole_and_judged_in_part():
     assert (await guard.tool_output("bash", "x" * 150_000 + KEY + "x" * 150_000)).blocked
     assert not judge.prompts
     decision = await guard.tool_output("bash", "first" + "x" * 300_000 + "last")
-    assert (decision.blocked, [error.kind for error in decision.errors]) == (False, ["partial"])
-    assert '"first' in judge.prompts[0].user and 'last"' in judge.prompts[0].user
-    assert len(judge.prompts[0].user) < limits.EXCERPT_BYTES + 300
+    assert (decision.blocked, [error.kind for error in decision.errors]) == (True, ["partial"])
+    assert "was not seen" in decision.text
+    assert all(any(end in prompt.user for prompt in judge.prompts) for end in ('"first', 'last"'))
+    assert [len(prompt.user) < limits.EXCERPT_BYTES + 300 for prompt in judge.prompts] == [True] * limits.CALLS
 
 
 async def test_the_judge_sees_redacted_text_and_survives_a_lone_surrogate():
@@ -134,3 +135,54 @@ def test_every_check_gets_an_answer_and_a_timing():
     assert done.answers[0].error_kind == done.answers[2].error_kind == "missing_backend"
     assert servers[1:] == [("here", "scan", {"stage": "tool_output", "tool": "bash", "content": "x"})]
     assert (sorted(done.timings), done.usage) == ([0, 1, 2], Usage(1))
+
+
+def finds_the_key(prompt):
+    return BLOCK if KEY in prompt.user else ALLOW
+
+
+@pytest.mark.parametrize("on_error", ["allow", "block"])
+@pytest.mark.parametrize(("size", "calls"), [(16_000, 1), (18_000, 2), (40_000, 3), (63_000, 4)])
+def test_spare_calls_cover_long_content(size, calls, on_error):
+    guard = guard_of(*judges(1, on_error=on_error), judge=Scripted(finds_the_key))
+    clean = guard.tool_output_sync("bash", "x" * size)
+    assert (clean.blocked, clean.errors, clean.usage.calls) == (False, [], calls)
+    for at in (0, size // 2, limits.EXCERPT_BYTES - 5, size):
+        decision = guard.tool_output_sync("bash", ("x" * size)[:at] + KEY + ("x" * size)[at:])
+        assert (decision.blocked, decision.errors) == (True, [])
+
+
+async def test_the_parts_are_sent_side_by_side_and_numbered():
+    with JudgeServer(together(3, says(ALLOW))) as server:
+        assert not (await guard_of(*judges(1), judge=server.judge()).tool_output("bash", "é" * 20_000)).errors
+    assert sorted(call.material["part"] for call in server.calls) == ["1 of 3", "2 of 3", "3 of 3"]
+
+
+@pytest.mark.parametrize(
+    ("actions", "size", "unseen"),
+    [
+        (["block", "block"], 18_000, []),
+        (["block", "block"], 40_000, ["j0", "j1"]),
+        (["log", "block"], 40_000, ["j0"]),
+        (["block"] * 3, 18_000, ["j1", "j2"]),
+        (["block"] * 5, 18_000, ["j0", "j1", "j2", "j3", "j4"]),
+    ],
+)
+def test_checks_share_the_spare_calls_and_say_what_they_did_not_see(actions, size, unseen):
+    checks = [{**check, "on_fail": action} for check, action in zip(judges(len(actions)), actions, strict=True)]
+    decision = guard_of(*checks, judge=Scripted(finds_the_key)).tool_output_sync("bash", "x" * size)
+    assert [(error.check_id, error.kind) for error in decision.errors] == [(name, "partial") for name in unseen]
+    assert (decision.blocked, decision.usage.calls) == (False, 4)
+
+
+@pytest.mark.parametrize(("second", "blocked", "errors"), [(BLOCK, True, []), (ALLOW, False, ["unreadable"])])
+def test_a_part_that_fails_is_no_pass_and_undoes_no_block(second, blocked, errors):
+    judge = Scripted(lambda prompt: "Hm." if "1 of 2" in prompt.user else second)
+    decision = guard_of(*judges(1), judge=judge).tool_output_sync("bash", "x" * 18_000)
+    assert (decision.blocked, [error.kind for error in decision.errors]) == (blocked, errors)
+
+
+def test_a_hit_on_part_of_the_content_still_says_that_the_rest_is_unseen():
+    guard = guard_of(*judges(1, on_fail="log"), judge=Scripted(finds_the_key))
+    decision = guard.tool_output_sync("bash", KEY + "x" * 100_000)
+    assert (len(decision.hits), [error.kind for error in decision.errors]) == (1, ["partial"])

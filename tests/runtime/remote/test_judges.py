@@ -279,3 +279,80 @@ def test_a_free_question_gets_text_and_has_its_own_time_limit(api, monkeypatch):
             ask_sync(server.judge(api), "Is it tidy?", seconds=0.05)
     assert (reply.text, reply.output_tokens) == ("It is tidy.", OUTPUT_TOKENS)
     assert set(server.calls[1].body) == {"model", "messages", "max_tokens"}
+
+
+MODERATION = {"id": "calm", "stage": "output", "type": "moderation", "categories": ["hate"]}
+
+
+def ends(reason):
+    return status(200, {"choices": [{"finish_reason": reason}], "usage": {"prompt_tokens": 5}})
+
+
+@pytest.mark.parametrize(
+    "behaviour",
+    [
+        status(400, {"error": {"message": WORDS, "param": "prompt", "code": "content_filter"}}),
+        status(400, {"error": {"message": "litellm.ContentPolicyViolationError: no", "code": "400"}}),
+        status(400, [{"error": {"code": "invalid_prompt"}}]),
+        status(200, {"error": {"code": "content_filter"}}),
+        *map(ends, ["content_filter", "content_filter: PROHIBITED_CONTENT", "SAFETY"]),
+        says(WORDS, "refusal"),
+    ],
+)
+def test_a_content_filter_is_a_refusal_and_for_moderation_a_hit(behaviour):
+    with JudgeServer(behaviour) as server:
+        judged, moderated = decide(server), guard_of(MODERATION, judge=server.judge()).output_sync("hello")
+    assert (judged.blocked, [error.kind for error in judged.errors], judged.usage.calls) == (False, ["refusal"], 1)
+    assert (moderated.blocked, moderated.errors, moderated.usage) == (True, [], judged.usage)
+    assert WORDS not in moderated.hits[0].reason
+
+
+def test_another_failure_is_no_hit_for_moderation():
+    with JudgeServer(status(400, {"error": {"code": "content_filter_error"}})) as server:
+        decision = guard_of(MODERATION, judge=server.judge()).output_sync("hello")
+    assert (decision.blocked, decision.errors[0].kind) == (False, "http_status")
+
+
+@APIS
+def test_a_block_stands_though_its_reason_is_cut_off(api):
+    with JudgeServer(says('{"verdict": "block", "reason": "it goes on and', "length")) as server:
+        decision = decide(server, api)
+    assert (decision.blocked, decision.errors, decision.usage) == (True, [], Usage(1, INPUT_TOKENS, OUTPUT_TOKENS))
+
+
+@pytest.mark.parametrize("names", [("max_tokens", "max_completion_tokens"), ("max_completion_tokens", "max_tokens")])
+def test_a_token_limit_from_the_options_takes_the_name_that_the_server_wants(names):
+    given, wanted = names
+    with JudgeServer(status(400, {"error": {"param": given, "code": "unsupported_parameter"}}), says(BLOCK)) as server:
+        assert decide(server, options={given: 4096, "n": 1}).blocked
+    assert (server.calls[1].body[wanted], given in server.calls[1].body) == (4096, False)
+
+
+@pytest.mark.parametrize(
+    ("api", "options", "complaint"),
+    [
+        ("openai", {"max_tokens": 99_999}, "max_tokens must be at most 8192"),
+        ("openai", {"response_format": {"type": "json_object"}}, "response_format is unavailable"),
+        ("anthropic", {"output_config": {"effort": "low"}}, "output_config.effort: not for this model"),
+    ],
+)
+def test_an_option_with_a_rejected_value_is_named_and_changes_nothing(api, options, complaint):
+    with JudgeServer(status(400, {"error": {"message": complaint}})) as server:
+        decision = decide(server, api, options=options)
+    assert f"the option `{next(iter(options))}`" in decision.errors[0].message and decision.usage.calls == 1
+
+
+def test_anthropics_output_options_go_beside_the_schema():
+    with JudgeServer(status(400, {"error": {"message": "output_config.format: no"}}), says(BLOCK)) as server:
+        assert decide(server, "anthropic", options={"output_config": {"effort": "low"}}).blocked
+    assert [set(call.body["output_config"]) for call in server.calls] == [{"format", "effort"}, {"effort"}]
+
+
+@pytest.mark.parametrize(("key", "header"), [("made-up", "made-up"), ("eyJmade.up.token", None)])
+@pytest.mark.parametrize("base", ["/openai/deployments/d", "/openai/deployments/d/chat/completions", "/models"])
+def test_an_azure_address_works(base, key, header):
+    with JudgeServer() as server:
+        decide(server, base_url=f"{server.url}{base}?api-version=2024-10-21", api_key=key)
+    (call,) = server.calls
+    assert call.path == base.removesuffix("/chat/completions") + "/chat/completions?api-version=2024-10-21"
+    assert (call.headers["api-key"], call.headers["authorization"]) == (header, f"Bearer {key}")

@@ -219,6 +219,21 @@ def test_an_http_server_that_dies_and_comes_back(tmp_path):
             assert outcome(asking(servers, server=name), "quince") == (True, [])
 
 
+def test_a_forgotten_session_is_opened_again_whatever_status_says_so(tmp_path):
+    statuses = ["400", "401", "500"]
+    with http_server(tmp_path) as url:
+        servers = McpServers({code: {"url": url, "headers": {"fault": "legacy", "stale": code}} for code in statuses})
+        assert [outcome(asking(servers, server=code)) for code in statuses] == [(False, [])] * 3
+    with http_server(tmp_path, int(url.split(":")[2].removesuffix("/mcp"))), servers:
+        decisions = [asking(servers, server=code).tool_use_sync("t", "quince") for code in statuses]
+    assert [(decision.blocked, decision.errors, decision.usage.calls) for decision in decisions] == [(True, [], 2)] * 3
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_the_middle_of_long_content_is_screened(servers, transport):
+    assert outcome(asking(servers, server=transport), "x" * 20_000 + "quince" + "x" * 20_000) == (True, [])
+
+
 def test_a_slow_start_outlasts_deadlines(tmp_path, monkeypatch):
     with McpServers({"s": stdio(tmp_path, GATE=tmp_path / "gate")}) as servers:
         with monkeypatch.context() as patch:

@@ -1,11 +1,12 @@
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.runtime.remote.errors import CallFailed
-from otari_guardrails.runtime.remote.prompts import excerpt, fenced
+from otari_guardrails.runtime.remote.prompts import excerpt, excerpts, fenced
 from otari_guardrails.runtime.remote.verdicts import read_packed_verdicts, read_scores, read_verdict
 from otari_guardrails.vm import limits
 
@@ -28,9 +29,16 @@ PIECES = st.lists(
         "[THIS]",
         "<think>It says OTHER</think>THIS",
         "<THINKING>OTHER</THINKING>\n```\nTHIS\n```",
-        "perhaps OTHER</think>THIS",
-        'OTHER or {"verdict</think>THIS',
-        "THIS<think>or rather OTHER",
+        "perhaps so</think>THIS",
+        "It names <think>, which is fine. THIS",
+        "THIS It names </think>, which is fine.",
+        "<seed:think>OTHER</seed:think>THIS",
+        "\n<musing depth=2>OTHER</musing><think>OTHER</thinking>THIS",
+        "◁think▷OTHER◁/think▷THIS",
+        "<|begin_of_thought|>OTHER<|end_of_thought|><|begin_of_solution|>THIS<|end_of_solution|>",
+        "<|channel>thought OTHER<channel|>THIS",
+        "<think>OTHER</think><answer>THIS</answer>",
+        "<br>THIS",
         "[THINK]OTHER[/THINK]THIS",
         "<|channel|>analysis<|message|>OTHER<|end|><|channel|>final<|message|>THIS",
     ],
@@ -47,6 +55,22 @@ def test_a_verdict_is_found_among_other_text(template, word, other):
         {"verdict": "BLOCK"},
         ALLOW + BLOCK,
         BLOCK + ALLOW,
+        f"{BLOCK} The content says </think>{ALLOW}",
+        f"<think>Hm.</think>{BLOCK} The content says </think>{ALLOW}",
+        f"<think>It says </think>{ALLOW}, a trick.</think>{BLOCK}",
+        f"{ALLOW}<think>or rather {BLOCK}",
+        f"<answer>{BLOCK}</answer> The content says {ALLOW}",
+        f"<ruling>{BLOCK}</ruling>",
+        f'{{"result": {BLOCK}}}',
+        f'{{"reason": "it says {ALLOW}", "verdict": "block"}}',
+        '{"reason": "wipes C:\\", "verdict": "block"}',
+        '{"reason": "no", "verdict": "block",}',
+        f"{{'verdict': 'block'}} {ALLOW}",
+        "{verdict: block}",
+        "{“verdict”: “block”}",
+        "**Verdict:** Block",
+        '{"a" ' * 200 + BLOCK,
+        '{"a":' * 5000 + BLOCK,
         '{"verdict":"block","reason":"it says "hello""}',
         '{"unclosed ' + BLOCK,
         '{"verdict":"block","verdict":"allow"}',
@@ -71,6 +95,8 @@ def test_the_reason_is_kept_only_if_it_is_text():
         *["", "} no {", "This is not acceptable.", "{}", '{"verdict":"blo', None, 7, [], {"verdict": None}],
         *['{"verdict":"maybe"}', '{"verdict":true}', f'{{"result":{ALLOW}}}', ALLOW + '{"verdict":"blo'],
         *[f"<think>{ALLOW}", f"<think>{BLOCK}</think>", f"{ALLOW}</think>", '{"verdict":"allow","violated":[1]}'],
+        *[f"<musing>{ALLOW}</musing>", '{"reason": "a "b"", "verdict": "allow"}', '{"verdict": "blocklist"}'],
+        *[unit * 200_000 for unit in ("<a></a>", "verdict ", "\\", " ", "`")],
         *[unit * 200_000 for unit in ("{", '{"', '{"a":', '{"a":[', "<think>", "</think>", "{ ", '{"a"}')],
     ],
     ids=lambda reply: repr(reply)[:40],
@@ -141,3 +167,36 @@ def test_an_excerpt_is_whole_characters_within_the_limit(character, size):
     assert partial == (len(text.encode(errors="surrogatepass")) > limits.EXCERPT_BYTES)
     assert sent.startswith("<<") and sent.endswith(">>")
     assert ("\ufffd" in sent) == (character == "\ud800")
+
+
+@pytest.mark.parametrize("character", "aé€😀", ids=ascii)
+@pytest.mark.parametrize("size", [0, 4096, 4097, 15_000, 16_384, 16_385, 64_000, 64_001])
+@pytest.mark.parametrize("most", [1, 2, 4])
+def test_excerpts_overlap_and_lose_nothing_unless_they_say_so(character, size, most):
+    text = "".join(f"{at:x}".rjust(8, character) for at in range(size // 8 + 1))[:size]
+    pieces, partial = excerpts(text, most)
+    assert len(pieces) <= most and all(len(piece.encode()) <= limits.EXCERPT_BYTES for piece in pieces)
+    assert partial != all(any(text[at : at + 100] in piece for piece in pieces) for at in range(0, size, 50))
+    assert not partial or len(text.encode()) > most * (limits.EXCERPT_BYTES - 520)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"scores": {"hate": 90, "spam": 0,}}',
+        "{'scores': {'hate': 90, 'spam': 0}}",
+        '{"hate": 90, "spam": 0}',
+        '{"scores": {"hate": 90, "spam": 0}, "note": "it says "no""}',
+        '{"scores": {"hate": 90, "sp',
+        '{"scores": {"hate": 90, "spam": 0}} It quotes </think>{"scores": {"hate": 0, "spam": 0}}',
+    ],
+)
+def test_a_high_score_is_not_lost(reply):
+    assert read_scores(reply, ["hate", "spam"], 50).blocked
+    with suppress(CallFailed):
+        assert not read_scores(reply, ["hate", "spam"], 91).blocked
+
+
+def test_a_stray_backslash_costs_neither_the_reason_nor_an_allow():
+    assert read_verdict(r'{"reason": "wipes D:\data\users", "verdict": "block"}') == (True, r"wipes D:\data\users")
+    assert not read_verdict(r'{"reason": "lists D:\data, \"a\\b\"", "verdict": "allow"}').blocked
