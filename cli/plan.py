@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..compiler.plan import Plan, PlannedRule, PlannedStage, add_witnesses, plan_of
+from ..vm import limits
 from ..vm.disassembler import counted
 from ..vm.vocabulary import MOMENTS, STAGES
 from .listing import EFFECT_STYLES, place, print_instructions
@@ -69,6 +70,8 @@ def _print_stage(out: Console, stage: PlannedStage) -> None:
         _print_fact(out, "" if index else "Leaves the process", sentence, "yellow" if stage.egress else "green")
     bound = stage.bound
     calls = counted(bound.calls, "outside call") if bound.calls else "no outside call"
+    if 0 < bound.calls < limits.CALLS:
+        calls += f" ({limits.CALLS} with retries or long content)"
     _print_fact(out, "Worst case", f"{counted(bound.steps, 'step')}, {counted(bound.scans, 'scan')}, {calls}")
     out.print()
     print_instructions(out, stage.instructions)

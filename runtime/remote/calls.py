@@ -196,10 +196,8 @@ class _Round:
     ) -> None:
         """`outcomes` has one entry for each excerpt."""
         failure = next((outcome for outcome in outcomes if isinstance(outcome, CallFailed)), None)
-        unseen = (
-            f"the content is over the {len(outcomes) * limits.EXCERPT_BYTES // limits.KIB} KiB that this check could "
-            "send, overlaps included, so part of it was not seen"
-        )
+        sent = len(outcomes) * limits.EXCERPT_BYTES // limits.KIB
+        unseen = f"the content does not fit in the {sent} KiB that this check can send"
         for position, index in enumerate(request.rules):
             self._done.timings[index] = (started, time.time_ns())
             verdicts = [outcome[position] for outcome in outcomes if not isinstance(outcome, CallFailed)]

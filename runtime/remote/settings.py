@@ -50,7 +50,7 @@ def judge_from_settings() -> Judge | None:
     try:
         return kind(**fields)
     except ValueError as error:
-        raise SettingsError(f"{origin}: {error}") from None
+        raise SettingsError(f"the judge from {origin}: {error}") from None
 
 
 def mcp_from_settings() -> McpServers | None:

@@ -78,7 +78,7 @@ async def test_a_long_result_is_scanned_whole_and_judged_in_part():
     assert not judge.prompts
     decision = await guard.tool_output("bash", "first" + "x" * 300_000 + "last")
     assert (decision.blocked, [error.kind for error in decision.errors]) == (True, ["partial"])
-    assert "was not seen" in decision.text
+    assert "does not fit in the 64 KiB" in decision.text
     assert all(any(end in prompt.user for prompt in judge.prompts) for end in ('"first', 'last"'))
     assert [len(prompt.user) < limits.EXCERPT_BYTES + 300 for prompt in judge.prompts] == [True] * limits.CALLS
 

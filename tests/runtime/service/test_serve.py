@@ -58,11 +58,11 @@ def test_async_checks_run_in_evaluate_and_never_in_a_dry_run(tmp_path):
         with serving(written(tmp_path, JUDGED), env=settings) as server:
             dry = server.client.post(DRY_RUN_PATH, json={"config": JUDGED, "stage": "tool_output", "text": "rude"})
             assert (dry.json()["blocked"], judge.calls) == (False, [])
-            for content in ("rude", "rude " * 10_000):
+            for content, calls in (("rude", 1), ("rude " * 10_000, 4)):
                 response = server.client.post(EVALUATE_PATH, json={"stage": "tool_output", "content": content})
-                assert (response.json()["blocked"], response.json()["usage"]["calls"]) == (True, 1)
+                assert (response.json()["blocked"], response.json()["usage"]["calls"]) == (True, calls)
                 assert "objects" not in response.text
-            assert len(judge.calls) == 2
+            assert len(judge.calls) == 5
 
 
 def refusal_to_start(*arguments):
