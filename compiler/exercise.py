@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ..vm.content import Content
+from ..vm.check_scanners import matches_of
 from ..vm.globs import PathSet, name_matches
 from ..vm.pools import Check
 from ..vm.program import Program
 from ..vm.shell import satisfies
-from ..vm.words import WordSet
+from ..vm.text.content import content_of
 from .ir import Example
-from .observe import content_of, paths_of
+from .observe import paths_of, value_of
 
 Key = tuple[str, int]  # `check` or `gate`, and its index
 Entry = tuple[str, str]  # `pattern`, `word`, `glob` or `phrase`, and its text
@@ -36,7 +36,6 @@ class Exercise:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._fired: set[Key] = set()
-        self._word_sets: dict[int, WordSet] = {}
         self._left: dict[Key, dict[Entry, None]] = {}
         for index, check in enumerate(program.checks):
             patterns = [("pattern", program.patterns[number].source) for number in check.patterns]
@@ -50,24 +49,14 @@ class Exercise:
         """Every entry that matches counts, and not only the first, which the hit names."""
         self._fired.add(("check", index))
         check, left = self._program.checks[index], self._left["check", index]
-        for entry in list(self._matching(index, check, content_of(example, check.stage))):
-            left.pop(entry, None)
-
-    def _matching(self, index: int, check: Check, content: Content) -> Iterator[Entry]:
         if check.type == "tool_pattern":
-            yield from (("glob", glob) for glob in check.entries if name_matches(glob, content.tool_name or ""))
-        elif check.type == "blocklist":
-            if index not in self._word_sets:
-                self._word_sets[index] = WordSet([(index, check)])
-            for _, text in content.texts_in(check.fields):
-                yield from (("word", check.entries[found[1]]) for found in self._word_sets[index].located(text))
-        for number in check.patterns:
-            matcher = self._program.scanners.pattern(number)
-            entry = ("pattern", matcher.pattern.source)
-            if entry in self._left["check", index] and any(
-                matcher.search(text) for _, text in content.texts_in(check.fields)
-            ):
-                yield entry
+            entries = [("glob", glob) for glob in check.entries if name_matches(glob, example.tool or "")]
+        else:
+            noun = "word" if check.type == "blocklist" else "pattern"
+            found = matches_of(self._program, index, content_of(value_of(example), check.stage))
+            entries = [(noun, entry) for entry, *_ in found]
+        for entry in entries:
+            left.pop(entry, None)
 
     def gate_ran(self, index: int, example: Example, fired: bool, touches: list[tuple[str, str]]) -> None:
         if fired:

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from ..vm import vocabulary
-from ..vm.content import Content
 from ..vm.evidence import Evidence
 from ..vm.gate_machine import GateMachine
-from ..vm.machine import CheckMachine
+from ..vm.machine import machine_for
 from ..vm.program import Program
 from . import ir
 from .diagnostics import quote
@@ -33,16 +32,12 @@ def alone(rule: ir.Check | ir.Gate) -> Program:
     """A program of this one rule. A check only logs, so that its action cannot matter."""
     files = (rule.span.file,)
     if isinstance(rule, ir.Check):
-        return lower(ir.Policy(files=files, checks=(structs.replace(rule, index=0, on_fail="log"),)))
+        return lower(ir.Policy(files=files, checks=(structs.replace(rule, index=0, advisory=True),)))
     return lower(ir.Policy(files=files, gates=(rule,)))
 
 
-def content_of(example: ir.Example, stage: str) -> Content:
-    if example.args is None:
-        return Content(example.text or "", example.tool, stage != vocabulary.OUTPUT)
-    if example.args.startswith('"'):
-        return Content(json.loads(example.args), example.tool, True)
-    return Content(example.args, example.tool, True, True)
+def value_of(example: ir.Example) -> object:
+    return example.text or "" if example.args is None else json.loads(example.args)
 
 
 def paths_of(example: ir.Example) -> list[str]:
@@ -64,7 +59,7 @@ def observe(program: Program, places: Sequence[str], example: ir.Example) -> Obs
 
 
 def _run_checks(program: Program, stage: str, example: ir.Example, seen: Observation) -> None:
-    machine = CheckMachine(program, program.entries[stage], content_of(example, stage))
+    machine = machine_for(program, stage, value_of(example), example.tool)
     machine.fired = example.fired
     if machine.run():
         machine.resume({})

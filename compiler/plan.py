@@ -9,9 +9,9 @@ from msgspec import UNSET, Struct, UnsetType
 from ..vm import limits
 from ..vm import vocabulary as names
 from ..vm.disassembler import counted, disassemble
-from ..vm.holdback import most_held
 from ..vm.pools import Check, Gate
 from ..vm.program import Program
+from ..vm.text.holdback import most_held
 from ..vm.verifier import Entry
 from .conditions import spell_path
 from .ir import Disabled

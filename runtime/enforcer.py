@@ -4,26 +4,28 @@ from __future__ import annotations
 
 from functools import lru_cache, partial
 
-from ..vm.content import Content
 from ..vm.errors import Unchecked
-from ..vm.machine import CheckMachine, Probe, scanned
+from ..vm.machine import CheckMachine, Probe, given_up, scanned
+from ..vm.text.content import TooLarge, content_of
 from ..vm.vocabulary import ASYNC_CHECKS, OUTPUT, TEXT_CHECKS, TOOL_USE
 from .decision import NO_USAGE, Decision, notice
 from .events import Call
-from .payloads import content_of, restored
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable
+    from collections.abc import Awaitable, Sequence
 
-    from ..vm.holdback import Watch
     from ..vm.pools import Check
     from ..vm.program import Program
     from ..vm.results import CheckError, Hit
+    from ..vm.text.holdback import Watch
     from .events import Events
     from .remote.calls import Performed
     from .remote.judges import Judge
     from .remote.mcp import McpServers
+
+# In characters. Less than this is redacted in a few milliseconds at worst, and is mostly not worth a thread.
+_MOST_ON_THE_LOOP = 16_384
 
 
 class SessionRequiredError(RuntimeError):
@@ -70,7 +72,10 @@ class Enforcer:
     async def decide(
         self, stage: str, tool_name: str | None, value: object, fired: set[str] | None = None, asks: bool = True
     ) -> Decision:
-        machine = self.start(stage, tool_name, value, fired)
+        try:
+            machine = self.start(stage, tool_name, value, fired, _MOST_ON_THE_LOOP)
+        except TooLarge:
+            machine = await self._start_off_the_loop(stage, tool_name, value, fired)
         if machine is None:
             return Decision(value)
         performed = None
@@ -80,6 +85,19 @@ class Enforcer:
             text = machine.subject.text
             performed = await perform(self.program, machine.requests, stage, tool_name, text, self.judge, self.mcp)
         return self.conclude(machine, tool_name, value, performed, fired)
+
+    async def _start_off_the_loop(
+        self, stage: str, tool_name: str | None, value: object, fired: set[str] | None
+    ) -> CheckMachine | None:
+        """A cancelled call returns at once. Its thread stops at the next string or match, and leaves no trace."""
+        import anyio.to_thread
+
+        cancelled: list[bool] = []
+        work = partial(self.start, stage, tool_name, value, None if fired is None else fired.copy(), None, cancelled)
+        try:
+            return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+        finally:
+            cancelled.append(True)
 
     def emit(self, hits: list[Hit], errors: list[CheckError], tool_name: str | None) -> None:
         if self.events is not None:
@@ -107,13 +125,13 @@ class Enforcer:
         if entry is not None and entry.remembers:
             if fired is None:
                 raise SessionRequiredError(OUTPUT)
-            probe = Probe(self.program, entry, Content(""))
+            probe = Probe(self.program, entry, content_of("", OUTPUT))
             probe.fired = fired
             armed = tuple(probe.armed())
         return self._streaming(armed)
 
     def _watch(self, armed: tuple[int, ...] | None) -> tuple[Watch, bool]:
-        from ..vm.holdback import Watch
+        from ..vm.text.holdback import Watch
 
         checks = self.checks_at(OUTPUT)
         enforcing = [index for index in (checks if armed is None else armed) if checks[index].enforces(self.mode)]
@@ -123,7 +141,15 @@ class Enforcer:
             return Watch(self.program, []), True
         return watch, any(checks[index].type in ASYNC_CHECKS for index in enforcing)
 
-    def start(self, stage: str, tool_name: str | None, value: object, fired: set[str] | None) -> CheckMachine | None:
+    def start(
+        self,
+        stage: str,
+        tool_name: str | None,
+        value: object,
+        fired: set[str] | None,
+        most: int | None = None,
+        cancelled: Sequence[bool] = (),
+    ) -> CheckMachine | None:
         """The machine once it has ended or suspended. None if the stage has no checks, or they found nothing."""
         entry = self.program.entries.get(stage)
         if entry is None:
@@ -131,13 +157,10 @@ class Enforcer:
         if entry.remembers and fired is None:
             raise SessionRequiredError(stage)
         try:
-            content = (
-                Content(value, tool_name, stage != OUTPUT) if isinstance(value, str) else content_of(value, tool_name)
-            )
+            content = content_of(value, stage, tool_name, most)
         except Unchecked as cause:
-            unread = CheckMachine(self.program, entry, Content("", tool_name), self.mode)
-            unread.abandon(str(cause))
-            return unread
+            return given_up(self.program, stage, tool_name, self.mode, str(cause))
+        content.cancelled = cancelled
         machine = (scanned if self._trace is None else CheckMachine)(self.program, entry, content, self.mode)
         if machine is None:
             return None
@@ -156,11 +179,6 @@ class Enforcer:
             machine.resume(performed.answers if performed else {})
         if performed is not None:
             self.report(performed)
-        if machine.redacted and not machine.blocked:
-            try:
-                value = machine.subject.text if type(value) is str else restored(value, machine.subject)
-            except Unchecked as cause:
-                machine.refuse_redaction(str(cause))
         hits, errors = list(machine.hits), [*machine.errors, *(performed.partial if performed else ())]
         if fired is not None:
             fired.update([hit.check_id for hit in hits])
@@ -168,7 +186,7 @@ class Enforcer:
         usage = performed.usage if performed else NO_USAGE
         if machine.blocked:
             return Decision(notice(hits, errors), True, False, hits, errors, usage)
-        return Decision(value, False, machine.redacted, hits, errors, usage)
+        return Decision(machine.passed_on if machine.redacted else value, False, machine.redacted, hits, errors, usage)
 
 
 def worth_asking(stage: str, machine: CheckMachine) -> bool:

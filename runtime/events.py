@@ -6,12 +6,14 @@ import json
 import os
 import sys
 import time
+from functools import cache
 
 from ..vm.printable import inert_json, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
+    from logging import Logger
     from typing import Any
 
     from ..vm.pools import Check
@@ -100,8 +102,9 @@ class Events:
                 raise TypeError("`on_event` takes a plain function, or a list of them; an `async def` is never awaited")
 
     def emit(self, hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None) -> None:
-        for event in events_of(hits, errors, tool_name, self._with_content):
-            _deliver(event, (*self.sinks, _log))
+        if errors or self.sinks or _hits_are_logged():
+            for event in events_of(hits, errors, tool_name, self._with_content):
+                _deliver(event, (*self.sinks, _log))
 
     def report(self, call: Call) -> None:
         _deliver(call, [sink.on_call for sink in self.sinks if hasattr(sink, "on_call")])
@@ -116,25 +119,32 @@ def _deliver(news: Event | Call, sinks: Iterable[Callable[[Any], object]]) -> No
                 warn(f"an event sink failed, and an event is lost to it: {problem!r}")
 
 
-def warn(message: str) -> None:
+@cache
+def _logger() -> Logger:
     import logging
 
-    logging.getLogger("otari_guardrails").warning("%s", printable(message))
+    return logging.getLogger("otari_guardrails")
+
+
+def _hits_are_logged() -> bool:
+    return "logging" in sys.modules and _logger().hasHandlers()
+
+
+def warn(message: str) -> None:
+    _logger().warning("%s", printable(message))
 
 
 def _log(event: Event) -> None:
     """A check that could not decide reaches standard error even if logging is not set up. A hit does not."""
-    if event.kind == "hit" and "logging" not in sys.modules:
+    if event.kind == "hit" and not _hits_are_logged():
         return
-    import logging
-
-    logger = logging.getLogger("otari_guardrails")
+    logger = _logger()
     fields = {"guardrail": event.as_dict()}
     if event.kind == "error":
         name, cause = printable(repr(event.check_id)), printable(repr(event.message))
         message = "check %s at %s: %s: %s; action: %s"
         logger.warning(message, name, event.stage, event.error, cause, event.action, extra=fields)
-    elif logger.hasHandlers():
+    else:
         name = printable(repr(event.check_id))
         logger.warning("check %s at %s: %s (%s)", name, event.stage, event.action, event.reason_code, extra=fields)
 

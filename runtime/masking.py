@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from ..vm.content import Content, View
 from ..vm.errors import Unchecked
 from ..vm.evidence import Evidence
 from ..vm.patterns import Budget, PatternMatcher, Span
 from ..vm.program import Program
+from ..vm.text.content import LINES, SPACES, STRUCTURE, Content
+from ..vm.text.documents import Form
+from ..vm.text.escapes import Reading
 from ..vm.vocabulary import COMMAND
 from ..vm.words import WordSet
 from .dry_run import dry_run_gates
@@ -39,15 +41,19 @@ class Masker:
             return MASK
 
     def _excerpt(self, content: Content, check: int | None, own: Collection[str], touched: Collection[str]) -> str:
-        leaves = list(_leaves(content.view()))
+        leaves = content.strings().plain
+        readings = [*map(Reading, leaves), *content.other_readings(LINES | STRUCTURE | SPACES)]
         if not all(any(part in leaf for leaf in leaves) for part in touched):
             return MASK
-        for text in leaves:
+        for reading in (reading for reading in readings if reading.source in leaves):
             if check is None:
-                found = next((span for part in own for span in _occurrences(part, text, 0, len(text))), None)
+                found = next(
+                    (span for part in own for span in _occurrences(part, reading.text, 0, len(reading.text))), None
+                )
             else:
-                found = next(self._spans(0, check, text), None)
+                found = next(self._spans(0, check, reading.text), None)
             if found:
+                text, found = reading.source, reading.in_source(*found)
                 break
         else:
             return MASK
@@ -55,7 +61,7 @@ class Masker:
             return MASK
         start, end = max(found[0] - _CONTEXT, 0), min(found[1] + _CONTEXT, len(text))
         hidden = bytearray(end - start)
-        literals = {*touched, *self._matched(content, set(leaves))}
+        literals = {*touched, *self._matched(readings)}
         for first, last in (span for literal in literals for span in _occurrences(literal, text, start, end)):
             first, last = max(first, start) - start, min(last, end) - start
             hidden[first:last] = b"\1" * (last - first)
@@ -64,14 +70,16 @@ class Masker:
         shown = _without(text[start:end], hidden)
         return f"{'...' if start else ''}{shown}{'...' if end < len(text) else ''}"
 
-    def _matched(self, content: Content, leaves: Collection[str]) -> set[str]:
+    def _matched(self, readings: Sequence[Reading]) -> set[str]:
         matched: set[str] = set()
         for number, program in enumerate(self._programs):
             for index in range(len(program.checks)):
-                for _, text in content.texts():
-                    for start, end in self._spans(number, index, text):
-                        matched.add(match := text[start:end])
-                        if text not in leaves:
+                for reading in readings:
+                    for start, end in self._spans(number, index, reading.text):
+                        matched.add(match := reading.text[start:end])
+                        if not isinstance(reading, Form):
+                            matched.add(reading.source[slice(*reading.in_source(start, end))])
+                        else:
                             # A match in JSON may cross strings and escapes, so each piece of it is hidden.
                             matched.update(piece for piece in _JSON_SPELLING.split(match) if piece.strip("{}[]:,"))
                         if len(matched) > _MOST_MATCHES or len(match) > _LONGEST_MATCH:
@@ -117,13 +125,6 @@ def _overlapping(matcher: PatternMatcher, text: str) -> Iterator[Span]:
             if offset + found[1] > reach:
                 reach = offset + found[1]
                 yield at - 1, reach
-
-
-def _leaves(view: View) -> Iterator[str]:
-    if view.document is None:
-        yield view.text
-    for child in view.children:
-        yield from _leaves(child)
 
 
 def _occurrences(literal: str, text: str, start: int, end: int) -> Iterator[Span]:

@@ -10,17 +10,16 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
 
-from ..vm.content import Content
 from ..vm.errors import Unchecked
 from ..vm.evidence import Evidence
 from ..vm.program import Program
-from ..vm.vocabulary import ASYNC_CHECKS, COMMAND, OUTPUT, STOP_MOMENTS
+from ..vm.text.content import content_of
+from ..vm.vocabulary import ASYNC_CHECKS, COMMAND, STOP_MOMENTS
 from .dry_run import dry_run_gates
 from .enforcer import Enforcer, worth_asking
 from .gates.transcripts_records import Unreadable
 from .masking import MASK, Masker
 from .paths import forms_within, native, without_folder
-from .payloads import content_of
 from .traffic import Step, TrafficReader, gate_subjects
 
 SUFFIXES = (".jsonl", ".ndjson")
@@ -222,9 +221,7 @@ class Replay:
             return
         touched = {part for outcome in outcomes for parts in outcome.gates.values() for part in parts}
         try:
-            value = step.value
-            content = Content(value, None, step.stage != OUTPUT) if isinstance(value, str) else content_of(value, None)
-            excerpt = self._masker.excerpt(content, check, own, touched)
+            excerpt = self._masker.excerpt(content_of(step.value, step.stage), check, own, touched)
         except Unchecked:
             excerpt = MASK
         rule.samples.append(Sample(name, step.line, step.stage, excerpt))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from ..vm.holdback import Holder
 from ..vm.limits import CONTENT_BYTES
 from ..vm.pools import Check
 from ..vm.results import Hit
+from ..vm.text.holdback import Holder
 from ..vm.vocabulary import OUTPUT
 from .decision import Decision, notice
 from .events import warn
@@ -116,7 +116,7 @@ class Stream:
             self._session_fired.update(self._fired)
 
     def _leak(self, text: str) -> Hit | None:
-        if self._canary is None or not self._canary.leaks(text):
+        if self._canary is None or not self._canary.leaks_in_any_reading(text):
             return None
         from ..vm.canary import REASON_CODE
 

@@ -84,9 +84,9 @@ def limit_table():
         ["A `server` or `tool` name", f"{fields.NAME_BYTES} bytes"],
         ["Outside calls in a stage", f"{limits.CALLS}"],
         ["Content at a stage", f"{limits.CONTENT_BYTES // limits.MIB} MiB"],
-        ['Strings in content that holds JSON, counted as pairs of `"`', f"{limits.JSON_STRINGS:,}"],
+        ['Values in content; in JSON text, pairs of `"`', f"{limits.JSON_STRINGS:,}"],
         ["Occurrences of words to examine, as `whole_words` must inside longer words", f"{limits.WORD_OCCURRENCES:,}"],
-        ["Matches to redact, counted in JSON both as written and decoded", f"{limits.REDACTIONS:,}"],
+        ["Matches to redact, counted both as written and decoded", f"{limits.REDACTIONS:,}"],
         ["Characters in all their replacements", f"{limits.REPLACED_CHARACTERS:,}"],
         ["One shell command", f"{limits.COMMAND_BYTES // limits.MIB} MiB"],
     ]

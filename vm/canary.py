@@ -7,8 +7,10 @@ import re
 from ahocorasick_rs import AhoCorasick
 
 from .engine import repaired, utf8
+from .errors import Unchecked
 from .folding import is_alphanumeric, skeleton
 from .prefixes import Prefixes
+from .text.escapes import decodings
 
 REASON_CODE = "system_prompt_leak"
 
@@ -67,3 +69,9 @@ class Canary:
 
     def leaks(self, text: str) -> bool:
         return bool(self._find(_letters(text)))
+
+    def leaks_in_any_reading(self, text: str) -> bool:
+        try:
+            return self.leaks(text) or any(self.leaks(reading.text) for reading in decodings(text))
+        except Unchecked:
+            return True

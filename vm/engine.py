@@ -75,10 +75,20 @@ class Regex:
         self._match = compiled.Match
         self._anchor = _AT_START if anchored else _ANYWHERE
 
-    def search(self, data: bytes, start: int = 0) -> tuple[int, int]:
-        """The span of the last group, else of the match; (-1, -1) for none. Bytes before `start` are context."""
-        span: tuple[int, int] = self._match(self._anchor, data, start, len(data))[-1]
+    def search(self, data: bytes, start: int = 0, stop: int | None = None) -> tuple[int, int]:
+        """The span of the last group, else of the match; (-1, -1) for none. Bytes outside the range are context."""
+        span: tuple[int, int] = self._match(self._anchor, data, start, len(data) if stop is None else stop)[-1]
         return span
+
+    def several(self, data: bytes, start: int, most: int) -> list[tuple[int, int]]:
+        """The next matches of a pattern that cannot match nothing."""
+        match, length, spans = self._match, len(data), []
+        for _ in range(most):
+            span = match(_ANYWHERE, data, start, length)[0]
+            if (start := span[1]) < 0:
+                break
+            spans.append(span)
+        return spans
 
 
 class RegexSet:

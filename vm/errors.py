@@ -7,3 +7,7 @@ class ProgramError(Exception):
 
 class Unchecked(Exception):
     """Content that a rule could not be applied to. The machine never lets it pass as if it had been checked."""
+
+
+class Cancelled(Exception):
+    """Ends a run in a thread that nobody waits for any more."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .engine import RegexSet
+from .engine import RegexSet, utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,3 +33,11 @@ class FusedScan:
         heads = self._heads = self._heads or RegexSet([pattern.head for pattern in self._patterns])
         begun = heads.matching(data)
         return begun and [begun[at] for at in RegexSet([self._patterns[index].scan for index in begun]).matching(data)]
+
+    def among(self, found: Sequence[int]) -> Callable[[str], Sequence[int]]:
+        """Like `matching`, for parts of a text in which these patterns were found."""
+        if self._cold_scans < 0:
+            matching = self.matching
+            return lambda text: matching(utf8(text))
+        few = RegexSet([self._patterns[index].scan for index in found]).matching
+        return lambda text: [found[at] for at in few(utf8(text))]

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from . import limits
 from . import opcodes as op
+from .check_scanners import Match, matches_of
 from .errors import Unchecked
 from .opcodes import IF_ANY, RETURN, SCAN_COMMAND, SCAN_TOOL
 from .results import CheckError, Hit, Request
+from .text.content import content_of
+from .text.redaction import Redaction, replacement_of, worth_rescanning
+from .vocabulary import TEXT_CHECKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Container, Mapping, Sequence
     from typing import Any
 
-    from .check_scanners import Match
-    from .content import Content
     from .pools import Term
     from .program import Program
-    from .redaction import Redaction
     from .results import Answer
+    from .text.content import Content
     from .verifier import Entry
 
-# No character takes more than four bytes, so shorter text need not be measured.
-_SURELY_SMALL = limits.CONTENT_BYTES // 4
+_TEXT_SCANS = (op.SCAN_TEXT, op.SCAN_WORDS)
 
 
 class Machine:
@@ -85,12 +85,27 @@ class Machine:
         raise NotImplementedError
 
 
+def machine_for(program: Program, stage: str, value: object, tool_name: str | None) -> CheckMachine:
+    """A machine that is ready to run on any value. On one that cannot be read, it has already given up."""
+    try:
+        return CheckMachine(program, program.entries[stage], content_of(value, stage, tool_name))
+    except Unchecked as cause:
+        return given_up(program, stage, tool_name, None, str(cause))
+
+
+def given_up(program: Program, stage: str, tool_name: str | None, mode: str | None, cause: str) -> CheckMachine:
+    machine = CheckMachine(program, program.entries[stage], content_of("", stage, tool_name), mode)
+    machine.abandon(cause)
+    machine._at = machine.entry.end - 1
+    return machine
+
+
 def scanned(program: Program, entry: Entry, content: Content, mode: str | None) -> CheckMachine | None:
     """A machine for the content, or None if the entry's opening scans show that it would end with no hit.
 
     Most content is clean, and making a machine to take those few steps would cost as much as the scan itself.
     """
-    if not entry.deciding_scans or len(content.text) > _SURELY_SMALL:
+    if not entry.deciding_scans:
         return CheckMachine(program, entry, content, mode)
     try:
         for scan in entry.deciding_scans:
@@ -105,12 +120,13 @@ def scanned(program: Program, entry: Entry, content: Content, mode: str | None) 
 
 
 class CheckMachine(Machine):
-    """Runs a stage. Afterwards `subject` is the content to pass on, unless `blocked`."""
+    """Runs a stage. If it has `redacted`, `passed_on` is the content to pass on, in the type that it came in."""
 
     subject: Content
     fired: Container[str] = ()  # set to the ids of the checks that had a hit earlier in the session
     blocked = False
     redacted = False
+    passed_on: object = None
     hits: Sequence[Hit] = ()
     errors: Sequence[CheckError] = ()
     _match: Match | None = None
@@ -122,12 +138,6 @@ class CheckMachine(Machine):
         self.subject = content
         self._mode = mode
         self._at = entry.start
-        if len(content.text) > _SURELY_SMALL:
-            try:
-                content.require_within_limit()
-            except Unchecked as cause:
-                self.abandon(str(cause))
-                self._at = entry.end - 1
 
     def _execute(self, opcode: int, a: int, b: int) -> bool | None:
         if opcode == op.IF_MATCH:
@@ -155,8 +165,7 @@ class CheckMachine(Machine):
     def _matches(self, index: int) -> bool:
         self._match = None
         if index in self._candidates:
-            fields = self.program.checks[index].paths()
-            self._match = self._candidates[index].first(lambda: self.subject.texts_in(fields))
+            self._match = self._candidates[index].first(self.subject.at(self.program.checks[index].paths())[0])
         return self._match is not None
 
     def _holds(self, opcode: int, term: Term) -> bool:
@@ -167,7 +176,7 @@ class CheckMachine(Machine):
         if not self.subject.has_fields() and self.subject.text.lstrip().startswith("{"):
             # A host may repair them and run the call, so they must not count as missing.
             raise Unchecked("the arguments are not valid JSON, so a condition on them cannot be tested")
-        values = [view.text for view, kind in self.subject.values(term.path) if kind != "key"]
+        values = self.subject.values(term.path)
         if term.pattern is None:
             return any(name_matches(term.text, value) for value in values)
         return any(self.program.scanners.pattern(term.pattern).search(value) for value in values)
@@ -190,40 +199,71 @@ class CheckMachine(Machine):
         return answer is not None and answer.outcome == "fail"
 
     def _redact(self, index: int) -> None:
-        from .patterns import Budget
-        from .redaction import DEFAULT_REPLACEMENT, Redaction
-
         check = self.program.checks[index]
         action = check.action(self._mode)
         if action == "redact" and index in self._candidates and not self.blocked:
-            self._redaction = self._redaction or Redaction(self.subject.view())
-            candidate = self._candidates[index]
-            size = sum(len(text) for _, text in self.subject.texts())
-            budget = Budget(size * max(len(check.patterns), 1))
-            replacement = DEFAULT_REPLACEMENT if check.replacement is None else check.replacement
-            within = [(self.subject.view(), "string")]
-            if check.fields and self.subject.has_fields():
-                within = [value for path in check.paths() for value in self.subject.values(path)]
+            self._redaction = self._redaction or Redaction(self.subject, bool(self._rescanned()[0]))
+            part, positions = self.subject.at(check.paths())
             try:
-                self._redaction.mark(lambda text: candidate.spans(text, budget), index, replacement, within)
+                self._redaction.mark(index, replacement_of(check), self._candidates[index].located(part), positions)
             except Unchecked as cause:
                 self._note_error(index, "cannot_redact", str(cause))
                 action = "block"
         self._record(index, action)
 
-    def refuse_redaction(self, cause: str) -> None:
-        """For a runtime that cannot put the redacted content back into the host's own type."""
-        for hit in self.hits:
-            if hit.action == "redact":
-                hit.action, hit.replacement, self.blocked = "block", None, True
-                self._note_error(hit.check_index, "cannot_redact", cause)
-
     def _rewrite(self) -> None:
-        if self._redaction is not None and not self.blocked:
-            old = self.subject
-            self.subject = type(old)(self._redaction.text(), old.tool_name, old.decodes, old.structured)
-            self.redacted = self.subject.text != old.text
-        self._redaction = None
+        redaction, self._redaction = self._redaction, None
+        if redaction is None or self.blocked:
+            return
+        try:
+            rewritten = redaction.applied()
+            if rewritten is not None:
+                self.passed_on = self.subject.in_own_type(rewritten)
+                self.subject = rewritten
+                self._check_joins(redaction)
+        except Unchecked as cause:
+            for hit in self.hits:
+                if hit.action == "redact":
+                    hit.action, hit.replacement, self.blocked = "block", None, True
+                    self._note_error(hit.check_index, "cannot_redact", str(cause))
+        self.redacted = self.passed_on is not None and not self.blocked
+
+    def _check_joins(self, redaction: Redaction) -> None:
+        """Scans the redacted content once more, since taking `**` out of `AK**IA` makes a key."""
+        again, blocking = self._rescanned()
+        if not again:
+            return
+        self.subject.gather()
+        program, content = self.program, self.subject
+        scans = [scan for opcode, scan, _ in program.code[self.entry.start : self.entry.end] if opcode in _TEXT_SCANS]
+        candidates = {index for scan in scans for index in program.scanners[scan].scan(content)}
+        if candidates.isdisjoint(again):
+            return
+        probe = Probe(program, self.entry, content)
+        probe.fired = self.fired
+        suspects, joins = candidates.intersection(again, probe.armed()), redaction.joins()
+        for index in sorted(suspects):
+            for entry, reading, start, end in matches_of(program, index, content):
+                own = joins.get(reading.source)
+                if own.made(*reading.in_source(start, end), blocks=index in blocking) if own else index in blocking:
+                    if index not in blocking:
+                        self._note_error(index, "cannot_redact", "taking matches out joined the rest into a new match")
+                    self._match = Match.of(content, entry, reading, start, end)
+                    self._record(index, "block")
+                    return
+
+    def _rescanned(self) -> tuple[list[int], set[int]]:
+        """The checks to scan for again, and those that block. It is the same at every run, so the entry keeps it."""
+        if self._mode not in self.entry.rescanned:
+            actions = {
+                index: action
+                for index in self.entry.rules
+                if (check := self.program.checks[index]).type in TEXT_CHECKS
+                and (action := check.action(self._mode)) != "log"
+            }
+            blocking = {index for index, action in actions.items() if action == "block"}
+            self.entry.rescanned[self._mode] = worth_rescanning(self.program, list(actions), blocking), blocking
+        return self.entry.rescanned[self._mode]
 
     def abandon(self, cause: str) -> None:
         self._match = None
@@ -236,7 +276,7 @@ class CheckMachine(Machine):
 
 
 class Probe(CheckMachine):
-    """Finds which checks of `output` are armed, by taking the conditions' own jumps as if every check matched."""
+    """Finds which checks of a stage are armed, by taking the conditions' own jumps as if every check matched."""
 
     def armed(self) -> list[int]:
         self._armed: list[int] = []

@@ -118,6 +118,8 @@ class Check(Record):
 
     def paths(self) -> list[list[str]]:
         """Its `fields`, from each place where the content's own value may stand."""
+        if not self.fields:
+            return []
         return [
             [*start, *path] for path in self.fields for start in (_IN_RESULT if self.stage == "tool_output" else [()])
         ]

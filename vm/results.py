@@ -55,6 +55,8 @@ class Hit(Value):
 
 
 def _clipped(text: str) -> str:
+    if text.isascii():
+        return text[:MATCHED_BYTES]
     return text[:MATCHED_BYTES].encode(errors="replace")[:MATCHED_BYTES].decode(errors="ignore")
 
 

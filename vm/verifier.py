@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 class Entry:
     """The code of one stage or moment, the rules that it decides, and the most that one run of it can cost."""
 
-    __slots__ = ("calls", "deciding_scans", "end", "name", "remembers", "rules", "scans", "start", "steps")
+    __slots__ = ("calls", "deciding_scans", "end", "name", "remembers", "rescanned", "rules", "scans", "start", "steps")
 
     def __init__(self, name: str, start: int, end: int, rules: list[int], steps: int, scans: int, calls: int) -> None:
         self.name = name
@@ -53,6 +53,8 @@ class Entry:
         self.remembers = False
         # Its scans, if it goes straight to its end when they find nothing.
         self.deciding_scans: list[int] = []
+        # For each mode, the checks that redacted content is scanned for again. The machine fills it in.
+        self.rescanned: dict[str | None, tuple[list[int], set[int]]] = {}
 
 
 def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:

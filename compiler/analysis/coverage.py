@@ -19,7 +19,8 @@ from ...vm.shell import split_phrase
 from ...vm.words import automaton, stands_alone
 from ..conditions import And, Condition, Not, Path
 from ..regex.compiled import compile_pattern
-from ..regex.tree import Node
+from ..regex.measure import walk
+from ..regex.tree import Chars, Node
 from .automata import Automaton, Budget, OutOfSteps, find_text
 from .entries import (
     OPAQUE,
@@ -43,6 +44,12 @@ from .situations import ALWAYS, Situation, holds, satisfy
 
 _SCALAR = r"\A(?:true|false|NaN|-?Infinity|-?[0-9][-+.eE0-9]*)\z"
 _Usable = Callable[[int], bool]
+
+
+def _spells_backslash(entry: Entry) -> bool:
+    if entry.kind == PATTERN:
+        return "\\" in entry.text and Chars(((92, 92),)) in walk(compile_pattern(entry.text).tree)
+    return entry.kind == WORD and "\\" in entry.text
 
 
 class Gap(Struct, frozen=True):
@@ -256,6 +263,8 @@ class _Case:
         rule, other = self._pool.items[number]
         if rule.redacts and not self._rule.redacts:
             return False
+        if other.kind != TOOL and _spells_backslash(self._entry) and not _spells_backslash(other):
+            return False  # only such an entry matches an escape as JSON writes it
         return self._sees(rule, other) and holds(rule.condition(other), self._situation, self._budget)
 
     def _sees(self, rule: Rule, other: Entry) -> bool:

@@ -8,13 +8,12 @@ from functools import partial
 from msgspec import Struct, structs
 
 from ...vm import limits
-from ...vm.content import Content
+from ...vm.check_scanners import matches_of
 from ...vm.errors import Unchecked
-from ...vm.patterns import Budget as MatchBudget
 from ...vm.pools import Gate
 from ...vm.program import Program
-from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS, OUTPUT, STAGES
-from ...vm.words import WordSet
+from ...vm.text.content import Content, content_of
+from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS, STAGES
 from ..conditions import And, Condition, Fired, Not, Or, terms_of
 from ..passes.globs import is_dead
 from .automata import Budget, OutOfSteps
@@ -239,7 +238,7 @@ def _stops_more(stage: str, program: Program, other: Program, witness: Witness) 
         return False
     if first.blocked or not second.redacted:
         return True
-    content = Content(witness.text or "", witness.tool_name, stage != OUTPUT)
+    content = content_of(witness.text or "", stage)
     try:
         own, others = (
             {
@@ -271,16 +270,8 @@ def _explained(stage: str, program: Program, other: Program, witness: Witness) -
 
 
 def _redacted(program: Program, index: int, content: Content) -> Iterator[tuple[str, int]]:
-    check = program.checks[index]
-    for _, text in content.texts_in(check.fields):
-        if Content(text, None, content.decodes).view().document is not None:
-            continue  # its strings follow, each by itself
-        if check.type == "blocklist":
-            spans = [(start, end) for _, _, start, end in WordSet([(index, check)]).located(text)]
-        else:
-            matchers = map(program.scanners.pattern, check.patterns)
-            spans = [span for matcher in matchers for span in matcher.spans(text, MatchBudget(len(text)))]
-        yield from ((text, offset) for start, end in spans for offset in range(start, end))
+    for _, reading, start, end in matches_of(program, index, content):
+        yield from ((reading.source, offset) for offset in range(*reading.in_source(start, end)))
 
 
 def _weighed(side: Side, moment: str) -> list[tuple[Gate, Rule]]:

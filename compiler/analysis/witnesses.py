@@ -10,10 +10,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ...vm.content import Content
 from ...vm.evidence import Evidence
 from ...vm.gate_machine import GateMachine
-from ...vm.machine import CheckMachine
+from ...vm.machine import CheckMachine, machine_for
 from ...vm.program import Program
 from ...vm.shell import PhraseError
 from ...vm.vocabulary import COMMAND, OUTPUT
@@ -71,9 +70,9 @@ def fired_after(program: Program, steps: Iterable[Step]) -> tuple[str, ...]:
 
 def run_checks(program: Program, stage: str, witness: Witness) -> CheckMachine | None:
     """No outside call is made."""
-    if (entry := program.entries.get(stage)) is None:
+    if stage not in program.entries:
         return None
-    machine = CheckMachine(program, entry, Content(witness.text or "", witness.tool_name, stage != OUTPUT))
+    machine = machine_for(program, stage, witness.text or "", witness.tool_name)
     machine.fired = witness.fired + fired_after(program, witness.earlier)
     machine.run()
     return machine

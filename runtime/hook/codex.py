@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...vm.content import compact_json
+from ...vm.text.documents import json_text
 from ...vm.vocabulary import COMMAND, EDIT_TARGET
 from ..gates.codex_syntax import patch_targets, unescaped
 from .harness import Harness
@@ -49,7 +49,7 @@ class Codex(Harness):
     def replaced_result(
         self, payload: dict[str, Any], decision: Decision, is_clean: Callable[[object], bool]
     ) -> dict[str, Any]:
-        text = decision.text if isinstance(decision.text, str) else compact_json(decision.text)
+        text = decision.text if isinstance(decision.text, str) else json_text(decision.text)
         # An empty reason would void the reply.
         return {"decision": "block", "reason": text if text.strip() else "[A guardrail withheld this tool result.]"}
 

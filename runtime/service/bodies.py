@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Collection
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -36,16 +37,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _finite(text: str) -> float:
+def _exact(text: str) -> float | Decimal:
+    """A float, unless that would round what is checked and sent back."""
     if not math.isfinite(number := float(text)):
         raise _malformed("the body holds a number that is not finite")
-    return number
+    return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal(text)
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite).decode
+_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_exact, parse_constant=_exact).decode
 # UTF-8 cannot hold a lone surrogate. This writes ASCII, so one goes back as the escape that it came as.
-_encode_exactly = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_encode_quickly = msgspec.json.Encoder().encode
+_encode_exactly = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str).encode
+_encode_quickly = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def encode(document: object) -> bytes:

@@ -18,13 +18,14 @@ from ...compiler.pipeline import analyse_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
 from ...compiler.sources import load_bytes
-from ...vm.content import Content
+from ...vm.check_scanners import matches_of
 from ...vm.errors import Unchecked
 from ...vm.evidence import Evidence
-from ...vm.opcodes import SCAN_TEXT, SCAN_WORDS
-from ...vm.patterns import Budget
 from ...vm.program import Program
-from ...vm.vocabulary import COMMAND, MOMENTS, OUTPUT, STAGES
+from ...vm.text.content import content_of
+from ...vm.text.documents import Form
+from ...vm.text.escapes import Reading
+from ...vm.vocabulary import COMMAND, MOMENTS, STAGES
 from ..dry_run import dry_run, dry_run_gates
 from ..gates.wording import message_for
 
@@ -95,40 +96,36 @@ def _checked(program: Program, stage: str, text: str, tool_name: str | None) -> 
         "outcome": "blocked" if decision.blocked else "redacted" if changed else "logged" if actions else "allowed",
         "rows": rows,
         "passed_on": decision.text if changed else None,
-        "views": _views(program, Content(text, tool_name, stage != OUTPUT), actions) if actions else [],
+        "views": _views(program, stage, text, actions) if actions else [],
         "trace": result.trace,
     }
 
 
-def _views(program: Program, content: Content, actions: dict[int, str]) -> list[dict[str, Any]]:
+def _views(program: Program, stage: str, sample: str, actions: dict[int, str]) -> list[dict[str, Any]]:
     """The sample with every match marked, then each decoded form in which a check matches but not in the sample."""
-    views: list[dict[str, Any]] = []
+    marks: dict[tuple[str, str], list[tuple[int, int, int]]] = {}
     try:
-        candidates = {
-            check: candidate
-            for index, scan in enumerate(program.scans)
-            if scan.opcode in (SCAN_TEXT, SCAN_WORDS) and actions.keys() & scan.rules
-            for check, candidate in program.scanners[index].scan(content).items()
-            if check in actions
-        }
-        seen = {check: {text for _, text in content.texts_in(program.checks[check].paths())} for check in candidates}
-        for label, text in content.texts():
-            marks = [
-                (start, end, check)
-                for check, candidate in candidates.items()
-                if text in seen[check]
-                for start, end in islice(candidate.spans(text, Budget(len(text))), _MOST_MARKS)
-                if start < end
-            ]
-            if marks:
-                views.append({"label": label, "parts": _parts(program, text, sorted(marks), actions)})
-            if text == content.text:
-                candidates = {check: c for check, c in candidates.items() if check not in {mark[2] for mark in marks}}
-            if len(views) == _MOST_VIEWS:
-                break
+        content = content_of(sample, stage)
+        for check in actions:
+            for _, reading, start, end in islice(matches_of(program, check, content), _MOST_MARKS):
+                # A string that is written in the sample just as it reads is marked there.
+                text = reading.text if isinstance(reading, Form) else reading.source
+                start, end = reading.in_source(start, end)
+                places = (
+                    [0]
+                    if text == sample
+                    else [found.start() + 1 for found in re.finditer(re.escape(f'"{text}"'), sample)]
+                )
+                if start < end and places and not program.checks[check].fields:
+                    marks.setdefault((Reading.label, sample), []).extend((at + start, at + end, check) for at in places)
+                elif start < end:
+                    marks.setdefault((content.label(reading), text), []).append((start, end, check))
     except Unchecked:
         pass  # the verdict already carries this error
-    return views
+    return [
+        {"label": label, "parts": _parts(program, text, sorted(own), actions)}
+        for (label, text), own in islice(marks.items(), _MOST_VIEWS)
+    ]
 
 
 def _parts(

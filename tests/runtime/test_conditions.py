@@ -162,7 +162,7 @@ def test_fields(pattern, fields, arguments, fires):
 def test_redaction_keeps_to_its_fields():
     guard = guard_of(regex(r"k\S+|42", stage="tool_output", on_fail="redact", fields="a"))
     assert guard.tool_output_sync("t", {"a": "kiwi", "b": "kale"}).text == {"a": "[redacted]", "b": "kale"}
-    assert guard.tool_output_sync("t", {"a": 42}).blocked
+    assert guard.tool_output_sync("t", {"a": 42, "b": 42}).text == {"a": "[redacted]", "b": 42}
     wrapped = {"content": [{"type": "text", "text": '{"a": "kiwi"}'}], "structuredContent": {"a": "kiwi"}}
     assert "kiwi" not in json.dumps(guard.tool_output_sync("t", wrapped).text)
 

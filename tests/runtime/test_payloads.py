@@ -2,29 +2,40 @@ import base64
 import copy
 import dataclasses
 import datetime
+import email.message
 import enum
 import io
+import json
 import pickle
+import re
 import struct
 import subprocess
 import sys
+import threading
 import traceback
 import uuid
 import wave
 import zlib
 from collections import OrderedDict, UserDict, UserString, defaultdict, deque, namedtuple
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import PurePosixPath
 from types import MappingProxyType, SimpleNamespace
+from xml.etree import ElementTree
 
+import anyio
 import attrs
+import httpx
 import msgspec
 import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import types
+from starlette.datastructures import QueryParams
 
+from otari_guardrails.runtime import Guard
+from otari_guardrails.vm.text.redaction import Redaction
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
 PATTERN = rf"\b{KEY_PATTERN}"
@@ -78,6 +89,14 @@ class Page:
         return vars(self) == vars(other)
 
 
+class Handle:
+    def __init__(self, text):
+        self._page = Page(text)
+
+    def __eq__(self, other):
+        return vars(self) == vars(other)
+
+
 class ApiError(Exception):
     def __init__(self, status, *, body):
         super().__init__(status)
@@ -116,7 +135,7 @@ SHAPES = {
     "keys that read alike": lambda text: {1: text, "1": "other"},
     "str subclass": Label,
     "nested str subclass": lambda text: [Label(text)],
-    "bytes": lambda text: b"\xff\0 " + text.encode(),
+    "bytes": lambda text: text.encode(),
     "bytearray": lambda text: bytearray(text.encode()),
     "memoryview": lambda text: memoryview(text.encode()),
     "json in bytes": lambda text: msgspec.json.encode({"a": text}),
@@ -136,6 +155,10 @@ SHAPES = {
     "pydantic": lambda text: Model(text=text, more=text),
     "namespace": lambda text: SimpleNamespace(text=text),
     "object": Page,
+    "private state": Handle,
+    "key": lambda text: {"a": 1, text: 2, "z": 3},
+    "key beside an object": lambda text: OrderedDict({"a": Row(1), text: 2, "z": 3}),
+    "blob in json": lambda text: json.dumps(on_the_wire(blob(text.encode()))),
     "mcp result": mcp_result,
     "mcp result as a dict": lambda text: on_the_wire(mcp_result(text)),
     "mcp blocks": lambda text: mcp_result(text).content,
@@ -149,7 +172,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_every_shape_is_read_and_keeps_its_type_when_redacted(shape):
-    original, harmless = shape(SECRET), shape("fine")
+    original, harmless = shape(SECRET), shape("fine.")
     for decide in (BLOCKS.tool_output_sync, BLOCKS.tool_use_sync):
         assert decide("t", original).blocked
         assert decide("t", harmless).text is harmless
@@ -259,11 +282,6 @@ class Kept(str):
         self.source = text
 
 
-class Handle:
-    def __init__(self, text):
-        self.text, self._page = text, Page(text)
-
-
 class Constant:
     name = SECRET
 
@@ -285,12 +303,9 @@ class Table:
 @pytest.mark.parametrize(
     "value",
     [
-        {KEY: 1},
-        {("a", SECRET): 1},
         enum.Enum("Choice", {"A": SECRET}).A,
         [enum.StrEnum("Choice", {"A": SECRET}).A],
         Kept(SECRET),
-        Handle(SECRET),
         Constant(),
         Table(),
         png(SECRET.encode()),
@@ -337,7 +352,143 @@ def test_an_iterator_blocks_and_is_not_used_up():
 
 def test_plain_json_loads_none_of_the_rare_paths():
     script = (
-        "import sys; from otari_guardrails.runtime.payloads import content_of;"
-        "print(content_of({'data': 'x'}, 't').text, 'otari_guardrails.runtime.objects' in sys.modules)"
+        "import sys; from otari_guardrails.vm.text.content import content_of;"
+        "print(content_of({'data': 'x'}, 'tool_use').text, 'otari_guardrails.vm.text.objects' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == '{"data":"x"} False\n'
+
+
+def showing(base, *arguments, method="__str__"):
+    return type("Shows", (base,), {method: lambda self: SECRET})(*arguments)
+
+
+class Repeated(Mapping):
+    """Headers with a name that comes twice."""
+
+    def __len__(self):
+        return 2
+
+    def __iter__(self):
+        return iter("aa")
+
+    def __getitem__(self, name):
+        return "fine"
+
+    def items(self):
+        return [("a", SECRET), ("a", "fine")]
+
+
+class FirstOnly(dict):
+    def items(self):
+        return [(name, values[0]) for name, values in dict.items(self)]
+
+
+class Frame:
+    """Like a data frame: its rows are out of Python's sight, and its exports leave some out."""
+
+    def __init__(self):
+        self._rows = ElementTree.fromstring(f"<row>{SECRET}</row>")
+
+    def __repr__(self):
+        return "[2 rows]"
+
+    def to_dict(self):
+        return {"a": "fine"}
+
+
+def message_with_a_repeated_header():
+    message = email.message.Message()
+    message["a"], message["a"] = "fine", f"key {KEY}"
+    return message
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        showing(dict),
+        showing(list, method="__repr__"),
+        showing(str, "fine"),
+        showing(int, 1),
+        Repeated(),
+        FirstOnly(a=["fine", SECRET]),
+        httpx.Headers([("a", f"key {KEY}"), ("a", "fine")]),
+        QueryParams([("a", SECRET), ("a", "fine")]),
+        message_with_a_repeated_header(),
+        Frame(),
+        ElementTree.fromstring(f"<a b='{KEY}'/>"),
+        re.search("key", SECRET),
+        *(SECRET.encode(codec) for codec in ("utf-16", "utf-16-le", "utf-32-be", "latin-1")),
+        KEY.encode("utf-16-be"),
+        zlib.compress(SECRET.encode()),
+        blob(KEY.encode("utf-16-le")),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_a_host_could_show_is_found_or_unchecked(value):
+    for each in (value, {"rows": [value]}):
+        assert BLOCKS.tool_output_sync("t", each).blocked
+        assert REDACTS.tool_output_sync("t", each).blocked
+
+
+def test_a_field_that_is_only_called_blob_is_text():
+    value = {"blob": "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"}
+    assert BLOCKS.tool_output_sync("t", value).text is value
+    assert REDACTS.tool_output_sync("t", {"blob": KEY}).text == {"blob": "[redacted]"}
+
+
+@pytest.mark.parametrize("wrap", [list, tuple, deque, lambda items: dict(enumerate(items)), lambda items: Row(items)])
+@pytest.mark.parametrize("leaf", ["a", 1, []])
+def test_a_value_that_shares_its_lists_is_refused_before_it_is_written_out(wrap, leaf):
+    value = leaf
+    for _ in range(30):
+        value = wrap([value] * 9)
+    assert "5,000,000" in BLOCKS.tool_output_sync("t", value).errors[0].message
+
+
+def test_a_long_string_that_is_repeated_counts_each_time():
+    assert "64 MiB" in BLOCKS.tool_output_sync("t", ["x" * 1_000_000] * 90_000).errors[0].message
+
+
+LARGE = {"rows": [{"id": n, "note": f"{n} {SECRET}"} for n in range(3000)]}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("value", [LARGE, json.dumps(LARGE), Row(LARGE)], ids=["value", "text", "object"])
+async def test_large_content_is_checked_off_the_loop_and_its_events_come_on_it(value, monkeypatch):
+    threads = {"work": set(), "events": set()}
+    monkeypatch.setattr(Redaction, "applied", noting(Redaction.applied, threads["work"]))
+    guard = Guard(REDACTS.program, on_event=noting(str, threads["events"]))
+    assert (await guard.tool_output("t", value)).text == REDACTS.tool_output_sync("t", value).text
+    assert threads["events"] == {threading.get_ident()} < threads["work"]
+    threads["work"].clear()
+    await guard.tool_output("t", {"a": SECRET})
+    assert threads["work"] == {threading.get_ident()}
+
+
+def noting(function, threads):
+    return lambda *arguments: threads.add(threading.get_ident()) or function(*arguments)
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_check_returns_at_once_stops_its_work_and_leaves_no_trace(monkeypatch):
+    begun, may_go_on, ended, outcomes, events = threading.Event(), threading.Event(), threading.Event(), [], []
+    mark = Redaction.mark
+
+    def held(*arguments):
+        begun.set()
+        may_go_on.wait(30)
+        try:
+            outcomes.append(mark(*arguments))
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(Redaction, "mark", held)
+    session = Guard(REDACTS.program, on_event=events.append).session()
+    async with anyio.create_task_group() as group:
+        group.start_soon(session.tool_output, "t", LARGE)
+        await anyio.to_thread.run_sync(begun.wait, 30)
+        group.cancel_scope.cancel()
+    assert not ended.is_set()
+    may_go_on.set()
+    assert ended.wait(30)
+    assert (outcomes, events, session.fired) == ([], [], frozenset())

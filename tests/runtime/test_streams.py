@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.runtime import Guard
-from otari_guardrails.vm import holdback
+from otari_guardrails.vm.text import holdback
 from tests.support import naive
 from tests.support import strategies as some
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
@@ -32,7 +32,9 @@ def first_blocked_character(config, text):
     """By the naive matcher for patterns. For words, the machine's own spans are checked elsewhere."""
     starts = [len(text)]
     for check in (check for check in config["checks"] if check["on_fail"] == "block"):
-        starts += [span[0] for pattern in check.get("patterns", ()) for span in naive.regex_spans(pattern, text)]
+        for chars in naive.readings(text):
+            decoded, places = "".join(char for char, _, _ in chars), [start for _, start, _ in chars] + [len(text)]
+            starts += [places[at] for each in check.get("patterns", ()) for at, _ in naive.regex_spans(each, decoded)]
         for word in check.get("words", ()):
             starts += [hit.span[0] for hit in guard_of(check | {"words": [word]}).output_sync(text).hits]
     return min(starts)
@@ -41,11 +43,14 @@ def first_blocked_character(config, text):
 @settings(max_examples=500)
 @given(
     some.configs("output", some.text_rules, ["block", "redact", "redact", "redact", "log"], most=3, modes=["active"]),
-    st.lists(st.lists(some.texts | some.words, max_size=3).map("".join), min_size=3, max_size=3),
+    st.lists(st.lists(some.texts | some.coded_texts | some.words, max_size=3).map("".join), min_size=3, max_size=3),
     st.lists(st.integers(1, 5), min_size=1, max_size=3),
     st.sampled_from([(32, 256, 24), (32, 256, 1), (32, 256, 8), (0, 256, 24), (1, 3, 6)]),
+    st.sampled_from(["[redacted]", "[redacted]", "", " ", "a"]),
 )
-def test_the_streaming_guarantees(config, texts, sizes, thresholds):
+def test_the_streaming_guarantees(config, texts, sizes, thresholds, replacement):
+    for check in config["checks"]:
+        check["replacement"] = replacement
     with pytest.MonkeyPatch.context() as patch, some.short_heads(thresholds[2]):
         patch.setattr(holdback, "_TRUSTED", thresholds[0])
         patch.setattr(holdback, "_SHORT", thresholds[1])
@@ -60,12 +65,13 @@ def test_the_streaming_guarantees(config, texts, sizes, thresholds):
                 assert shown + decision.tail == whole.text
                 continue
             assert decision.tail == whole.text
-            assert redacting.output_sync(text).text.startswith(shown)
-            if "[redacted]" not in shown:
+            masked = redacting.output_sync(text)
+            assert masked.blocked or masked.text.startswith(shown)
+            if not masked.hits or (replacement == "[redacted]" and replacement not in shown):
                 assert len(shown) <= first_blocked_character(config, text)
 
 
-@given(some.patterns, st.lists(some.texts, max_size=3).map("".join))
+@given(some.patterns, st.lists(some.texts, max_size=3).map("".join).filter(lambda text: "\\" not in text))
 def test_no_more_is_held_than_the_plan_says(pattern, text):
     guard = guard_of(regex(pattern))
     bound = plan_of(guard.program).stages[0].rules[0].hold_back

@@ -1,14 +1,20 @@
 """A slow, plain reading of what the IR means. The VM is compared with it."""
 
 import json
+import re
 import unicodedata
+from itertools import count
 
-from otari_guardrails.compiler import ir
+from otari_guardrails.compiler import conditions, ir
 from otari_guardrails.compiler.regex.charsets import contains
+from otari_guardrails.compiler.regex.measure import nullable, walk
 from otari_guardrails.compiler.regex.parser import parse
 from otari_guardrails.compiler.regex.properties import word
 from otari_guardrails.compiler.regex.tree import Alt, Chars, Concat, Edge, Look
-from otari_guardrails.vm.folding import fold
+from otari_guardrails.vm.folding import Folded, fold
+
+# The replacement in generated policies. No generated text holds it.
+MASK = "\ue000"
 
 
 def _holds(look, text, at):
@@ -60,15 +66,15 @@ def regex_spans(pattern, text):
     return spans
 
 
-def _holds_word(check, entry, text):
-    if not check.case_sensitive:
-        entry, text = fold(entry), fold(text)
-    for at in range(len(text)):
-        neighbours = text[max(at - 1, 0) : at] + text[at + len(entry) : at + len(entry) + 1]
+def word_spans(check, entry, text):
+    """Folding, and the way back from it, have their own tests."""
+    comparable = str if check.case_sensitive else fold
+    entry, folded = comparable(entry), comparable(text)
+    for at in range(len(folded)):
+        neighbours = folded[max(at - 1, 0) : at] + folded[at + len(entry) : at + len(entry) + 1]
         alone = not any(unicodedata.category(char)[0] in "LN" for char in neighbours)
-        if text.startswith(entry, at) and (alone or not check.whole_words):
-            return True
-    return False
+        if folded.startswith(entry, at) and (alone or not check.whole_words):
+            yield (at, at + len(entry)) if check.case_sensitive else Folded(text).origin(at, at + len(entry))
 
 
 def _stars_match(glob, text):
@@ -77,51 +83,271 @@ def _stars_match(glob, text):
     return any(_stars_match(glob[1:], text[skip:]) for skip in range(len(text) + 1))
 
 
-def _strings(value):
-    if isinstance(value, dict):
-        return [text for key, item in value.items() for text in [key, *_strings(item)]]
-    if isinstance(value, list):
-        return [text for item in value for text in _strings(item)]
-    return [value] if isinstance(value, str) else []
+_CODES = (r"\x1b\[[0-9;]*[@-~]", r'\\(?:["\\/bfnrt]|ud[89ab]..\\ud[c-f]..|u[0-9a-fA-F]{4})')
 
 
-def views(stage, content, nested=False):
-    if not isinstance(content, str):
-        compact = json.dumps(content, separators=(",", ":"), ensure_ascii=False)
-        return [compact, *(view for text in _strings(content) for view in views(stage, text, nested=True))]
+def readings(text):
+    """The text as it stands and after each round of decoding, as a list of (character, start, end) for each."""
+    found = [[(char, at, at + 1) for at, char in enumerate(text)]]
+    for code in _CODES * 8:
+        chars, decoded = found[-1], []
+        rest = "".join(char for char, _, _ in chars)
+        while chars:
+            length = len(match[0]) if (match := re.match(code, rest)) else 1
+            if not match or match[0][0] == "\\":
+                decoded.append((json.loads(f'"{match[0]}"') if match else rest[0], chars[0][1], chars[length - 1][2]))
+            chars, rest = chars[length:], rest[length:]
+        found += [decoded] * (decoded != found[-1])
+    return found
+
+
+def _spans(check, entry, text):
+    return regex_spans(entry, text) if isinstance(check, ir.RegexCheck) else list(word_spans(check, entry, text))
+
+
+def _in_string(check, entry, text):
+    """Where an entry matches a string, in the string as it was written."""
+    for chars in readings(text):
+        for start, end in _spans(check, entry, "".join(char for char, _, _ in chars)):
+            last = chars[end - 1][2] if end else 0
+            yield chars[start][1] if start < end else last, last
+
+
+def document(text):
+    """The object, list or string that a text spells in JSON, in a list; or an empty list."""
     try:
-        value = json.loads(content, strict=False)
+        value = json.loads(text, strict=False)
     except ValueError:
-        return [content]
-    if stage == "output" or not isinstance(value, dict | list | str) or (nested and '"' not in content):
-        return [content]
-    inner = [view for text in _strings(value) for view in views(stage, text, nested=True)]
-    return [content, json.dumps(value, separators=(",", ":"), ensure_ascii=False), *inner]
+        return []
+    return [value] if isinstance(value, dict | list | str) else []
 
 
-def first_entry(check, tool_name, texts):
+def parts(value, opens=True):
+    """("string" | "literal" | "form" | "spaced", text) for all that a rule could read in a value."""
+    if isinstance(value, str):
+        if not (opens and (inner := document(value))):
+            return [("string", value)]
+        return [("form", value), *_forms(inner[0]), *_leaves(inner[0])]
+    return [*_forms(value), *_leaves(value)]
+
+
+def _forms(value):
+    compact = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return [("form", compact), ("spaced", json.dumps(value, ensure_ascii=False))]
+
+
+def _leaves(value):
+    if isinstance(value, dict | list):
+        items = [part for pair in value.items() for part in pair] if isinstance(value, dict) else value
+        return [leaf for item in items for leaf in _leaves(item)]
+    if isinstance(value, str):
+        return parts(value)
+    return [("literal" if value is None or isinstance(value, bool) else "string", json.dumps(value))]
+
+
+def spells(check, entry, char):
+    if not isinstance(check, ir.RegexCheck):
+        return char in entry
+    return Chars(((ord(char), ord(char)),)) in walk(parse(entry))
+
+
+def _in_form(check, entry, form):
+    """Whether a match on the structure counts. Generated patterns have no `: `, so the spaced form is not theirs."""
+    if isinstance(check, ir.RegexCheck):
+        classes = [node.ranges for node in walk(parse(entry)) if isinstance(node, Chars)]
+        punctuated = nullable(parse(entry)) or any(contains(each, ord(c)) for each in classes for c in '"{}[]:,')
+        if not (punctuated or spells(check, entry, "\\")):
+            return False
+    elif not set(entry) & set('"{}[]:,\\'):
+        return False
+    strings = [found.span() for found in re.finditer(r'(?s)"(?:[^"\\]|\\.)*"', form)]
+    middles = {
+        at: found.start() for found in re.finditer(_CODES[1], form) for at in range(found.start() + 1, found.end())
+    }
+    if isinstance(check, ir.RegexCheck):
+        spans = []
+        for start in range(len(form) + 1):
+            ends = _ends(parse(entry), form, start)
+            while ends and start < middles.get(ends[0], 0) and (shorter := [e for e in ends if e <= middles[ends[0]]]):
+                ends = shorter
+            spans += [(start, end) for end in ends[:1]]
+    else:
+        spans = _spans(check, entry, form)
+    return any(
+        start not in middles
+        and end not in middles
+        and (spells(check, entry, "\\") or not any(low < start and end < high for low, high in strings))
+        for start, end in spans
+    )
+
+
+def values_at(value, path):
+    """The scalars, keys and strings at or below a path, each with whether it is a key."""
+    if isinstance(value, list):
+        picked = [values_at(item, path[1:] if path[:1] == (str(at),) else path) for at, item in enumerate(value)]
+        return [found for each in picked for found in each]
+    if isinstance(value, dict):
+        if path:
+            return values_at(value[path[0]], path[1:]) if path[0] in value else []
+        return [found for key, item in value.items() for found in [(key, True), *values_at(item, ())]]
+    if path:
+        return [
+            found for inner in (document(value) if isinstance(value, str) else []) for found in values_at(inner, path)
+        ]
+    return [] if value is None else [(value if isinstance(value, str) else json.dumps(value), False)]
+
+
+def _with_fields(value):
+    return next(
+        (each for each in (document(value) if isinstance(value, str) else [value]) if isinstance(each, dict | list)),
+        None,
+    )
+
+
+def _paths(check):
+    return [tuple(field.value.split(".")) for field in check.fields]
+
+
+def _seen_by(check, value):
+    if not check.fields or (fielded := _with_fields(value)) is None:
+        return parts(value, opens=check.stage != "output")
+    return [part for path in _paths(check) for text, _ in values_at(fielded, path) for part in parts(text)]
+
+
+def _entries(check):
+    return [entry.value for entry in (check.patterns if isinstance(check, ir.RegexCheck) else check.words)]
+
+
+def first_entry(check, tool_name, value, counts=lambda text, start, end: True):
     """The first entry of a deterministic check that matches, or None."""
     if isinstance(check, ir.ToolPatternCheck):
-        entries = [glob for glob in check.tools if tool_name is not None and _stars_match(glob.value, tool_name)]
-    elif isinstance(check, ir.RegexCheck):
-        entries = [entry for entry in check.patterns if any(regex_spans(entry.value, text) for text in texts)]
-    else:
-        entries = [entry for entry in check.words if any(_holds_word(check, entry.value, text) for text in texts)]
-    return entries[0].value if entries else None
+        globs = [glob.value for glob in check.tools]
+        return next((glob for glob in globs if tool_name is not None and _stars_match(glob, tool_name)), None)
+    redacts = check.on_fail == "redact"
+    for entry in _entries(check):
+        for kind, text in _seen_by(check, value):
+            if kind == "form":
+                if (not redacts or spells(check, entry, '"')) and _in_form(check, entry, text):
+                    return entry
+            elif (kind == "string" or (kind == "literal" and not redacts)) and any(
+                counts(text, *span) for span in _in_string(check, entry, text)
+            ):
+                return entry
+    return None
 
 
-def hits(policy, stage, tool_name, content, flagged=()):
-    """(id, action, entry) for each hit. `flagged` has the ids of the async checks whose answer objects."""
-    texts = views(stage, content)
-    checks = [(check, "log" if check.advisory else check.on_fail) for check in policy.checks if check.stage == stage]
-    found = [
-        (check.id, action, entry)
-        for check, action in checks
-        if not isinstance(check, ir.AsyncCheck) and (entry := first_entry(check, tool_name, texts)) is not None
+def holds(condition, tool_name, value, fired):
+    match condition:
+        case conditions.Not():
+            return not holds(condition.item, tool_name, value, fired)
+        case conditions.And() | conditions.Or():
+            each = [holds(item, tool_name, value, fired) for item in condition.items]
+            return all(each) if isinstance(condition, conditions.And) else any(each)
+        case conditions.Fired():
+            return condition.check_id in fired
+        case conditions.ToolIs():
+            return tool_name is not None and _stars_match(condition.glob, tool_name)
+    fielded = _with_fields(value)
+    texts = [text for text, is_key in values_at(fielded, condition.path) if not is_key]
+    if isinstance(condition, conditions.ArgumentIs):
+        return any(_stars_match(condition.glob, text) for text in texts)
+    return any(regex_spans(condition.pattern, text) for text in texts)
+
+
+def _armed(policy, stage, tool_name, value, fired):
+    return [
+        (check, "log" if check.advisory else check.on_fail)
+        for check in policy.checks
+        if check.stage == stage
+        and (check.when is None or holds(conditions.parse_condition(check.when.value).tree, tool_name, value, fired))
     ]
+
+
+def hits(policy, stage, tool_name, value, flagged=(), fired=()):
+    """(id, action, entry) for each hit. `flagged` has the ids of the async checks whose answer objects."""
+    checks = _armed(policy, stage, tool_name, value, fired)
+    local = [(check, action) for check, action in checks if not isinstance(check, ir.AsyncCheck)]
+    found = [(c.id, action, entry) for c, action in local if (entry := first_entry(c, tool_name, value)) is not None]
+    if all(action != "block" for _, action, _ in found):
+        found += _made_by_redacting(policy, stage, tool_name, value, fired)
     if any(action == "block" for _, action, _ in found):
         return found
     return found + [(c.id, action, None) for c, action in checks if isinstance(c, ir.AsyncCheck) and c.id in flagged]
+
+
+def _made_by_redacting(policy, stage, tool_name, value, fired):
+    """A blocking match in the redacted content that is more than a replacement, which is always MASK here."""
+
+    def is_new(text, start, end):
+        return text[start:end] != MASK if start < end else MASK not in text[max(start - 1, 0) : start + 1]
+
+    if (new := redacted(policy, stage, tool_name, value, fired)) != value:
+        for check, action in _armed(policy, stage, tool_name, value, fired):
+            if action == "block" and isinstance(check, ir.TextCheck) and (e := first_entry(check, None, new, is_new)):
+                return [(check.id, action, e)]
+    return []
+
+
+def matched_characters(checks, text):
+    """The spans to mask in a string. After a quote, an escape is spared if the match goes on without it."""
+    spans = {
+        (c.id, *span)
+        for c in checks
+        for entry in _entries(c)
+        for span in _in_string(c, entry, text)
+        if span[0] < span[1]
+    }
+    escapes = [
+        (at, at + len(found[0]))
+        for at in range(len(text))
+        if (found := re.match(r"\\(?:[bfnrt]|u[0-9a-fA-F]{4})", text[at:]))
+    ]
+    for name, start, end in spans:
+        for low, high in escapes:
+            if low < start < high and '"' in text[:start].split("\n")[-1] and any(s[:2] == (name, high) for s in spans):
+                start = high
+        if start < end:
+            yield start, end
+
+
+def _masked(checks, text):
+    result, reach = "", 0
+    for start, end in sorted(matched_characters(checks, text)):
+        result += text[reach:start] + MASK if start >= reach else ""
+        reach = max(reach, end)
+    return result + text[reach:]
+
+
+def redacted(policy, stage, tool_name, value, fired=()):
+    """The value with MASK for each match. Its redacting entries have no quote, and its JSON text is `json.dumps`'s."""
+    checks = [check for check, action in _armed(policy, stage, tool_name, value, fired) if action == "redact"]
+
+    def walk_value(node, rests):
+        """`rests` pairs each check with what is left of a path of its own; with nothing left, the check applies."""
+        if isinstance(node, list):
+            return [
+                walk_value(item, [(c, p[1:] if p[:1] == (str(at),) else p) for c, p in rests])
+                for at, item in enumerate(node)
+            ]
+        if isinstance(node, dict):
+            keys = {key: walk_value(key, [(c, p) for c, p in rests if not p]) for key in node}
+            result, taken = {}, {key for key in node if keys[key] == key}
+            for key, item in node.items():
+                names = (keys[key] + (f" {number}" if number > 1 else "") for number in count(1))
+                taken.add(name := key if keys[key] == key else next(name for name in names if name not in taken))
+                result[name] = walk_value(item, [(c, p[1:]) for c, p in rests if p[:1] in ((), (key,))])
+            return result
+        if node is None or isinstance(node, bool):
+            return node
+        if isinstance(node, str) and stage != "output" and (inner := document(node)):
+            new = walk_value(inner[0], rests)
+            return node if new == inner[0] else json.dumps(new, ensure_ascii=False)
+        text = node if isinstance(node, str) else json.dumps(node)
+        new = _masked([check for check, rest in rests if not rest], text)
+        return node if new == text else new
+
+    whole = _with_fields(value) is None
+    return walk_value(value, [(check, path) for check in checks for path in (not whole and _paths(check)) or [()]])
 
 
 def _segments_match(globs, segments):

@@ -1,5 +1,6 @@
 """Generated patterns, words, texts and policies, over an alphabet small enough that they often match."""
 
+import json
 from contextlib import contextmanager
 from unittest import mock
 
@@ -10,11 +11,25 @@ from otari_guardrails.compiler.regex.compiled import compile_pattern
 from otari_guardrails.compiler.regex.tree import RegexError
 
 _CHARACTERS = [*'aaabbk 1-_\n\r"\\', "A", "é", "e", "\u0301", "ß", "\u212a", "中", "😀", "\u200b", "٣"]
-_CLASSES = [*'aabbk 1é中"', ".", r"\w", r"\W", r"\d", r"\s", r"\S", "[ab]", "[^a]", r"\n", r"\\", r"\pL"]
+_CLASSES = [*'aabbkn 1é中"', ".", r"\w", r"\W", r"\d", r"\s", r"\S", "[ab]", "[^a]", r"\n", r"\\", r"\pL"]
 _LOOKS = ["^", "$", r"\b", r"\b", r"\B", r"\A", r"\z", r"\<", r"\>", r"\b{start-half}", r"\b{end-half}"]
 _COUNTS = ["*", "+", "?", "*?", "+?", "??", "{2}", "{1,2}", "{2,}", "{0,6}", "{1,3}?"]
 
 texts = st.lists(st.sampled_from(_CHARACTERS), max_size=12).map("".join)
+# What hides text, whole or in pieces.
+_CODES = [
+    *'\\\\nt"',
+    "\\n",
+    "\\u0061",
+    "\\u00e9",
+    "\\u00",
+    "\\ud83d\\ude00",
+    "\x1b[1m",
+    "\x1b[",
+    "\x1b[K",
+    "\\u001b[0m",
+]
+coded_texts = st.lists(st.sampled_from(_CHARACTERS) | st.sampled_from(_CODES), max_size=10).map("".join)
 words = st.lists(st.sampled_from([*"aab ké", "A", "ss", "e", "中", "\u0301"]), min_size=1, max_size=3).map("".join)
 
 
@@ -63,8 +78,12 @@ patterns = st.builds(
 ).filter(_runs)
 
 json_values = st.recursive(
-    st.one_of(texts, st.sampled_from([None, True, 1, 11.5])),
-    lambda values: st.one_of(st.lists(values, max_size=3), st.dictionaries(texts, values, max_size=3)),
+    st.one_of(texts, coded_texts, st.sampled_from([None, True, 1, 11.5])),
+    lambda values: st.one_of(
+        st.lists(values, max_size=3),
+        st.dictionaries(texts | st.sampled_from("ab"), values, max_size=3),
+        st.lists(values, max_size=2).map(lambda value: json.dumps(value, ensure_ascii=False)),
+    ),
     max_leaves=5,
 )
 
@@ -84,6 +103,30 @@ text_rules = st.one_of(
         }
     ),
 )
+_paths = st.sampled_from(["a", "b", "a.b", "0", "a.0"])
+fields = st.fixed_dictionaries({}, optional={"fields": st.lists(_paths, min_size=1, max_size=2, unique=True)})
+
+
+def conditions(stage):
+    terms = [st.just("fired('c0')"), st.sampled_from(["tool is 'a*'", "tool is '*b'"])]
+    if stage == "tool_use":
+        tests = st.sampled_from(["is '*a*'", "is '1'", "is 'true'", "matches /b|\\s/", "matches /^$/"])
+        terms += [st.builds("args.{} {}".format, _paths, tests)] * 2
+    return st.recursive(
+        st.one_of(terms),
+        lambda each: (
+            each.map("not ({})".format) | st.builds("({}) {} ({})".format, each, st.sampled_from(["and", "or"]), each)
+        ),
+        max_leaves=3,
+    )
+
+
+def narrowed(rules, stage):
+    """Text rules, some with `fields` and some with a condition."""
+    when = st.fixed_dictionaries({}, optional={"when": conditions(stage)})
+    return st.builds(lambda *parts: {key: value for part in parts for key, value in part.items()}, rules, fields, when)
+
+
 tool_names = st.text("ab.\n", max_size=3)
 tool_rules = st.fixed_dictionaries(
     {"type": st.just("tool_pattern"), "tools": _few(st.text("ab.*", min_size=1, max_size=3))}

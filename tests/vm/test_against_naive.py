@@ -2,17 +2,16 @@
 
 import json
 
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from otari_guardrails.compiler.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.runtime.enforcer import Enforcer
-from otari_guardrails.vm.content import Content, compact_json
 from otari_guardrails.vm.evidence import Evidence
 from otari_guardrails.vm.gate_machine import GateMachine
-from otari_guardrails.vm.machine import CheckMachine
+from otari_guardrails.vm.machine import machine_for
 from otari_guardrails.vm.opcodes import OPCODES
 from otari_guardrails.vm.results import Answer
 from tests.support import naive
@@ -37,34 +36,65 @@ def run_within_bound(machine, answer):
     assert len(requests) <= planned.bound.calls
 
 
-def assert_same_hits(config, stage, tool_name, value, flagged=()):
+def assert_same_outcome(config, stage, tool_name, value, flagged=(), fired=()):
+    for check in config["checks"]:
+        check["replacement"] = naive.MASK
     policy, program = compiled(config)
-    structured = not isinstance(value, str)
-    content = Content(compact_json(value) if structured else value, tool_name, stage != "output", structured)
-    machine = CheckMachine(program, program.entries[stage], content)
+    # What a match on the structure masks has its own tests.
+    redacting = [check for check in policy.checks if check.on_fail == "redact"]
+    assume(
+        not any(
+            naive.spells(check, entry.value, '"') for check in redacting for entry in getattr(check, "patterns", ())
+        )
+    )
+    machine = machine_for(program, stage, value, tool_name)
+    machine.fired = fired
     run_within_bound(machine, lambda rule: Answer("fail" if program.checks[rule].id in flagged else "pass"))
-    expected = naive.hits(policy, stage, tool_name, value, flagged)
+    # A host may repair arguments that only start as JSON, so a condition on them is `unchecked`.
+    assume(not any("not valid JSON" in error.message for error in machine.errors))
+    expected = naive.hits(policy, stage, tool_name, value, flagged, fired)
     assert [(hit.check_id, hit.action, hit.entry) for hit in machine.hits] == expected
     assert machine.blocked == any(action == "block" for _, action, _ in expected)
     assert not machine.errors
     # A guard takes a short cut past the machine on clean content.
-    decision = Enforcer(program, None, None, None, None).decide_sync(stage, tool_name, value)
+    decision = Enforcer(program, None, None, None, None).decide_sync(stage, tool_name, value, set(fired))
     assert decision.hits == [hit for hit in machine.hits if hit.rule_type != "llm_judge"]
+    if not decision.blocked:
+        assert decision.text == naive.redacted(policy, stage, tool_name, value, fired)
 
 
-@given(some.configs("output", some.text_rules, ["block", "log", "redact"]), some.texts)
+@given(some.configs("output", some.text_rules, ["block", "log", "redact", "redact"]), some.texts | some.coded_texts)
 def test_text(config, text):
-    assert_same_hits(config, "output", None, text)
+    assert_same_outcome(config, "output", None, text)
+
+
+FIRED = st.sets(st.just("c0"))
 
 
 @given(
-    some.configs("tool_use", some.text_rules | some.tool_rules | some.judge_rules, ["block", "log", "log"], most=7),
+    some.configs(
+        "tool_use",
+        some.narrowed(some.text_rules, "tool_use") | some.text_rules | some.tool_rules | some.judge_rules,
+        ["block", "log", "log"],
+        most=7,
+    ),
     st.none() | some.tool_names,
     some.json_values | some.json_values.map(json.dumps) | some.json_values.map(lambda value: [json.dumps(value)]),
     st.sets(st.sampled_from(["c0", "c1", "c2", "c5"])),
+    FIRED,
 )
-def test_tool_calls(config, tool_name, arguments, flagged):
-    assert_same_hits(config, "tool_use", tool_name, arguments, flagged)
+def test_tool_calls(config, tool_name, arguments, flagged, fired):
+    assert_same_outcome(config, "tool_use", tool_name, arguments, flagged, fired)
+
+
+@given(
+    some.configs("tool_output", some.narrowed(some.text_rules, "tool_output"), ["block", "log", *["redact"] * 4]),
+    some.tool_names,
+    some.json_values,
+    FIRED,
+)
+def test_tool_results(config, tool_name, result, fired):
+    assert_same_outcome(config, "tool_output", tool_name, result, fired=fired)
 
 
 @given(

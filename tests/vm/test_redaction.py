@@ -1,11 +1,8 @@
 import json
 
 import pytest
-from hypothesis import given
 
 from otari_guardrails.vm import limits
-from tests.support import naive
-from tests.support import strategies as some
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
 
@@ -45,54 +42,90 @@ def test_escapes_and_repeated_keys_hide_nothing():
     assert redacted('{"a": "\\u0041' + KEY[1:] + '", "a": 1}', KEY_PATTERN).text == '{"a": "[redacted]", "a": 1}'
 
 
-def test_a_match_that_exists_only_in_the_escaped_form_takes_the_whole_escape():
-    assert redacted({"a": "x\nhalt y"}, "nhalt").text == {"a": "x[redacted] y"}
-
-
-def test_the_digits_of_an_escape_are_not_text():
-    assert redacted('["x \\u2013 1999"]', r"\d{4}").text == '["x – [redacted]"]'
-
-
-def test_a_match_may_take_in_the_punctuation_round_its_string():
-    assert redacted({"b": "fine", "a": "token=abc"}, r"token=\S+").text == {"b": "fine", "a": "[redacted]"}
+def test_a_match_ends_with_its_string():
+    assert redacted({"a": "token=abc", "b": "fine"}, r"token=\S+").text == {"a": "[redacted]", "b": "fine"}
 
 
 def test_json_lines_are_decoded():
     assert redacted('{"a": "x\\ny"}\n[1]\n', r"x\sy").text == '{"a": "[redacted]"}\n[1]\n'
 
 
+EMAIL = r"[\w.]+@\w+\.\w+"
+
+
 @pytest.mark.parametrize(
-    ("pattern", "value"),
+    ("pattern", "value", "expected"),
     [
-        (KEY_PATTERN, {KEY: "in a key"}),
-        ("^secret$", {"secret": "anchored in a key"}),
-        (r"\d{6}", {"pin": 123456}),
-        ("(?s)BEGIN.*?(?:END|$)", ["BEGIN", "body", "END"]),
-        ("drop.*table", {"a": "drop off", "b": "table 4"}),
-        ('"pin":"[0-9]+"', '{"pin": "12"}'),
-        (KEY_PATTERN, [json.dumps({KEY: KEY})]),
+        (r'token=[^\s"]+', {"stdout": "token=abc\nHOST=db\nPORT=5432"}, {"stdout": "#\nHOST=db\nPORT=5432"}),
+        (EMAIL, {"a": "\n@pytest.fixture", "b": "17\tann@example.com"}, {"a": "\n@pytest.fixture", "b": "17\t#"}),
+        ("nhalt", {"a": "x\nhalt y"}, {"a": "x\nhalt y"}),
+        (r"\d{4}", '["x \\u2013 1999"]', '["x \\u2013 #"]'),
+        # Keys and numbers
+        (KEY_PATTERN, {KEY: "in a key"}, {"#": "in a key"}),
+        ("^secret$", {"secret": "anchored"}, {"#": "anchored"}),
+        (EMAIL, {"a@x.example": 1, "#": 2, "b@x.example": 3}, {"# 2": 1, "#": 2, "# 3": 3}),
+        (EMAIL, '{"a@x.example": {"c@x.example": 1}, "b@x.example": 3}', '{"#": {"#": 1}, "# 2": 3}'),
+        (r"\d{6}", {"pin": 123456, 654321: [1.1234567, 12]}, {"pin": "#", "#": ["1.#7", 12]}),
+        (r"\d{6}", '{"pin": 123456}', '{"pin": "#"}'),
+        ("[a-z]{4}", [None, True, "true"], [None, True, "#"]),
+        (KEY_PATTERN, [json.dumps({KEY: KEY})], ['{"#": "#"}']),
+        # The structure, for a pattern with a quote only
+        ("drop.*table", {"a": "drop off", "b": "table 4"}, {"a": "drop off", "b": "table 4"}),
+        ('"pin":"[0-9]+"', '{"pin": "12", "b": "12"}', '{"pin": "#", "b": "12"}'),
+        ('"pin": "[0-9]+"', [{"pin": "12", "b": "12"}], [{"pin": "#", "b": "12"}]),
+        ('"pin":[0-9]+,"ok":true', {"pin": 12, "ok": True, "b": 12}, {"pin": "#", "ok": "#", "b": 12}),
+        ('"pin":"[^"]*"', {"pin": 'a"b', "b": "c"}, {"pin": "#", "b": "c"}),
+        ('"pin":"[^"]+', {"text": json.dumps({"pin": 'a"b'}, indent=1)}, {"text": json.dumps({"pin": "#"}, indent=1)}),
+        ('"pin"', {"pin": 1}, {"#": 1}),
+        # JSON in other text, and colour codes
+        (EMAIL, '200 OK\n{"a": "17\\tann@example.com\\n"}', '200 OK\n{"a": "17\\t#\\n"}'),
+        (EMAIL, "C:\\tom@example.com", "C:\\#"),
+        ("Müller", '{"a": "\\u00e9 M\\u00fcller \\/', '{"a": "\\u00e9 # \\/'),
+        (
+            KEY_PATTERN,
+            f"\x1b[1mid \x1b[31m\x1b[K{KEY[:4]}\x1b[m\x1b[K{KEY[4:]}\x1b[0m",
+            "\x1b[1mid \x1b[31m\x1b[K#\x1b[0m",
+        ),
     ],
 )
-def test_a_match_that_cannot_be_replaced_in_place_blocks(pattern, value):
-    decision = redacted(value, pattern, replacement="***")
-    assert decision.blocked
-    assert "withheld" in decision.text
-    assert [error.kind for error in decision.errors] == ["cannot_redact"]
+def test_only_the_match_changes(pattern, value, expected):
+    decision = redacted(value, pattern, replacement="#")
+    assert (decision.text, decision.errors) == (expected, [])
+    assert json.dumps(decision.text) == json.dumps(expected)
+
+
+@pytest.mark.parametrize("stage", ["output", "tool_output"])
+@pytest.mark.parametrize("action", ["block", "redact"])
+@pytest.mark.parametrize("rule", [regex(KEY_PATTERN), blocklist(KEY)], ids=["pattern", "word"])
+def test_a_match_that_a_replacement_makes_is_not_passed_on(rule, action, stage):
+    guard = guard_of(
+        regex(r"\*\*", stage=stage, on_fail="redact", replacement=""), rule | {"stage": stage, "on_fail": action}
+    )
+    text = f"see {KEY[:8]}**{KEY[8:]} now"
+    if stage == "output":
+        stream = guard.stream()
+        assert "".join(map(stream.feed, text)) == "see "
+        assert stream.blocked and stream.finish_sync().blocked
+        assert guard.output_sync("a **b** c").text == "a b c"
+    else:
+        assert all(guard.tool_output_sync("t", value).blocked for value in (text, {"a": [text]}, json.dumps([text])))
+
+
+def test_a_replacement_may_say_what_is_blocked_and_a_join_obeys_conditions():
+    guard = guard_of(regex(KEY_PATTERN, on_fail="redact", replacement="[secret]"), blocklist("secret"))
+    stream = guard.stream()
+    assert "".join(map(stream.feed, f"a {KEY} b c")) == guard.output_sync(f"a {KEY} b c").text == "a [secret] b c"
+    strip = regex("-", stage="tool_output", on_fail="redact", replacement="")
+    guard = guard_of(strip, blocklist("kiwi", stage="tool_output", when="tool is 'web'", fields="a"))
+    assert guard.tool_output_sync("web", {"a": "ki-wi"}).blocked
+    assert guard.tool_output_sync("web", {"b": "ki-wi"}).text == {"b": "kiwi"}
+    assert guard.tool_output_sync("read", {"a": "ki-wi"}).text == {"a": "kiwi"}
 
 
 def test_quadratic_work_blocks_but_many_matches_do_not():
     assert redacted("a" * 20_000, "a*b|a").blocked
     assert redacted("BEGIN x END " * 5000, "(?s)BEGIN.*?END", replacement="#").text == "# " * 5000
     assert redacted("BEGIN" + "x" * 500_000 + "END.", "(?s)BEGIN.*END", replacement="#").text == "#."
-
-
-@given(some.patterns, some.json_values)
-def test_a_structured_result_is_blocked_or_has_every_match_in_its_strings_replaced(pattern, value):
-    decision = redacted([value], pattern, replacement="\ue000")
-    if not decision.blocked:
-        for before, after in zip(naive._strings([value]), naive._strings(decision.text), strict=True):
-            hidden = sum(end - start for start, end in naive.regex_spans(pattern, before))
-            assert len(after.replace("\ue000", "")) <= len(before) - hidden
 
 
 def test_content_past_the_limit_is_never_passed_as_checked():

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.vm import opcodes as op
-from otari_guardrails.vm.content import Content
 from otari_guardrails.vm.evidence import Evidence
 from otari_guardrails.vm.gate_machine import GateMachine
 from otari_guardrails.vm.machine import CheckMachine
 from otari_guardrails.vm.program import Program, ProgramError
 from otari_guardrails.vm.results import Answer
+from otari_guardrails.vm.text.content import content_of
 from otari_guardrails.vm.vocabulary import STAGES
 from tests.support.policies import EVERY_KIND, regex
 
@@ -182,7 +182,7 @@ def test_a_mutated_program_is_refused_or_runs_to_an_end(mutations):
     plan_of(program)
     for name, entry in program.entries.items():
         if name in STAGES:
-            machine = CheckMachine(program, entry, Content("a kiwi, café", "bash", name != "output"))
+            machine = CheckMachine(program, entry, content_of("a kiwi, café", name, "bash"))
         else:
             evidence = Evidence(paths=["go.sum"], command="git push", history=lambda: [("command", "go vet")])
             machine = GateMachine(program, entry, evidence)
@@ -196,7 +196,7 @@ def test_a_pattern_that_does_not_compile_blocks_and_says_so():
     document = document_of({"checks": [regex("a")]})
     document["patterns"][0]["scan"] = "("
     program = Program(document)
-    machine = CheckMachine(program, program.entries["output"], Content("b"))
+    machine = CheckMachine(program, program.entries["output"], content_of("b", "output"))
     machine.run()
     assert machine.blocked
     assert [error.kind for error in machine.errors] == ["unchecked"]

@@ -275,3 +275,17 @@ def test_an_answer_with_no_body_is_not_held_back(server):
         assert connection.recv(100).startswith(b"HTTP/1.1 100")
         connection.sendall(b"{}")
         assert connection.recv(100).startswith(b"HTTP/1.1 422")
+
+
+def test_a_number_comes_back_with_every_digit(tmp_path):
+    (tmp_path / "p.json").write_text(
+        json.dumps({"checks": [regex("4567891$", stage="tool_use"), regex("kz", stage="tool_output")]})
+    )
+    with serving(tmp_path / "p.json") as server:
+        for stage, expected in (
+            ("tool_output", "[1.5,12345678901234567.891234567891]"),
+            ("tool_use", '"blocked":true'),
+        ):
+            body = f'{{"stage": "{stage}", "content": [1.50, 12345678901234567.891234567891]}}'
+            headers = {"content-type": "application/json"}
+            assert expected in server.client.post(EVALUATE_PATH, content=body, headers=headers).text

@@ -1,19 +1,26 @@
-"""Takes a host's objects apart into JSON values, and builds copies of them that hold the redacted strings."""
+"""Takes a host's objects apart into JSON values, and builds copies of them that hold the redacted strings.
+
+The rule is that all that a host could show of a value is read, or the value is unchecked. So an object gives what it
+stores and what it says of itself, and one whose storage Python cannot see, such as an XML element, is refused.
+"""
 
 from __future__ import annotations
 
 import copy
+import struct
 import sys
 from collections import ChainMap, UserDict, UserList, UserString, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from types import MappingProxyType, MemberDescriptorType, ModuleType
+from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 
-from ..vm.content import compact_json
-from ..vm.errors import Unchecked
-from .binary import Base64, text_in, with_text
+from .. import limits
+from ..errors import Unchecked
+from .binary import text_in, with_text
+from .content import TooLarge, too_many_values
+from .documents import json_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,60 +32,129 @@ if TYPE_CHECKING:
 
 _PYDANTIC_STORES = ("__pydantic_extra__", "__pydantic_private__")
 _FIELD_LISTS = ("__dataclass_fields__", "__struct_fields__", "__pydantic_fields__")
-# Arrays and tables print only some of their rows.
-_EXPORTS = ("tolist", "to_dict")
+_SCALARS = (str, int, float, bool, type(None))
+_WITH_ITEMS = (str, int, float, bytes, bytearray, Mapping, Sequence, Set)
+_WORD = struct.calcsize("P")
 
 
-def plain(value: object) -> Any:
-    """All that can be read in a value, as a JSON value."""
-    parts, _ = _opened(value)
-    if isinstance(parts, list):
-        return [plain(item) for item in parts]
-    if not isinstance(parts, dict):
-        return parts
-    fields = {_key(key): plain(item) for key, item in parts.items()}
-    if len(fields) < len(parts):
-        raise Unchecked("two of the content's keys read as the same text")
-    return fields
+class _Renamed:
+    """Among a mapping's changes: an item whose key has changed too."""
+
+    def __init__(self, key: str, item: object) -> None:
+        self.key = key
+        self.item = item
 
 
-def rebuilt(value: object, new: Any) -> Any:
-    """`new` is the redacted plain form, with each object as the list of its values. Only strings can differ."""
-    if not isinstance(new, str | list):
+class _Reader:
+    """Reads an object that is shared many times over only once, and counts it each time."""
+
+    def __init__(self, most: int | None) -> None:
+        self.asides: list[object] = []
+        self._most = most
+        self._count = 0
+        self._read: dict[int, tuple[object, Any, int]] = {}
+
+    def plain(self, value: object) -> Any:
+        self._count += 1
+        if self._most is not None and self._count > self._most // 32:
+            raise TooLarge
+        if self._count > limits.JSON_STRINGS:
+            raise too_many_values()
+        if type(value) in _SCALARS:
+            return value
+        if id(value) in self._read:
+            self._count += self._read[id(value)][2]
+        else:
+            before = self._count
+            form = self._form(value)
+            self._read[id(value)] = value, form, self._count - before
+        return self._read[id(value)][1]
+
+    def _form(self, value: object) -> Any:
+        parts, _ = _opened(value)
+        self.asides += map(self.plain, _beside_items(value))
+        if isinstance(parts, list):
+            return [self.plain(item) for item in parts]
+        if not isinstance(parts, dict):
+            return parts
+        fields = {self.key(key): self.plain(item) for key, item in parts.items()}
+        if len(fields) < len(parts):
+            raise Unchecked("two of the content's keys read as the same text")
+        return fields
+
+    def key(self, key: object) -> object:
+        form = self.plain(key)
+        return json_text(form) if isinstance(form, list | dict) else form
+
+
+def plain(value: object, most: int | None = None) -> tuple[Any, list[object]]:
+    """The value as JSON, and what it could show beside that."""
+    reader = _Reader(most)
+    try:
+        return reader.plain(value), reader.asides
+    except (Unchecked, TooLarge):
+        raise
+    except RecursionError:
+        raise Unchecked("the content is nested too deeply, or holds itself") from None
+    except Exception as problem:  # a host's object can raise anything from `__str__` or a property
+        raise Unchecked(f"the content could not be read as text ({type(problem).__name__})") from None
+
+
+def restored(original: object, old: Any, new: Any, new_asides: Sequence[object]) -> Any:
+    """A copy of the original in which the plain form `old` has become `new`, or Unchecked."""
+    try:
+        twin = _rebuilt(original, old, new)
+    except Unchecked:
+        raise
+    except Exception as problem:
+        raise Unchecked(f"the content could not be rebuilt once redacted ({type(problem).__name__})") from None
+    if new_asides and not set(map(json_text, plain(twin)[1])) <= set(map(json_text, new_asides)):
+        _refuse(original)
+    return twin
+
+
+def _rebuilt(value: object, old: Any, new: Any) -> Any:
+    if old == new or old is new:
         return value
     parts, assemble = _opened(value)
     if isinstance(new, str):
-        return value if new == parts else assemble(new)
+        return assemble(new)
     changes = {}
-    for (key, old), item in zip(parts.items() if isinstance(parts, dict) else enumerate(parts), new, strict=True):
-        if (twin := rebuilt(old, item)) is not old:
+    if isinstance(parts, list):
+        for index, items in enumerate(zip(parts, old, new, strict=True)):
+            if (twin := _rebuilt(*items)) is not items[0]:
+                changes[index] = twin
+        return assemble(changes)
+    for (key, item), (old_key, old_item), (new_key, new_item) in zip(
+        parts.items(), old.items(), new.items(), strict=True
+    ):
+        twin = _rebuilt(item, old_item, new_item)
+        if new_key != old_key:
+            if not isinstance(value, Mapping):
+                _refuse(value)
+            changes[key] = _Renamed(new_key, twin)
+        elif twin is not item:
             changes[key] = twin
-    return assemble(changes) if changes else value
-
-
-def _key(key: object) -> object:
-    form = plain(key)
-    return compact_json(form) if isinstance(form, list | dict) else form
+    return assemble(changes)
 
 
 def _opened(value: Any) -> Opened:
-    # JSON's own types come first, subclasses included, so that they read here as they do in `compact_json`.
+    if isinstance(value, Enum):
+        return _opened(value.value)[0], partial(_refuse, value)
     if isinstance(value, str):
         return str.__str__(value), partial(_string_like, value)
-    if value is None or isinstance(value, int | float):
-        return value, partial(_refuse, value)
+    if value is None or isinstance(value, bool):
+        return value, str
+    if isinstance(value, int | float):
+        return int.__int__(value) if isinstance(value, int) else float.__float__(value), str
     if isinstance(value, list | tuple):
         return list(value), partial(_collection_like, value)
     if isinstance(value, Mapping):
-        return _with_base64(dict(value.items())), partial(_mapping_like, value)
+        return dict(value.items()), partial(_mapping_like, value)
     if isinstance(value, bytes | bytearray | memoryview):
         return text_in(bytes(value)), lambda text: _stateless(value)(with_text(bytes(value), text))
-    if isinstance(value, Base64):
-        return value.readable(), value.holding
     if isinstance(value, BaseException):
         return _opened_error(value)
-    if isinstance(value, Enum):
-        return _opened(value.value)[0], partial(_refuse, value)
     if isinstance(value, Iterator | AsyncIterator | Awaitable):
         raise Unchecked(f"the content holds a `{type(value).__name__}`, which reading would use up")
     if isinstance(value, Sequence | Set | ValuesView) and not isinstance(value, range | UserString):
@@ -86,18 +162,29 @@ def _opened(value: Any) -> Opened:
     return _opened_object(value)
 
 
+def _is_standard(thing: Any) -> bool:
+    return (getattr(thing, "__module__", None) or "builtins").partition(".")[0] in sys.stdlib_module_names
+
+
+def _beside_items(value: Any) -> list[object]:
+    """What a string, a number or a container of the host's own class could show beside its text or its items."""
+    kind: Any = type(value)
+    if not isinstance(value, _WITH_ITEMS) or isinstance(value, Enum) or _is_standard(kind):
+        return []
+    asides = list(_state(value).values())
+    if isinstance(value, Mapping):
+        # Headers may repeat a name, which a `dict` of them would hide.
+        asides += [item for _, item in value.items()] if len(value) != len(dict(value.items())) else []
+        asides += dict.values(value) if isinstance(value, dict) and kind.items is not dict.items else []
+    return asides + [show(value) for show in (kind.__str__, kind.__repr__) if _is_hosts_own(show)]
+
+
+def _is_hosts_own(method: Any) -> bool:
+    return not _is_standard(getattr(method, "__objclass__", method))
+
+
 def _refuse(value: object, _: object = None) -> Any:
     raise Unchecked(f"a match lies in a `{type(value).__name__}`, which cannot be rebuilt without it")
-
-
-def _with_base64(fields: dict[Any, Any]) -> dict[Any, Any]:
-    """Marks the base64 of an embedded resource, an image or a sound."""
-    kind = fields.get("type")
-    for name in ("blob", "data") if isinstance(kind, str) and kind in ("image", "audio", "base64") else ("blob",):
-        if isinstance(fields.get(name), str):
-            with suppress(ValueError):
-                fields[name] = Base64(fields[name])
-    return fields
 
 
 def _slots(kind: type) -> dict[str, MemberDescriptorType]:
@@ -171,13 +258,18 @@ def _collection_like(value: Any, changes: dict[int, Any]) -> Any:
 
 
 def _mapping_like(value: Any, changes: dict[Any, Any]) -> Any:
+    items = {}
+    for key, item in value.items():
+        change = changes.get(key, item)
+        items.update({change.key: change.item} if isinstance(change, _Renamed) else {key: change})
     if type(value) in (dict, MappingProxyType, UserDict, ChainMap):
-        return type(value)({**value, **changes})
+        return type(value)(items)
     if not isinstance(value, dict):
         _refuse(value)
     _stateless(value)
     twin = _copy(value)
-    for key, item in changes.items():
+    twin.clear()
+    for key, item in items.items():
         twin[key] = item
     return twin
 
@@ -200,7 +292,8 @@ def _derived(value: Any) -> dict[str, Any]:
     """What an object says of itself, which may be more than it stores."""
     kind: Any = type(value)
     derived = {name: getattr(value, name) for name in getattr(kind, "__pydantic_computed_fields__", ())}
-    derived |= {f"{name}()": getattr(value, name)() for name in _EXPORTS if hasattr(kind, name)}
+    if hasattr(kind, "tolist"):  # an array prints only some of its rows
+        derived["tolist()"] = value.tolist()
     owner = next(base for base in kind.__mro__ if "__str__" in vars(base))
     has_own_str = owner is not object and owner.__module__ != "pydantic.main"
     if has_own_str or (kind.__repr__ is not object.__repr__ and not _declared_fields(kind)):
@@ -208,18 +301,29 @@ def _derived(value: Any) -> dict[str, Any]:
     return derived
 
 
+def _has_hidden_storage(kind: Any) -> bool:
+    """Whether an instance is larger than its attributes explain, so that it keeps data where only C can reach."""
+    pointers = len(_slots(kind))
+    pointers += (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    return bool(kind.__itemsize__ or kind.__basicsize__ > object.__basicsize__ + _WORD * pointers)
+
+
 def _opened_object(value: Any) -> Opened:
     kind: Any = type(value)
-    package = kind.__module__.partition(".")[0]
     if (
-        isinstance(value, type | ModuleType | UserString)
-        or (package in sys.stdlib_module_names and kind.__str__ is not object.__str__)
+        isinstance(value, type | ModuleType | FunctionType | UserString | range | complex)
+        or (_is_standard(kind) and kind.__str__ is not object.__str__)
         or kind.__module__ in ("pydantic.networks", "pydantic.types")
     ):
         return str(value), partial(_scalar_like, value)
     state, declared, derived = _state(value), _declared_fields(kind), _derived(value)
+    if not declared and "tolist()" not in derived and _has_hidden_storage(kind):
+        raise Unchecked(f"the content holds a `{kind.__name__}`, which cannot be read whole; pass its text or its data")
+    # A record shows its declared fields. What else it keeps in private is a handle on something, unless it is data.
     fields = {
-        name: item for name, item in state.items() if name in declared or not name.startswith("_") or _is_data(item)
+        name: item
+        for name, item in state.items()
+        if not declared or name in declared or not name.startswith("_") or _is_data(item)
     }
     if not fields and derived.keys() <= {"str()"}:
         return str(value), partial(_scalar_like, value)
@@ -231,11 +335,11 @@ def _opened_object(value: Any) -> Opened:
         for name in changes.keys() & fields.keys():
             _store(twin, name, changes[name])
         said = _derived(twin)
-        if any(plain(said[name]) != plain(changes[name]) for name in changes.keys() & derived.keys()):
+        if any(plain(said[name])[0] != plain(changes[name])[0] for name in changes.keys() & derived.keys()):
             _refuse(value)
         return twin
 
-    return _with_base64(derived | fields), assemble
+    return derived | fields, assemble
 
 
 def _scalar_like(value: object, text: str) -> Any:

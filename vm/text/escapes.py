@@ -1,0 +1,228 @@
+r"""Looks through JSON escapes and terminal colour codes, wherever in a text they stand.
+
+A tool may print JSON after its HTTP headers, and a model may answer in JSON. So a text is read as it stands, and then
+again after each round of decoding, since JSON can hold JSON:
+
+    as it stands   200 OK {"name": "M\\u00fcller"}
+    one round      200 OK {"name": "M\u00fcller"}
+    two rounds     200 OK {"name": "Müller"}
+
+Each reading can say where its characters came from, so that a redaction changes those and no others.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left, bisect_right
+from json.decoder import scanstring  # type: ignore[attr-defined]
+
+from .. import limits
+from ..errors import Unchecked
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+Span = tuple[int, int]
+
+_HEX = "[0-9a-fA-F]"
+_HIGH_HALF = rf"u[dD][89abAB]{_HEX}{{2}}"
+_PLAIN_ESCAPES = {'\\"': '"', "\\\\": "\\", "\\/": "/", "\\b": "\b", "\\f": "\f", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
+
+
+class Code:
+    """A way to hide text. Each `whole` one stands for `width` characters, and `begun` may yet become one."""
+
+    __slots__ = ("begun", "opener", "whole", "width")
+
+    def __init__(self, opener: str, whole: str, begun: str, width: int) -> None:
+        self.opener = opener
+        self.whole = f"{re.escape(opener)}(?:{whole})"
+        self.begun = rf"{re.escape(opener)}(?:({begun})\Z|{whole})"
+        self.width = width
+
+    def decoded(self, text: str) -> str:
+        return re.sub(self.whole, _unescaped if self.width else "", text) if self.opener in text else text
+
+    def settled(self, text: str) -> str:
+        """The text without an ending that the next delta could make into a code."""
+        for found in re.finditer(self.begun, text) if self.opener in text else ():
+            if found.lastindex:
+                return text[: found.start()]
+        return text
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return _PLAIN_ESCAPES.get(found[0]) or scanstring(found[0] + '"', 0)[0]
+
+
+ESCAPE = Code(
+    "\\",
+    rf'["\\/bfnrt]|{_HIGH_HALF}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}',
+    rf"|u{_HEX}{{0,3}}|{_HIGH_HALF}(?:\\(?:u(?:[dD](?:[c-fC-F]{_HEX}?)?)?)?)?",
+    width=1,
+)
+# Any control sequence, since `grep --color` also clears the line. `tput sgr0` adds `(B`.
+COLOUR = Code("\x1b", r"\[[0-?]{0,64}[@-~]|\(B", r"|\[[0-?]{0,64}|\(", width=0)
+# Colour comes first, since a highlight can begin inside an escape.
+_ROUNDS = (COLOUR, ESCAPE) * limits.NESTING
+
+
+def has_codes(text: str) -> bool:
+    return "\\" in text or "\x1b" in text
+
+
+class Offsets:
+    """Maps offsets between a text as written and that text with one code decoded."""
+
+    __slots__ = ("_decoded_ends", "_ends", "_saved", "_starts", "_width")
+
+    def __init__(self, written: str, code: Code) -> None:
+        from array import array
+
+        self._width = code.width
+        self._starts, self._ends, self._decoded_ends, self._saved = array("i"), array("i"), array("i"), array("i", [0])
+        saved = 0
+        for found in re.finditer(code.whole, written):
+            start, end = found.span()
+            saved += end - start - code.width
+            self._starts.append(start)
+            self._ends.append(end)
+            self._decoded_ends.append(end - saved)
+            self._saved.append(saved)
+
+    def start(self, decoded: int) -> int:
+        """Where the character at this offset was written, after any colour codes."""
+        return decoded + self._saved[bisect_right(self._decoded_ends, decoded)]
+
+    def end(self, decoded: int) -> int:
+        """Where the character before this offset ends, before any colour codes."""
+        return decoded + self._saved[(bisect_right if self._width else bisect_left)(self._decoded_ends, decoded)]
+
+    def outside(self, written: int) -> int:
+        """The offset itself, or the start of the code that it is in the middle of."""
+        following = bisect_right(self._ends, written)
+        return min(written, self._starts[following]) if following < len(self._starts) else written
+
+    def decoded(self, written: int) -> int:
+        return self.outside(written) - self._saved[bisect_right(self._ends, written)]
+
+
+class Reading:
+    """A text that rules match on. `source` is the string that a match in it is taken out of."""
+
+    __slots__ = ("source", "text")
+    label = "the text"
+    redactable = True
+
+    def __init__(self, text: str) -> None:
+        self.text = self.source = text
+
+    def in_source(self, start: int, end: int) -> Span:
+        return start, end
+
+    def from_source(self, offset: int) -> int:
+        return offset
+
+    def placed(self, spans: Iterable[Span]) -> Iterable[tuple[str, int, int]]:
+        """Each span as a string of the content, and a start and an end in that."""
+        return ((self.source, *self.in_source(*span)) for span in spans)
+
+    def narrowed(self, start: int, end: int) -> tuple[Reading, int, int]:
+        """The same match, in a reading of one string."""
+        return self, start, end
+
+
+class Batch(Reading):
+    """Many short strings as one text, since a call of RE2 costs as much as reading hundreds of characters.
+
+    Once encoded, with a byte for each character, what parts two strings is a byte that no pattern can take.
+    """
+
+    __slots__ = ("_data", "texts")
+
+    def __init__(self, texts: list[str]) -> None:
+        self.texts = texts
+        self.text = self.source = '"'.join(texts)
+        self._data = b""
+
+    def encoded(self) -> bytes:
+        if not self._data:
+            if "\0" in self.text:
+                self._data = b"\xff".join([text.encode("ascii", "replace") for text in self.texts])
+            else:
+                self._data = "\0".join(self.texts).encode("ascii", "replace").replace(b"\0", b"\xff")
+        return self._data
+
+    def placed(self, spans: Iterable[Span]) -> Iterable[tuple[str, int, int]]:
+        texts, placed = iter(self.texts), []
+        text, position, following = "", 0, 0
+        for start, end in spans:
+            while following <= start:
+                text, position = next(texts), following
+                following += len(text) + 1
+            placed.append((text, start - position, end - position))
+        return placed
+
+    def narrowed(self, start: int, end: int) -> tuple[Reading, int, int]:
+        position = self._data.rfind(255, 0, start) + 1
+        return Reading(self.texts[self._data.count(255, 0, start)]), start - position, end - position
+
+
+class Decoded(Reading):
+    """Another reading after one more round."""
+
+    __slots__ = ("_code", "_earlier", "_offsets")
+    label = "the text, decoded"
+
+    def __init__(self, earlier: Reading, code: Code, text: str) -> None:
+        self.text = text
+        self.source = earlier.source
+        self._earlier = earlier
+        self._code = code
+        self._offsets: Offsets | None = None
+
+    def _map(self) -> Offsets:
+        self._offsets = self._offsets or Offsets(self._earlier.text, self._code)
+        return self._offsets
+
+    def in_source(self, start: int, end: int) -> Span:
+        offsets = self._map()
+        written_end = offsets.end(end)
+        return self._earlier.in_source(offsets.start(start) if start < end else written_end, written_end)
+
+    def from_source(self, offset: int) -> int:
+        return self._map().decoded(self._earlier.from_source(offset))
+
+
+def rounds(text: str, *, more: bool = False) -> Iterator[Reading]:
+    """The text, then its reading after each round. One that changed nothing gives the same reading again.
+
+    With `more`, the text may go on, so each reading stops before an unfinished code.
+    """
+    reading, idle = Reading(text), 0
+    yield reading
+    for code in _ROUNDS:
+        decoded = code.decoded(code.settled(reading.text) if more else reading.text)
+        if len(decoded) < len(reading.text):
+            reading, idle = Decoded(reading, code, decoded), 0
+        elif (idle := idle + 1) == 2:
+            return
+        yield reading
+    raise Unchecked(f"the content has escapes inside escapes more than {limits.NESTING} deep")
+
+
+def decodings(text: str) -> list[Reading]:
+    """The readings that differ from the text as it stands."""
+    return list(dict.fromkeys(rounds(text)))[1:] if has_codes(text) else []
+
+
+def coded_lines(text: str) -> str:
+    """The lines that hold a code. They are all that decoding changes, for a rule that cannot cross a line."""
+    if COLOUR.opener in text:
+        return text
+    lines, end = [], 0
+    while (at := text.find("\\", end)) >= 0:
+        start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at) + 1 or len(text)
+        lines.append(text[start:end])
+    return "".join(lines)

@@ -1,0 +1,362 @@
+"""Takes matches out of content, and changes no other character.
+
+Matches are marked once for each distinct string. The content is then rebuilt in one pass: a value as a value, and
+JSON text by splicing, so that its layout and its other escapes stay as they were written.
+
+    {"note": "17\\tann@example.com", "ann@example.com": 1, "pin": 123456}
+    {"note": "17\\t[redacted]", "[redacted]": 1, "pin": "[redacted]"}
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from itertools import islice
+
+from .. import limits
+from ..errors import Cancelled, Unchecked
+from . import documents
+from .content import Content
+from .documents import KEY, LITERALS, SCALAR, Form, json_text, spelt
+from .escapes import ESCAPE, Offsets
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Container, Iterable, Iterator, Sequence
+    from typing import Any
+
+    from ..check_scanners import Located
+    from ..pools import Check
+    from ..program import Program
+    from .documents import Position
+
+DEFAULT_REPLACEMENT = "[redacted]"
+
+# (start, check, end, replacement), so that where marks merge, sorting puts first the one that gives the replacement.
+Mark = tuple[int, int, int, str]
+# (start, end, replacement)
+Splice = tuple[int, int, str]
+
+_LITERALS = frozenset(LITERALS.values())
+_CONTAINERS = (dict, list, tuple)
+_IS_NUMBER = re.compile(r"NaN|-?Infinity|[-+.e0-9]+").fullmatch
+_LETTERED_ESCAPE = r"\\(?:[bfnrt]|u[0-9a-fA-F]{4})"
+
+
+def replacement_of(check: Check) -> str:
+    return DEFAULT_REPLACEMENT if check.replacement is None else check.replacement
+
+
+def worth_rescanning(program: Program, checks: Sequence[int], blocking: Container[int]) -> list[int]:
+    """Those of these blocking and redacting checks for which a replacement could make a match that counts."""
+    replacements = [replacement_of(program.checks[index]) for index in checks if index not in blocking]
+    any_blank = not all(map(str.strip, replacements))
+    return [index for index in checks if replacements and (any_blank or index in blocking)]
+
+
+def merged(marks: Iterable[Mark]) -> list[Splice]:
+    """Overlapping marks as one. Marks that only touch stay apart."""
+    splices: list[Splice] = []
+    reach = 0
+    for start, _, end, replacement in sorted(marks):
+        if start >= reach:
+            splices.append((start, end, replacement))
+        elif end > reach:
+            splices[-1] = (splices[-1][0], end, splices[-1][2])
+        reach = max(reach, end)
+    return splices
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    pieces, position = [], 0
+    for start, end, replacement in splices:
+        pieces += [text[position:start], replacement]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def after_quote(text: str, start: int, end: int, before: bool) -> bool:
+    """Whether a quote stands between `end` and the start of its line. `before` says so of `start`."""
+    quote, line = text.rfind('"', start, end), text.rfind("\n", start, end)
+    return before if quote == line else quote > line
+
+
+def escape_around(text: str, offset: int) -> tuple[int, int] | None:
+    """The span of the escape whose letter or digit stands at this offset."""
+    start = text.rfind("\\", max(offset - 5, 0), offset)
+    found = re.compile(_LETTERED_ESCAPE).match(text, start) if start >= 0 else None
+    return found.span() if found and offset < found.end() else None
+
+
+def sparing_escapes(text: str, marks: list[Mark], quoted: bool = False) -> list[Mark]:
+    r"""In `"17\tann@example.com"` the text as it stands matches from the `t`, and the decoded text from the `a`.
+
+    After a quote this is JSON, so the escape is spared. In `C:\tom@example.com` it is not.
+    """
+    starts = {mark[:2] for mark in marks}
+    spared, position = [], 0
+    for mark in sorted(marks):
+        start, check, end, replacement = mark
+        if (escape := escape_around(text, start)) and (escape[1], check) in starts:
+            quoted, position = after_quote(text, position, start, quoted), start
+            mark = (escape[1], check, end, replacement) if quoted else mark
+        if mark[0] < end:
+            spared.append(mark)
+    return spared
+
+
+class Joins:
+    """Where the replacements stand in a redacted text. They may have made a match that was not there before."""
+
+    __slots__ = ("_blank", "_ends", "_starts")
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        self._blank: list[int] = []
+
+    def add(self, start: int, replacement: str) -> None:
+        self._starts.append(start)
+        self._ends.append(start + len(replacement))
+        if not replacement.strip():
+            self._blank.append(start)
+
+    def made(self, start: int, end: int, *, blocks: bool) -> bool:
+        """Whether a match in the redacted text counts.
+
+        One of a blocking check does, unless it is a replacement's own wording. A redacting check often matches round
+        its own replacements, so its match counts only if a blank one has brought two pieces of text together.
+        """
+        if blocks:
+            before = bisect_right(self._starts, start) - 1
+            return before < 0 or end > self._ends[before]
+        following = bisect_right(self._blank, start)
+        return following < len(self._blank) and self._ends[bisect_right(self._starts, self._blank[following]) - 1] < end
+
+
+class Allowance:
+    """Counts the matches to redact in one piece of content, and what their replacements would add to it."""
+
+    __slots__ = ("_cancelled", "_characters", "_matches")
+
+    def __init__(self, cancelled: Sequence[bool] = ()) -> None:
+        self._matches = self._characters = 0
+        self._cancelled = cancelled
+
+    def take(self, replacement: str, times: int = 1) -> None:
+        if self._cancelled:
+            raise Cancelled
+        self._matches += times
+        self._characters += len(replacement) * times
+        if self._matches > limits.REDACTIONS:
+            raise Unchecked(f"there are more matches to redact than the limit of {limits.REDACTIONS:,}")
+        if self._characters > limits.REPLACED_CHARACTERS:
+            raise Unchecked(f"the replacements are over the limit of {limits.REPLACED_CHARACTERS:,} characters")
+
+
+def _suffixes(keys: Sequence[tuple[object, object]]) -> Iterator[str]:
+    """For the (old, new) keys of one object, what each needs at its end so that they all stay distinct."""
+    taken = {new for old, new in keys if new == old}
+    numbers: dict[object, int] = {}
+    for old, new in keys:
+        suffix = ""
+        if new != old:
+            while f"{new}{suffix}" in taken:
+                numbers[new] = numbers.get(new, 1) + 1
+                suffix = f" {numbers[new]}"
+            taken.add(f"{new}{suffix}")
+        yield suffix
+
+
+class Redaction:
+    """The marks made on one piece of content. After `applied`, `joins` has each changed string's replacements."""
+
+    def __init__(self, content: Content, keeps_joins: bool) -> None:
+        self._content = content
+        self._keeps_joins = keeps_joins
+        self._strings = content.strings()
+        self._allowance = Allowance(content.cancelled)
+        self._marks: dict[str, list[Mark]] = {}
+        # For each document, the marks that a match on its structure put on some of its leaves.
+        self._covered: dict[str, dict[int, list[Mark]]] = {}
+        # For a check with `fields`, the leaves that it applies to.
+        self._only_at: dict[int, set[Position]] = {}
+        self._in_documents: dict[str, list[Splice]] = {}
+        self._changed: list[tuple[str, list[Splice]]] = []
+        self._has_changed = False
+        self._holders = {*self._strings.documents, *self._strings.encoded}
+        # While a value is rebuilt by position: the number of the last leaf, and the marks on its own structure.
+        self._number = -1
+        self._own: dict[int, list[Mark]] = {}
+
+    def mark(self, check: int, replacement: str, matches: Iterable[Located], within: Sequence[Position]) -> None:
+        if () not in within:
+            self._only_at[check] = set(within)
+        marks = self._marks
+        for _, reading, found in matches:
+            spans = found
+            if not isinstance(spans, list):
+                spans = list(islice((span for span in found if span[0] < span[1]), limits.REDACTIONS + 1))
+            self._allowance.take(replacement, len(spans))
+            if type(reading) is Form:
+                for number, start, end in (part for span in spans for part in reading.covered(*span)):
+                    leaves = self._covered.setdefault(reading.source, {})
+                    leaves.setdefault(number, []).append((start, check, end, replacement))
+            else:
+                for text, start, end in reading.placed(spans):
+                    if text in marks:
+                        marks[text].append((start, check, end, replacement))
+                    else:
+                        marks[text] = [(start, check, end, replacement)]
+
+    def applied(self) -> Content | None:
+        """The redacted content, or None if nothing changes."""
+        old = self._content
+        self._allowance = Allowance(old.cancelled)  # a string that JSON text repeats is replaced each time
+        new = Content(None, old.tool_name, old.opens_json)
+        try:
+            if type(old.value) is str:
+                new.value = self._redacted(old.value, old.value, (), ())
+            else:
+                self._own = self._covered.get(old.text, {}) if self._covered else {}
+                new.value = (self._by_position if self._own or self._only_at else self._by_text)(old.value)
+            if old.asides:
+                self._only_at = {}
+                new.asides = self._by_text(old.asides)
+        except RecursionError:
+            raise Unchecked("the content is nested too deeply to redact") from None
+        return new if self._has_changed else None
+
+    def joins(self) -> dict[str, Joins]:
+        found = {}
+        for text, splices in self._changed:
+            joins, shift = Joins(), 0
+            for start, end, replacement in splices:
+                joins.add(start + shift, replacement)
+                shift += len(replacement) - (end - start)
+            found[spliced(text, splices)] = joins
+        return found
+
+    def _by_text(self, value: Any) -> Any:
+        """The usual case, in which a string is redacted alike wherever it stands."""
+        changed = {text: self._redacted(text, text, (), ()) for text in self._holders}
+        for text, marks in self._marks.items():
+            if len(marks) == 1 and not self._keeps_joins:
+                start, _, end, replacement = marks[0]
+                changed[text] = new = text[:start] + replacement + text[end:]
+                self._has_changed |= new != text
+            else:
+                changed[text] = self._redacted(text, text, (), ())
+
+        return _with_changes(value, changed, any(map(_IS_NUMBER, changed)))
+
+    def _by_position(self, node: Any) -> Any:
+        kind = type(node)
+        if kind is dict:
+            pairs = [(self._by_position(key), self._by_position(item)) for key, item in node.items()]
+            return _rekeyed(node, [key for key, _ in pairs], [item for _, item in pairs])
+        if kind is list or kind is tuple:
+            return kind(map(self._by_position, node))
+        self._number += 1
+        text = node if kind is str else json_text(node)
+        return self._redacted(node, text, (self._number,), self._own.get(self._number, ()))
+
+    def _redacted(self, node: Any, text: str, position: Position, covered: Sequence[Mark]) -> Any:
+        if (node is None or type(node) is bool) and not covered:
+            return node
+        splices = self._splices_in(text, position, covered)
+        if not splices or (new := spliced(text, splices)) == text:
+            return node
+        self._has_changed = True
+        return new
+
+    def _splices_in(self, text: str, position: Position, covered: Sequence[Mark]) -> list[Splice]:
+        marks = [*self._marks.get(text, ()), *covered]
+        if self._only_at:
+            marks = [mark for mark in marks if self._applies(mark[1], position)]
+        if "\\" in text and len(marks) > 1:
+            marks = sparing_escapes(text, marks)
+        if text in self._strings.documents:
+            if self._only_at or text not in self._in_documents:
+                self._in_documents[text] = self._in_document(text, position)
+            inner = self._in_documents[text]
+            splices = merged([*marks, *((start, -1, end, new) for start, end, new in inner)]) if marks else inner
+        elif text in self._strings.encoded and not marks:
+            block = self._strings.encoded[text]
+            inner = self._splices_in(block.readable, position, ()) if block.readable != text else []
+            splices = [(0, len(text), block.holding(spliced(block.readable, inner)))] if inner else []
+        elif (splices := merged(marks)) and self._keeps_joins:
+            self._changed.append((text, splices))
+        return splices
+
+    def _applies(self, check: int, position: Position) -> bool:
+        leaves = self._only_at.get(check)
+        return leaves is None or any(position[:depth] in leaves for depth in range(1, len(position) + 1))
+
+    def _in_document(self, document: str, position: Position) -> list[Splice]:
+        """The splices of each leaf, moved to where the leaf is written, and written as JSON."""
+        splices: list[Splice] = []
+        own, number, holders = self._covered.get(document, {}), -1, self._holders
+        # For each open object, its keys: (old, new, where the closing quote is).
+        objects: list[list[tuple[str, str, int]]] = []
+        for token in documents.tokens(document):
+            kind = token.lastindex
+            if kind is None:
+                if token[0] == "{":
+                    objects.append([])
+                elif token[0] == "}" and (keys := objects.pop()) and any(old != new for old, new, _ in keys):
+                    suffixes = _suffixes([(old, new) for old, new, _ in keys])
+                    splices += [(key[2], key[2], suffix) for key, suffix in zip(keys, suffixes, strict=True) if suffix]
+                continue
+            number += 1
+            written, start = token[1] or token[0], token.start()
+            leaf = documents.leaf_of(written)
+            inner: list[Splice] = []
+            if number in own or (written not in _LITERALS and (leaf in self._marks or leaf in holders)):
+                inner = self._splices_in(leaf, (*position, number), own.get(number, ()))
+            if kind == KEY:
+                objects[-1].append((leaf, spliced(leaf, inner) if inner else leaf, start + len(written) - 1))
+            if not inner:
+                continue
+            for splice in inner:
+                self._allowance.take(splice[2])
+            if kind == SCALAR:
+                splices.append((start, start + len(written), documents.quoted(spliced(leaf, inner))))
+                continue
+            at = Offsets(written[1:-1], ESCAPE).start if "\\" in written else int
+            splices += [(start + 1 + at(a), start + 1 + at(b), documents.quoted(new)[1:-1]) for a, b, new in inner]
+        splices.sort()
+        return splices
+
+
+def _with_changes(node: Any, changed: dict[str, str], numbers: bool) -> Any:
+    """A copy of a value with these leaves replaced. `numbers` says whether one of them could be a number."""
+    kind = type(node)
+    if kind is dict:
+        new = node.copy()
+        for key, item in node.items():
+            if type(item) is str:
+                if item in changed:
+                    new[key] = changed[item]
+            elif numbers or type(item) in _CONTAINERS:
+                new[key] = _with_changes(item, changed, numbers)
+        if changed.keys().isdisjoint(node) and not (numbers and any(type(key) is not str for key in node)):
+            return new
+        return _rekeyed(node, _with_changes(list(node), changed, numbers), list(new.values()))
+    if kind is list or kind is tuple:
+        items = [
+            changed.get(item, item) if type(item) is str else _with_changes(item, changed, numbers) for item in node
+        ]
+        return items if kind is list else tuple(items)
+    if kind is str or not numbers or node is None or kind is bool:
+        return changed.get(node, node)
+    text = spelt(node)
+    return node if changed.get(text, text) == text else changed[text]
+
+
+def _rekeyed(node: dict[Any, Any], keys: list[Any], items: list[Any]) -> dict[Any, Any]:
+    new = dict(zip(keys, items, strict=True))
+    if len(new) == len(node):
+        return new
+    suffixes = _suffixes(list(zip(node, keys, strict=True)))
+    return {key + suffix if suffix else key: item for key, suffix, item in zip(keys, suffixes, items, strict=True)}
