@@ -23,7 +23,7 @@ gates:
     type: command_if_changed
     runs: [stop.session]
     enforcement: required
-    when_changed: ["vm/opcodes.py", "compiler/catalogue.py"]
+    when_changed: ["vm/opcodes.py", "compiler/diagnostics/catalogue.py"]
     require: ["make generated"]
     message: The manual's tables come from these files, so run `make generated`.
 

@@ -13,7 +13,7 @@ from .workloads import NO_DATA, PUBLIC_DATA, gitleaks, policy_of
 _OTARI = "from otari_guardrails.cli import main; main()"
 _WITHOUT = (
     "import sys, types\n"
-    "name = 'otari_guardrails.compiler.analysis.findings'\n"
+    "name = 'otari_guardrails.compiler.prove.findings'\n"
     "sys.modules[name] = types.SimpleNamespace(proved_warnings=lambda policy: ())\n"
 )
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.dry_run import dry_run_gates
-from otari_guardrails.vm.evidence import Evidence
+from otari_guardrails.runtime.guard.dry_run import dry_run_gates
+from otari_guardrails.vm.subjects import Evidence
 
 from .timing import duration, report
 from .workloads import TWELVE, guard_of, mixed_scripts, prose

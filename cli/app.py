@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from ..vm.printable import printable
+from ..vm.text.printable import printable
 from ..vm.version import VERSION
 
 _GUARDRAILS = (
@@ -39,7 +39,7 @@ class _Guardrails(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _GUARDRAILS:
             return None
-        command: click.Command = import_module(f".{cmd_name.replace('-', '_')}", __package__).command
+        command: click.Command = import_module(f".commands.{cmd_name.replace('-', '_')}", __package__).command
         return command
 
 
@@ -69,7 +69,7 @@ class _Otari(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name != "hook":
             return super().get_command(ctx, cmd_name)
-        from .hook import command
+        from .commands.hook import command
 
         return command
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..runtime.enforcer import close_backends
-from ..runtime.guard import missing_backends
-from ..runtime.remote.settings import SettingsError, judge_from_settings, mcp_from_settings
+from ..runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
+from ..runtime.guard.enforcer import close_backends
+from ..runtime.guard.guard import missing_backends
 from ..vm.program import Program
-from .terminal import printable
+from .render.terminal import printable
 
 if TYPE_CHECKING:
     from ..runtime import Judge, McpServers

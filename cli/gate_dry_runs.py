@@ -10,14 +10,14 @@ from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
-from ..runtime.dry_run import dry_run_gates
-from ..runtime.paths import forms_within, ignores_case
+from ..runtime.coding.paths import forms_within, ignores_case
+from ..runtime.guard.dry_run import dry_run_gates
 from ..vm import limits
-from ..vm.evidence import Evidence
+from ..vm.outcome import GateResult
 from ..vm.program import Program
-from ..vm.results import GateResult
+from ..vm.subjects import Evidence
 from ..vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, STOP_MOMENTS
-from .terminal import printable
+from .render.terminal import printable
 
 _STYLES = {"fires": "bold red", "quiet": "green", "would run": "yellow", "skipped": "dim"}
 

@@ -24,7 +24,7 @@ def answer(arguments: list[str]) -> None:
     """
     gc.disable()  # collecting during imports costs a millisecond, and the process is short
     try:
-        from ..runtime.hook.dispatch import handle
+        from ..runtime.coding.hook.dispatch import handle
 
         flags, notices = _parse(arguments)
         data = sys.stdin.buffer.read() if sys.stdin else b""

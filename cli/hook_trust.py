@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import click
 
 from ..compiler.ir import Policy, VerifierGate
-from ..runtime.gates.trust import TrustError, TrustStore, read_script, script_name
-from .terminal import printable
+from ..runtime.coding.delegates.trust import TrustError, TrustStore, read_script, script_name
+from .render.terminal import printable
 
 _DIFF_LINES = 2000  # comparing can take quadratic time, so a longer script is shown whole
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..runtime.loading import compiled_program
+from ..runtime.guard.loading import compiled_program
 from ..vm.program import Program, ProgramError
-from .terminal import console, printable
+from .render.terminal import console, printable
 
 if TYPE_CHECKING:
     from ..compiler.ir import Disabled
@@ -34,9 +34,9 @@ def load_composed(
             return program, ()
     except ProgramError as problem:
         raise click.ClickException(printable(str(problem))) from None
-    from ..compiler.lower import lower
+    from ..compiler.codegen.lower import lower
     from ..compiler.pipeline import analyse
-    from .findings import print_findings
+    from .render.findings import print_findings
 
     analysis = analyse(paths, include_user=not shipping, warnings=shipping, notices=True)
     print_findings(console(stderr=True), [found for found in analysis.diagnostics if found.severity != "accepted"])

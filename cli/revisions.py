@@ -10,16 +10,16 @@ from pathlib import Path
 
 import click
 
-from ..compiler import discovery
-from ..compiler.analysis.difference import Side
-from ..compiler.lower import lower
+from ..compiler.codegen.lower import lower
 from ..compiler.pipeline import analyse_loaded
-from ..compiler.sources import load_bytes
-from ..runtime.gates.git import Git, GitError
+from ..compiler.prove.difference import Side
+from ..compiler.sources import discovery
+from ..compiler.sources.loading import load_bytes
+from ..runtime.coding.git.repository import Git, GitError
 from ..vm import limits
-from .findings import print_findings
 from .loading import load
-from .terminal import console, printable
+from .render.findings import print_findings
+from .render.terminal import console, printable
 
 
 def load_side(name: str) -> Side:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .diagnostics import PolicyError
+    from .diagnostics.findings import PolicyError
     from .pipeline import compile_policy
 
 __all__ = ["PolicyError", "compile_policy"]
@@ -14,7 +14,7 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, because the hook imports `discovery` at every tool call and needs nothing else from here.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .diagnostics import PolicyError
+    from .diagnostics.findings import PolicyError
     from .pipeline import compile_policy
 
     globals().update(PolicyError=PolicyError, compile_policy=compile_policy)

@@ -11,15 +11,16 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ..vm import limits
-from ..vm.printable import printable
 from ..vm.program import Program
-from . import catalogue, discovery
-from .compose import compose
-from .diagnostics import Diagnostic, PolicyError
+from ..vm.text.printable import printable
+from .codegen.lower import lower
+from .diagnostics import catalogue
+from .diagnostics.findings import Diagnostic, PolicyError
 from .ir import FileRules, Policy, VerifierGate
-from .lower import lower
 from .passes import conditions, coverage, examples, globs, habits, identity, phrases, repository, sizes, spelling
-from .sources import Gathered, LoadedFile, Source, gather, gather_discovered
+from .sources import discovery
+from .sources.compose import compose
+from .sources.loading import Gathered, LoadedFile, Source, gather, gather_discovered
 
 # Warnings that are cheap to find, and mean that something has no effect. The others are advice, left to `validate`.
 _NOTICED = {
@@ -216,7 +217,7 @@ def _warnings(policy: Policy, sound: Policy, files: Sequence[FileRules], max_jud
         yield from coverage.unseen_reads(sound)
     yield from coverage.caps(sound, max_judges)
     # Imported here, so that loading a policy to enforce it never pays for the analysis.
-    from .analysis.findings import proved_warnings
+    from .prove.findings import proved_warnings
 
     yield from proved_warnings(sound)
 

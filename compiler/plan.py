@@ -9,15 +9,15 @@ from msgspec import UNSET, Struct, UnsetType
 from ..vm import limits
 from ..vm import vocabulary as names
 from ..vm.disassembler import counted, disassemble
+from ..vm.match.holdback import most_held
 from ..vm.pools import Check, Gate
 from ..vm.program import Program
-from ..vm.text.holdback import most_held
 from ..vm.verifier import Entry
-from .conditions import spell_path
 from .ir import Disabled
+from .syntax.conditions import spell_path
 
 if TYPE_CHECKING:
-    from .analysis.witnesses import Witness
+    from .prove.witnesses import Witness
 
 _SUBJECTS = {
     names.OUTPUT: "what the model says",
@@ -99,7 +99,7 @@ def plan_of(program: Program, stage: str | None = None) -> Plan:
 
 def add_witnesses(plan: Plan, program: Program) -> None:
     """Apart from `plan_of`, because this loads the analysis and runs the program."""
-    from .analysis.witnesses import check_witness, gate_witness
+    from .prove.witnesses import check_witness, gate_witness
 
     for stage in plan.stages:
         for rule, index in zip(stage.rules, program.entries[stage.stage].rules, strict=True):

@@ -10,21 +10,21 @@ from contextlib import suppress
 from functools import cache, partial
 
 from otari_guardrails.compiler import compile_policy
-from otari_guardrails.compiler.conditions import ConditionError, parse_condition, spell
-from otari_guardrails.compiler.lower import lower
+from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import analyse_loaded
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.compiler.regex.compiled import compile_pattern
 from otari_guardrails.compiler.regex.tree import RegexError
-from otari_guardrails.compiler.sources import load_bytes, load_mapping
+from otari_guardrails.compiler.sources.loading import load_bytes, load_mapping
+from otari_guardrails.compiler.syntax.conditions import ConditionError, parse_condition, spell
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.dry_run import dry_run, dry_run_gates
-from otari_guardrails.runtime.gates.transcripts import Transcript
-from otari_guardrails.runtime.hook.dispatch import handle
-from otari_guardrails.runtime.traffic import TrafficReader
+from otari_guardrails.runtime.coding.hook.dispatch import handle
+from otari_guardrails.runtime.coding.transcripts.history import Transcript
+from otari_guardrails.runtime.guard.dry_run import dry_run, dry_run_gates
+from otari_guardrails.runtime.replay.traffic import TrafficReader
 from otari_guardrails.vm import shell as reader
-from otari_guardrails.vm.evidence import Evidence
 from otari_guardrails.vm.program import FORMAT_VERSION, MAGIC, Program, ProgramError
+from otari_guardrails.vm.subjects import Evidence
 from otari_guardrails.vm.vocabulary import STAGES
 
 from .seeds import EXAMPLES

@@ -5,47 +5,47 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..vm.errors import ProgramError as ProgramError
+    from ..vm.outcome import CheckError as CheckError
+    from ..vm.outcome import Hit as Hit
     from ..vm.program import Program as Program
-    from ..vm.results import CheckError as CheckError
-    from ..vm.results import Hit as Hit
-    from .decision import Decision as Decision
-    from .decision import Usage as Usage
-    from .enforcer import SessionRequiredError as SessionRequiredError
-    from .events import Event as Event
-    from .events import JsonLinesSink as JsonLinesSink
-    from .guard import Guard as Guard
-    from .guard import MissingBackendError as MissingBackendError
-    from .remote.errors import CallFailed as CallFailed
-    from .remote.judges import AnthropicJudge as AnthropicJudge
-    from .remote.judges import Judge as Judge
-    from .remote.judges import OpenAIJudge as OpenAIJudge
-    from .remote.mcp import McpServers as McpServers
-    from .remote.protocol import Prompt as Prompt
-    from .remote.protocol import Reply as Reply
-    from .session import Session as Session
-    from .stream import Stream as Stream
+    from .backends.errors import CallFailed as CallFailed
+    from .backends.judges import AnthropicJudge as AnthropicJudge
+    from .backends.judges import Judge as Judge
+    from .backends.judges import OpenAIJudge as OpenAIJudge
+    from .backends.mcp.servers import McpServers as McpServers
+    from .backends.protocol import Prompt as Prompt
+    from .backends.protocol import Reply as Reply
+    from .guard.decision import Decision as Decision
+    from .guard.decision import Usage as Usage
+    from .guard.enforcer import SessionRequiredError as SessionRequiredError
+    from .guard.events import Event as Event
+    from .guard.events import JsonLinesSink as JsonLinesSink
+    from .guard.guard import Guard as Guard
+    from .guard.guard import MissingBackendError as MissingBackendError
+    from .guard.session import Session as Session
+    from .guard.stream import Stream as Stream
 else:
     _HOMES = {
-        "AnthropicJudge": ".remote.judges",
-        "CallFailed": ".remote.errors",
-        "CheckError": "..vm.results",
-        "Decision": ".decision",
-        "Event": ".events",
-        "Guard": ".guard",
-        "Hit": "..vm.results",
-        "JsonLinesSink": ".events",
-        "Judge": ".remote.judges",
-        "McpServers": ".remote.mcp",
-        "MissingBackendError": ".guard",
-        "OpenAIJudge": ".remote.judges",
+        "AnthropicJudge": ".backends.judges",
+        "CallFailed": ".backends.errors",
+        "CheckError": "..vm.outcome",
+        "Decision": ".guard.decision",
+        "Event": ".guard.events",
+        "Guard": ".guard.guard",
+        "Hit": "..vm.outcome",
+        "JsonLinesSink": ".guard.events",
+        "Judge": ".backends.judges",
+        "McpServers": ".backends.mcp.servers",
+        "MissingBackendError": ".guard.guard",
+        "OpenAIJudge": ".backends.judges",
         "Program": "..vm.program",
         "ProgramError": "..vm.errors",
-        "Prompt": ".remote.protocol",
-        "Reply": ".remote.protocol",
-        "Session": ".session",
-        "SessionRequiredError": ".enforcer",
-        "Stream": ".stream",
-        "Usage": ".decision",
+        "Prompt": ".backends.protocol",
+        "Reply": ".backends.protocol",
+        "Session": ".guard.session",
+        "SessionRequiredError": ".guard.enforcer",
+        "Stream": ".guard.stream",
+        "Usage": ".guard.decision",
     }
     __all__ = list(_HOMES)
 

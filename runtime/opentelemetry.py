@@ -5,7 +5,7 @@ from __future__ import annotations
 from opentelemetry import metrics, trace
 
 from ..vm.version import VERSION
-from .events import Call, Event
+from .guard.events import Call, Event
 
 _SCOPE = "otari_guardrails"
 

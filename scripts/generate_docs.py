@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from otari_guardrails.compiler import catalogue
-from otari_guardrails.compiler.diagnostics import LINT, LOAD, TOLERATED, WARNING
-from otari_guardrails.compiler.frontend import fields
-from otari_guardrails.compiler.frontend.fields import Kind
+from otari_guardrails.compiler.diagnostics import catalogue
+from otari_guardrails.compiler.diagnostics.findings import LINT, LOAD, TOLERATED, WARNING
+from otari_guardrails.compiler.schema import fields
+from otari_guardrails.compiler.schema.fields import Kind
 from otari_guardrails.vm import limits, opcodes, vocabulary
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

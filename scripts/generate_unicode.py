@@ -193,7 +193,7 @@ def main() -> None:
     if version != VERSION:
         parser.error(f"the folder holds Unicode {version}, and the tables are pinned to {VERSION}")
     write(ROOT / "compiler" / "regex" / "properties.json", regex_tables(ucd))
-    write(ROOT / "vm" / "unicode_tables.json", folding_tables(ucd))
+    write(ROOT / "vm" / "text" / "unicode_tables.json", folding_tables(ucd))
 
 
 if __name__ == "__main__":

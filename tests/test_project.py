@@ -22,9 +22,9 @@ MAY_IMPORT = {
     "cli": {"grammar", "vm", "compiler", "runtime"},
 }
 LOAD_SOURCE = {
-    "runtime/loading.py",
+    "runtime/guard/loading.py",
     *(f"runtime/service/{name}.py" for name in ("gallery", "playground", "trials")),
-    *(f"runtime/hook/{name}.py" for name in ("policy", "rebuild", "scope")),
+    *(f"runtime/coding/{name}.py" for name in ("cache", "rebuild", "scope")),
 }
 HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx2"}
 

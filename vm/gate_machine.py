@@ -5,12 +5,12 @@ from __future__ import annotations
 from . import limits
 from . import opcodes as op
 from .machine import Machine
-from .results import GateResult, Request
+from .outcome import GateResult, Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .evidence import Evidence, History
     from .program import Program
+    from .subjects import Evidence, History
     from .verifier import Entry
 
 
@@ -58,7 +58,7 @@ class GateMachine(Machine):
         return None
 
     def _ran(self, index: int) -> bool:
-        from .gate_scanners import ran_since_last_edit
+        from .match.gates import ran_since_last_edit
 
         if not self._history:
             self._history.append(self.subject.history() if self.subject.history else None)

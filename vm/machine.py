@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from . import opcodes as op
-from .check_scanners import Match, matches_of
 from .errors import Unchecked
+from .match.checks import Match, matches_of
 from .opcodes import IF_ANY, RETURN, SCAN_COMMAND, SCAN_TOOL
-from .results import CheckError, Hit, Request
+from .outcome import CheckError, Hit, Request
 from .text.content import content_of
 from .text.redaction import Redaction, replacement_of, worth_rescanning
 from .vocabulary import TEXT_CHECKS
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from collections.abc import Container, Mapping, Sequence
     from typing import Any
 
+    from .outcome import Answer
     from .pools import Term
     from .program import Program
-    from .results import Answer
     from .text.content import Content
     from .verifier import Entry
 
@@ -169,7 +169,7 @@ class CheckMachine(Machine):
         return self._match is not None
 
     def _holds(self, opcode: int, term: Term) -> bool:
-        from .globs import name_matches
+        from .match.globs import name_matches
 
         if opcode == op.IF_TOOL:
             return self.subject.tool_name is not None and name_matches(term.text, self.subject.tool_name)

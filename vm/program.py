@@ -6,8 +6,8 @@ import json
 from _blake2 import blake2b  # what hashlib itself uses, without the cost of loading OpenSSL
 
 from .errors import ProgramError
+from .match.scanners import Scanners
 from .pools import Check, Gate, Pattern, Place, Scan, Term, is_list_of
-from .scanners import Scanners
 from .verifier import verify
 
 TYPE_CHECKING = False

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from ...vm import limits
-from ...vm.globs import PathSet
+from ...vm.match.globs import PathSet
 from ...vm.vocabulary import EDIT_TARGET, READ_TARGET, WORKING_TREE
-from .. import catalogue
-from ..diagnostics import Code, Diagnostic, escape
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Code, Diagnostic, escape
 from ..ir import CommandGate, JudgeGate, PathGate, Policy, VerifierGate
 from .phrases import words_of
 

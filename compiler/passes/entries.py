@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...vm.folding import fold
 from ...vm.shell import PhraseError, split_phrase
-from .. import catalogue
-from ..diagnostics import Diagnostic, escape, quote
-from ..frontend.nodes import narrow
+from ...vm.text.folding import fold
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, escape, quote
 from ..ir import BlocklistCheck, Check, Gate, RegexCheck
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
+from ..syntax.nodes import narrow
 from .phrases import phrases_of
 
 

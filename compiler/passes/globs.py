@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ...vm.globs import PathSet
-from .. import catalogue
-from ..diagnostics import Diagnostic, quote
-from ..frontend.nodes import narrow
+from ...vm.match.globs import PathSet
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, quote
 from ..ir import ChangeGate, Check, Gate, PathGate, Policy, Text, ToolPatternCheck
+from ..syntax.nodes import narrow
 
 _FOREIGN_WILDCARD = re.compile(r"^!|\?|\{[^{},]*,[^{}]*\}")
 _WILDCARD_ADVICE = {

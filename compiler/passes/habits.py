@@ -13,12 +13,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ...vm.globs import name_matches
-from .. import catalogue
-from ..conditions import ArgumentMatches
-from ..diagnostics import Diagnostic, quote
-from ..frontend.nodes import narrow
+from ...vm.match.globs import name_matches
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, quote
 from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
+from ..syntax.conditions import ArgumentMatches
+from ..syntax.nodes import narrow
 from .globs import globs_of
 from .phrases import phrases_of, words_of
 from .spelling import condition_texts, entries_of, is_block, rules_of

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from .. import catalogue
-from ..diagnostics import Diagnostic, describe_place, escape, quote
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, describe_place, escape, quote
 from ..ir import Check, Gate, Policy
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...vm.shell import PhraseError, split_phrase
-from .. import catalogue
-from ..diagnostics import Diagnostic, quote
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, quote
 from ..ir import CommandGate, CommandIfChangedGate, Gate, Policy, Text
 
 

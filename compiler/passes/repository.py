@@ -10,11 +10,11 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from ...vm.globs import PathSet
-from .. import catalogue
-from ..diagnostics import Diagnostic, quote, whole_file
-from ..discovery import FOLDER, home_folder, is_within, policy_files
+from ...vm.match.globs import PathSet
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, quote, whole_file
 from ..ir import ChangeGate, Policy, VerifierGate
+from ..sources.discovery import FOLDER, home_folder, is_within, policy_files
 from .globs import globs_of, is_dead, shallower_twins
 
 _GIT_SECONDS = 10

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from ...vm import limits
 from ...vm.vocabulary import STAGES
-from .. import catalogue
-from ..diagnostics import Diagnostic
+from ..codegen.packing import calls_needed
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic
 from ..ir import AsyncCheck, BlocklistCheck, Check, Gate, RegexCheck, Text, ToolPatternCheck
-from ..packing import calls_needed
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
 

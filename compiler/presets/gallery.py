@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from ..diagnostics import PolicyError
+from ..diagnostics.findings import PolicyError
 from ..ir import BlocklistCheck, Check, FileRules, JudgeCheck, McpCheck, ModerationCheck, RegexCheck, ToolPatternCheck
-from ..sources import load_bytes
+from ..sources.loading import load_bytes
 
 # Name, title, tags and description. Everruns' seven come first, in Everruns' order.
 _CATALOGUE = (

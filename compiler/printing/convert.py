@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping
 import yaml
 from msgspec import Struct
 
-from ..diagnostics import PolicyError, quote
-from ..frontend.document import configs_of
-from ..frontend.nodes import Problems, SourceText
-from ..frontend.otari_syntax_parser import Parser
-from ..frontend.syntaxes import read_nodes
+from ..diagnostics.findings import PolicyError, quote
 from ..pipeline import analyse_loaded
-from ..sources import load_bytes
+from ..schema.document import configs_of
+from ..sources.loading import load_bytes
+from ..syntax.nodes import Problems, SourceText
+from ..syntax.otari.parser import Parser
+from ..syntax.syntaxes import read_nodes
 from .layout import as_json
 from .plain import Config, plain_configs
 from .to_otari import print_otari

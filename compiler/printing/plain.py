@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frontend.document import configs_of
-from ..frontend.examples import json_value, written_examples
-from ..frontend.fields import CHECK_TYPES, FILE_FIELDS, GATE_TYPES, POLICY_FIELDS
-from ..frontend.nodes import Node, Problems, Table
-from ..frontend.rules import read_rule
-from ..frontend.values import ValueReader
 from ..ir import Text
+from ..schema.document import configs_of
+from ..schema.examples import json_value, written_examples
+from ..schema.fields import CHECK_TYPES, FILE_FIELDS, GATE_TYPES, POLICY_FIELDS
+from ..schema.rules import read_rule
+from ..schema.values import ValueReader
+from ..syntax.nodes import Node, Problems, Table
 
 Config = dict[str, Any]
 

@@ -6,7 +6,7 @@ import math
 from functools import lru_cache
 from itertools import accumulate, dropwhile
 
-from ...vm.engine import byte_class, literal
+from ...vm.match.engine import byte_class, literal
 from .assertions import with_ascii_words
 from .charsets import intersect
 from .emit import emit

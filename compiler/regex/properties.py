@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from ...vm.unicode_tables import unpack
+from ...vm.text.unicode_tables import unpack
 from .charsets import intersect, union
 from .tree import Ranges
 

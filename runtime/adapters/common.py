@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ...vm.vocabulary import OUTPUT, STAGES
-from ..guard import Guard
-from ..session import Session
+from ..guard.guard import Guard
+from ..guard.session import Session
 
 
 class Gap(NamedTuple):

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from ...vm import limits
-from ..guard import Guard
+from ..guard.guard import Guard
 from . import bodies, gallery, openapi, playground, trials
 from .evaluation import Evaluator
 from .keys import EVALUATE, VIEW, Keys

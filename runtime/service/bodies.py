@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from ...vm import limits
-from ...vm.engine import utf8
+from ...vm.match.engine import utf8
 from ...vm.vocabulary import STAGES
 from .problems import Problem
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...vm import limits
 from ...vm.opcodes import IF_TOOL, SCAN_TOOL
+from ...vm.outcome import CheckError, Hit, Request
 from ...vm.program import Program
-from ...vm.results import CheckError, Hit, Request
 from ...vm.vocabulary import OUTPUT, STAGES
-from ..decision import Decision
-from ..enforcer import Enforcer, worth_asking
-from ..guard import Guard
-from ..remote.calls import Performed, perform
-from ..session import fired_in, state_of
+from ..backends.calls import Performed, perform
+from ..guard.decision import Decision
+from ..guard.enforcer import Enforcer, worth_asking
+from ..guard.guard import Guard
+from ..guard.session import fired_in, state_of
 from . import bodies
 from .problems import Problem
 

@@ -12,22 +12,22 @@ from typing import Any
 
 import msgspec
 
-from ...compiler.diagnostics import Diagnostic
-from ...compiler.lower import lower
+from ...compiler.codegen.lower import lower
+from ...compiler.diagnostics.findings import Diagnostic
 from ...compiler.pipeline import analyse_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
-from ...compiler.sources import load_bytes
-from ...vm.check_scanners import matches_of
+from ...compiler.sources.loading import load_bytes
 from ...vm.errors import Unchecked
-from ...vm.evidence import Evidence
+from ...vm.match.checks import matches_of
 from ...vm.program import Program
+from ...vm.subjects import Evidence
 from ...vm.text.content import content_of
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
 from ...vm.vocabulary import COMMAND, MOMENTS, STAGES
-from ..dry_run import dry_run, dry_run_gates
-from ..gates.wording import message_for
+from ..coding.wording import message_for
+from ..guard.dry_run import dry_run, dry_run_gates
 
 _FILE_NAMES = {"yaml": "policy.yml", "json": "policy.json", "otari": "policy.otari"}
 _MOST_MARKS = 500

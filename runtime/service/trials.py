@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ...compiler.diagnostics import Diagnostic
-from ...compiler.lower import lower
+from ...compiler.codegen.lower import lower
+from ...compiler.diagnostics.findings import Diagnostic
 from ...compiler.pipeline import analyse_loaded
-from ...compiler.sources import load_mapping
+from ...compiler.sources.loading import load_mapping
 from ...vm.program import Program
 from ...vm.vocabulary import MOMENTS, STAGES
-from ..dry_run import dry_run
+from ..guard.dry_run import dry_run
 from . import bodies, playground
 from .problems import Problem
 

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from otari_guardrails.cli.app import otari
-from otari_guardrails.runtime.gates.trust import TrustStore
+from otari_guardrails.runtime.coding.delegates.trust import TrustStore
 
 PROGRAM = os.path.join(sysconfig.get_path("scripts"), "otari")
 SETTINGS = ".claude/settings.local.json"

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from otari_guardrails.cli.app import otari
 from otari_guardrails.compiler.printing.convert import convert
-from otari_guardrails.runtime.hook.dispatch import handle
+from otari_guardrails.runtime.coding.hook.dispatch import handle
 from tests.support.agent import OTARI, Agent
 from tests.support.data import ROOT
 from tests.support.repos import Repo

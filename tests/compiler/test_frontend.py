@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otari_guardrails.compiler.frontend import yaml_syntax
-from otari_guardrails.compiler.lower import lower
+from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.syntax import from_yaml as yaml_syntax
 from otari_guardrails.vm import limits
 from tests.support.sources import HEADER, analysed, check, gate, gates, underlined
 

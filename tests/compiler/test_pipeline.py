@@ -173,7 +173,7 @@ def test_a_mapping_leaves_the_disk_alone(monkeypatch):
 
 def test_discovery_is_light():
     code = (
-        "import sys; before = set(sys.modules); import otari_guardrails.compiler.discovery\n"
+        "import sys; before = set(sys.modules); import otari_guardrails.compiler.sources.discovery\n"
         "print(*(name for name in set(sys.modules) - before if not name.startswith(('otari_guardrails', '__'))))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split() == []

@@ -3,7 +3,7 @@
 import pytest
 
 from otari_guardrails.compiler import compile_policy
-from otari_guardrails.runtime.masking import Masker
+from otari_guardrails.runtime.replay.excerpts import Masker
 from otari_guardrails.vm.text.content import content_of
 from tests.support.policies import blocklist, regex
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.runtime import Guard
-from otari_guardrails.vm.text import holdback
+from otari_guardrails.vm.match import holdback
 from tests.support import naive
 from tests.support import strategies as some
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex

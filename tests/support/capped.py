@@ -3,12 +3,12 @@
 import resource
 import sys
 
-from otari_guardrails.compiler.lower import lower
+from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.dry_run import dry_run_gates
+from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm import limits
-from otari_guardrails.vm.evidence import Evidence
+from otari_guardrails.vm.subjects import Evidence
 
 MEMORY_BYTES = 3 << 30
 CPU_SECONDS = 120

@@ -13,7 +13,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from otari_guardrails.runtime.remote.judges import AnthropicJudge, OpenAIJudge
+from otari_guardrails.runtime.backends.judges import AnthropicJudge, OpenAIJudge
 
 ALLOW = '{"verdict": "allow", "reason": "fine"}'
 BLOCK = '{"verdict": "block", "reason": "the judge objects"}'

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from otari_guardrails.compiler.pipeline import analyse_loaded
-from otari_guardrails.compiler.sources import load_bytes
+from otari_guardrails.compiler.sources.loading import load_bytes
 
 HEADER = 'schema_version: "1.0"\npolicy: {id: sample}\n'
 RUNS = {

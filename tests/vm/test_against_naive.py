@@ -5,15 +5,15 @@ import json
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from otari_guardrails.compiler.lower import lower
+from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
 from otari_guardrails.compiler.plan import plan_of
-from otari_guardrails.runtime.enforcer import Enforcer
-from otari_guardrails.vm.evidence import Evidence
+from otari_guardrails.runtime.guard.enforcer import Enforcer
 from otari_guardrails.vm.gate_machine import GateMachine
 from otari_guardrails.vm.machine import machine_for
 from otari_guardrails.vm.opcodes import OPCODES
-from otari_guardrails.vm.results import Answer
+from otari_guardrails.vm.outcome import Answer
+from otari_guardrails.vm.subjects import Evidence
 from tests.support import naive
 from tests.support import strategies as some
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from otari_guardrails.compiler.lower import lower
+from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import analyse
-from otari_guardrails.runtime.dry_run import dry_run_gates
+from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm import limits
-from otari_guardrails.vm.evidence import Evidence
+from otari_guardrails.vm.subjects import Evidence
 from tests.support.data import cases
 from tests.support.policies import gate_file
 

@@ -5,9 +5,9 @@ import unicodedata
 
 import pytest
 
-from otari_guardrails.vm import folding
-from otari_guardrails.vm.folding import Folded, fold, is_alphanumeric, last_boundary, lower, nfc, skeleton
-from otari_guardrails.vm.unicode_tables import tables
+from otari_guardrails.vm.text import folding
+from otari_guardrails.vm.text.folding import Folded, fold, is_alphanumeric, last_boundary, lower, nfc, skeleton
+from otari_guardrails.vm.text.unicode_tables import tables
 
 # Characters that expand, vanish, reorder or compose. Every supported Python knows all of these.
 AWKWARD = (

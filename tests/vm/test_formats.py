@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.dry_run import dry_run_gates
-from otari_guardrails.vm.evidence import Evidence
+from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm.program import FORMAT_VERSION
+from otari_guardrails.vm.subjects import Evidence
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

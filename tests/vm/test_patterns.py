@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from otari_guardrails.compiler import PolicyError, compile_policy
 from otari_guardrails.runtime import Guard
-from otari_guardrails.vm import fused, patterns
-from otari_guardrails.vm.engine import RegexSet
+from otari_guardrails.vm.match import fused, patterns
+from otari_guardrails.vm.match.engine import RegexSet
 from tests.support import naive
 from tests.support import strategies as some
 from tests.support.data import public_data
@@ -123,7 +123,7 @@ def test_patterns_that_wedge_a_backtracking_engine(pattern, text):
 
 
 def test_a_set_too_large_for_re2_is_split(monkeypatch):
-    monkeypatch.setattr("otari_guardrails.vm.engine.MIB", 4096)
+    monkeypatch.setattr("otari_guardrails.vm.match.engine.MIB", 4096)
     sources = [f"x{n}y{{200}}" for n in range(100)]
     patterns = RegexSet(sources)
     assert patterns._halves

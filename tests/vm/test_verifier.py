@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.vm import opcodes as op
-from otari_guardrails.vm.evidence import Evidence
 from otari_guardrails.vm.gate_machine import GateMachine
 from otari_guardrails.vm.machine import CheckMachine
+from otari_guardrails.vm.outcome import Answer
 from otari_guardrails.vm.program import Program, ProgramError
-from otari_guardrails.vm.results import Answer
+from otari_guardrails.vm.subjects import Evidence
 from otari_guardrails.vm.text.content import content_of
 from otari_guardrails.vm.vocabulary import STAGES
 from tests.support.policies import EVERY_KIND, regex

@@ -2,7 +2,7 @@
 
 import random
 
-from otari_guardrails.vm.words import WordSet
+from otari_guardrails.vm.match.words import WordSet
 from tests.support.policies import blocklist, guard_of
 
 

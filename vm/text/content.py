@@ -16,8 +16,8 @@ from __future__ import annotations
 from operator import itemgetter
 
 from .. import limits
-from ..engine import utf8
 from ..errors import Unchecked
+from ..match.engine import utf8
 from ..vocabulary import OUTPUT
 from . import documents
 from .documents import LITERALS, MAY_OPEN_JSON, Form, json_text, spelt

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Iterator, Sequence
     from typing import Any
 
-    from ..check_scanners import Located
+    from ..match.checks import Located
     from ..pools import Check
     from ..program import Program
     from .documents import Position

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from otari_guardrails.cli import serve
+from otari_guardrails.cli.commands import serve
 from otari_guardrails.runtime.service import KeysError, create_app, read_keys
 from otari_guardrails.runtime.service.openapi import DRY_RUN_PATH, EVALUATE_PATH, EXAMPLES_PATH
 from otari_guardrails.runtime.service.pool import Pool

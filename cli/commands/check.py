@@ -1,0 +1,91 @@
+"""`otari guardrails check`"""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from ...compiler.codegen.lower import lower
+from ...compiler.pipeline import Analysis, analyse
+from ...compiler.sources import discovery
+from ...runtime.coding.delegates.options import JudgeOptions
+from ...runtime.coding.git.repository import GitError
+from ...runtime.coding.review import TYPES, review_change
+from ...vm import limits
+from ..render.check_report import FORMATS, Report
+from ..render.findings import print_findings
+from ..render.terminal import console, printable
+from .validate import target_name
+
+
+def _revision(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value is not None and (not value or value.startswith("-")):
+        raise click.BadParameter("a revision cannot be empty or start with `-`.")
+    return value
+
+
+@click.command("check", short_help="Run the gates on a change, such as a pull request.")
+@click.option(
+    "--base",
+    default="HEAD",
+    show_default=True,
+    metavar="REVISION",
+    callback=_revision,
+    help="Compare from the merge base with this.",
+)
+@click.option("--head", metavar="REVISION", callback=_revision, help="Compare up to this, not the working tree.")
+@click.option("--type", "types", multiple=True, type=click.Choice(TYPES), help="Run only gates of this type.")
+@click.option(
+    "--guardrails-from",
+    type=click.Path(exists=True, file_okay=False),
+    help="Take the gates and their scripts from this trusted checkout.",
+)
+@click.option("--format", "form", type=click.Choice(list(FORMATS)), default="text")
+@click.option(
+    "--max-judges",
+    metavar="N",
+    help=f"The most judge gates to run, from 1 to {limits.JUDGE_GATES}.  [default: {limits.DEFAULT_JUDGE_GATES}]",
+)
+@click.option("--judge-cli", metavar="NAMES", help="The judge program: claude, codex, or both in order of preference.")
+@click.option("--judge-model", metavar="MODEL", help="The model that the judge program uses.")
+@click.option("--judge-dry-run", is_flag=True, help="Prepare each judge's call, but do not make it.")
+def command(
+    base: str, head: str | None, types: tuple[str, ...], guardrails_from: str | None, form: str, **flags: str | bool
+) -> None:
+    """Run the repository's path, verifier and judge gates on a change.
+
+    Exits 1 when a required gate does not pass. Verifier scripts are run without asking: for a change that you do not
+    trust, use --guardrails-from.
+    """
+    options, faults = JudgeOptions.read(flags, os.environ)
+    if faults:
+        raise click.UsageError(printable(f"{faults[0]}."))
+    if head is not None and "verifier" in types and set(types) != set(TYPES):
+        raise click.UsageError("--type verifier cannot be used with --head, as a verifier looks at the working tree.")
+    if discovery.git_root(os.path.realpath(os.curdir)) is None:
+        raise click.ClickException("Not inside a Git repository.")
+    root = discovery.repository_root(os.curdir)
+    analysis = _policy(guardrails_from)
+    program = lower(analysis.policy)
+    try:
+        review = review_change(program, root, analysis.root, base, head, types or TYPES, options)
+    except GitError as error:
+        raise click.ClickException(printable(str(error))) from None
+    for notice in review.notices:
+        click.echo(printable(f"note: {notice}"), err=True)
+    FORMATS[form](Report(program, review, target_name(analysis.files), guardrails_from, base, head))
+    if review.not_passing(required=True):
+        raise SystemExit(1)
+
+
+def _policy(trusted: str | None) -> Analysis:
+    # Named outright, since a search from a folder inside the repository could climb to the change's own gates.
+    sources = [] if trusted is None else [os.path.join(os.path.realpath(trusted), discovery.FOLDER)]
+    if sources and not os.path.isdir(sources[0]):
+        raise click.ClickException(printable(f"{trusted} has no {discovery.FOLDER}/ folder"))
+    analysis = analyse(sources, include_user=False, warnings=False, notices=True)
+    print_findings(console(stderr=True), analysis.notices)
+    if fatal := [finding for finding in analysis.diagnostics if finding.stops_loading]:
+        raise click.ClickException(printable(str(fatal[0])))
+    return analysis

@@ -1,0 +1,47 @@
+"""`otari guardrails compile`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from ...runtime.files import write_atomically
+from ...vm.disassembler import counted
+from ...vm.program import MAGIC, is_compiled
+from ..loading import load, paths_argument
+from ..render.terminal import printable
+
+_SOURCE_SUFFIXES = (".yml", ".yaml", ".json", ".otari")
+
+
+@click.command("compile")
+@paths_argument
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="FILE", help="Where to write.")
+def command(paths: tuple[str, ...], output: Path) -> None:
+    """Compile a policy to a file that Guard.load reads.
+
+    The same source gives the same bytes on every machine. Your own ~/.otari/ is left out.
+    """
+    program = load(paths, shipping=True)
+    data = program.to_bytes()
+    name = printable(str(output))
+    try:
+        if _is_source(output):
+            raise click.ClickException(
+                f"`{name}` is a policy source and would be lost; choose a name like policy.otarc"
+            )
+        output.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(output, data)
+    except OSError as problem:
+        raise click.ClickException(f"cannot write `{name}`: {problem.strerror}") from None
+    rules = f"{counted(len(program.checks), 'check')}, {counted(len(program.gates), 'gate')}"
+    click.echo(f"{name}: {rules}, {counted(len(program.code), 'instruction')}, {counted(len(data), 'byte')}.")
+
+
+def _is_source(path: Path) -> bool:
+    if path.suffix.lower() not in _SOURCE_SUFFIXES or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(len(MAGIC))
+    return bool(start) and not is_compiled(start)

@@ -1,0 +1,63 @@
+"""`otari guardrails examples`"""
+
+from __future__ import annotations
+
+import difflib
+import textwrap
+
+import click
+from rich.text import Text
+
+from ...compiler.presets import gallery
+from ...compiler.presets.gallery import Preset
+from ..render.terminal import console, print_json, printable
+
+_EGRESS = {
+    "none": "sends nothing out",
+    "utility_llm": "sends excerpts to the judge model",
+    "mcp": "calls an MCP server",
+}
+
+
+def named(name: str) -> Preset:
+    if name in gallery.names():
+        return gallery.preset(name)
+    close = [known for known in gallery.names() if name.lower() in known]
+    close = close or difflib.get_close_matches(name.lower(), gallery.names(), n=1)
+    advice = f"did you mean `{close[0]}`?" if len(close) == 1 else f"choose from {', '.join(gallery.names())}"
+    raise click.UsageError(printable(f"there is no preset `{name}`; {advice}"))
+
+
+@click.command("examples", short_help="List the presets, or show one.")
+@click.argument("name", required=False)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(name: str | None, form: str) -> None:
+    """List the ready-made presets, or print the policy file of the one called NAME.
+
+    JSON is in the shape of the HTTP gallery, with a gate preset's whole file as its config.
+    """
+    chosen = gallery.presets() if name is None else [named(name)]
+    if form == "json":
+        listings = [_listing(preset) for preset in chosen]
+        print_json({"examples": listings} if name is None else listings[0])
+    elif name is not None:
+        click.echo(chosen[0].text, nl=False)
+    else:
+        out = console()
+        for preset in chosen:
+            out.print(Text.assemble((preset.name, "bold"), (f"  {_summary(preset)}", "dim")))
+            out.print(textwrap.indent(textwrap.fill(preset.description, min(max(out.width, 40), 100) - 2), "  ") + "\n")
+        out.print("Read one with `otari guardrails examples NAME`, and take it with `otari guardrails adopt NAME`.")
+
+
+def _listing(preset: Preset) -> dict[str, object]:
+    return preset.listing() | ({"config": preset.values()} if preset.has_gates else {})
+
+
+def _summary(preset: Preset) -> str:
+    if preset.has_gates:
+        rules = f"{' and '.join(dict.fromkeys(gate.type for gate in preset.rules.gates))} gates"
+    else:
+        actions = " and ".join(dict.fromkeys(f"{check.on_fail}s" for check in preset.rules.checks))
+        rules = f"{', '.join(preset.check_types)} on {', '.join(preset.stages)}; {actions}"
+    return f"{rules}; {_EGRESS[preset.data_egress]}"

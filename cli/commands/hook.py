@@ -1,0 +1,160 @@
+"""`otari hook setup`, `otari hook trust` and the hook's help. A harness's call goes to `hook_event` instead."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+
+import click
+
+from ...compiler.pipeline import Analysis, analyse
+from ...compiler.sources import discovery
+from ...runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
+from ...runtime.coding.cache import load_policy
+from ...runtime.coding.harnesses.registration import TARGETS, RegistrationError, obstacles, register
+from ...runtime.guard.enforcer import close_backends
+from ...runtime.guard.guard import missing_backends
+from ...vm import limits
+from ...vm.pools import Check
+from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
+from ..hook_trust import at_terminal, review, script_names
+from ..render.findings import print_findings
+from ..render.terminal import console, printable
+from . import init
+
+_HARNESS = click.Choice(list(TARGETS))
+_repo_only = click.option("--repo-only", is_flag=True, help="Leave out your own rules in ~/.otari/.")
+
+
+@click.group("hook", invoke_without_command=True, short_help="Guard a coding agent.")
+@click.option("--harness", type=_HARNESS, help="The program that calls the hook. By default the payload tells.")
+@_repo_only
+@click.option(
+    "--max-judges",
+    metavar="N",
+    help=f"Most judge gates at a Stop event, 1 to {limits.JUDGE_GATES}; {limits.DEFAULT_JUDGE_GATES} by default."
+    " [OTARI_HOOK_MAX_JUDGES]",
+)
+@click.option("--judge-cli", metavar="NAME", help="The judge program, claude or codex. [OTARI_HOOK_JUDGE_CLI]")
+@click.option("--judge-model", metavar="MODEL", help="The model that it uses. [OTARI_HOOK_JUDGE_MODEL]")
+@click.option("--judge-dry-run", is_flag=True, help="Do all but call the judge. [OTARI_HOOK_JUDGE_DRY_RUN]")
+@click.pass_context
+def command(context: click.Context, /, **options: object) -> None:
+    """Enforce the policy in .otari/ on Claude Code or Codex.
+
+    The harness runs this at each tool call and at the end of each turn, with the event on standard input. To have it
+    do so, run `otari hook setup`.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+    elif any(options.values()):
+        raise click.UsageError(f"options go after `{context.invoked_subcommand}`")
+
+
+@command.command(short_help="Register the hook with a harness.")
+@click.option("--harness", type=_HARNESS, default="claude-code", show_default=True, help="The harness to set up.")
+@_repo_only
+@click.option("--yes", is_flag=True, help="Accept the starter policy and trust the scripts shown, without asking.")
+@click.pass_context
+def setup(context: click.Context, harness: str, repo_only: bool, yes: bool) -> None:
+    """Register the hook in this repository, and review its verifier scripts.
+
+    It replaces earlier `otari hook` entries and keeps all other settings, so it can be run again.
+    """
+    top = discovery.git_root(os.path.realpath(os.curdir))
+    if top is None:
+        raise click.ClickException("Not inside a Git repository.")
+    target = TARGETS[harness]
+    try:
+        changed = register(top, harness, _program(), repo_only=repo_only)
+    except RegistrationError as problem:
+        raise click.ClickException(printable(f"{target.file} {problem}; it was left as it is")) from None
+    click.echo(f"{'Registered' if changed else 'Already registered'} for {target.title} in {target.file}.")
+
+    listing = discovery.discover(os.curdir, include_user=not repo_only)
+    if not listing.files and not listing.unread:
+        if yes or (at_terminal() and click.confirm("There is no policy yet. Write a starter that only warns?", True)):
+            context.invoke(init.command)
+        else:
+            click.echo("There is no policy yet, so nothing is enforced. `otari guardrails init` writes a starter.")
+    if (listing := discovery.discover(os.curdir, include_user=not repo_only)).files or listing.unread:
+        review(listing.root, script_names(_analyse(include_user=not repo_only).policy), yes)
+
+    program = load_policy(listing.root, not repo_only).program
+    checks = list(program.checks) if program else []
+    for note in (*_unenforceable(checks, harness), *_without_backends(checks), *obstacles(top, harness)):
+        click.echo(printable(f"Note: {note}."))
+    if harness == "codex":
+        click.echo("Next: trust this project in Codex, and the hook in `/hooks`. Until then Codex skips it.")
+
+
+@command.command(short_help="Review and trust verifier scripts.")
+@click.option("--yes", is_flag=True, help="Trust the scripts shown, without asking.")
+def trust(yes: bool) -> None:
+    """Show each of the repository's verifier scripts that is new or changed, and ask whether the hook may run it.
+
+    Exits 1 if a script is left untrusted, or if the policy does not load.
+    """
+    listing = discovery.discover(os.curdir, include_user=False)
+    if not listing.files:
+        click.echo("There is no policy here, so there is nothing to trust.")
+        return
+    analysis = _analyse(include_user=False)
+    names = script_names(analysis.policy)
+    if analysis.loads and not names:
+        click.echo("The policy names no verifier script, so there is nothing to trust.")
+    if not (review(listing.root, names, yes) and analysis.loads):
+        sys.exit(1)
+
+
+def _program() -> str:
+    """This very installation. Links stay as they are, since a package manager's link outlives what it points to."""
+    running = sys.argv[0] if os.path.splitext(os.path.basename(sys.argv[0]))[0] == "otari" else ""
+    for candidate in filter(None, (running, os.path.join(sysconfig.get_path("scripts"), "otari"))):
+        if found := shutil.which(os.path.abspath(candidate)):
+            return found
+    raise click.ClickException("cannot find the `otari` program to register; install the package and run that program")
+
+
+def _analyse(*, include_user: bool) -> Analysis:
+    analysis = analyse(include_user=include_user, warnings=False)
+    print_findings(console(stderr=True), analysis.diagnostics)
+    if analysis.errors:
+        click.echo(
+            "The policy has errors. The hook enforces the rest, and reports them until they are fixed.", err=True
+        )
+    return analysis
+
+
+def _unenforceable(checks: list[Check], harness: str) -> Iterator[str]:
+    title = TARGETS[harness].title
+    if names := _ids(check for check in checks if check.stage not in (TOOL_USE, TOOL_OUTPUT)):
+        yield f"{title} gives a hook no way to hold back the agent's `output`, so these checks do not run: {names}"
+    names = _ids(check for check in checks if check.stage == TOOL_OUTPUT and check.enforces(None))
+    if names and harness == "claude-code":
+        yield f"{title} lets no hook withhold or redact a failed call's output, so there these only report: {names}"
+
+
+def _without_backends(checks: list[Check]) -> Iterator[str]:
+    checks = [check for check in checks if check.stage in (TOOL_USE, TOOL_OUTPUT)]
+    types = {check.type for check in checks}
+    judge = mcp = None
+    try:
+        judge = judge_from_settings() if types & {"llm_judge", "moderation"} else None
+    except SettingsError as problem:
+        yield str(problem)
+    try:
+        mcp = mcp_from_settings() if "mcp" in types else None
+    except SettingsError as problem:
+        yield str(problem)
+    missing = missing_backends(checks, judge, mcp)
+    close_backends(judge, mcp)
+    for sentence in missing:
+        yield f"the check {sentence}, and cannot decide until one is configured in ~/.otari/settings.json"
+
+
+def _ids(checks: Iterable[Check]) -> str:
+    return ", ".join(f"`{check.id}`" for check in checks)

@@ -1,0 +1,100 @@
+"""`otari guardrails test`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+import msgspec
+from rich.console import Console
+
+from ...compiler.codegen.lower import lower
+from ...compiler.diagnostics.findings import Diagnostic, quote
+from ...compiler.ir import Policy
+from ...compiler.pipeline import analyse
+from ...compiler.sources import discovery
+from ...compiler.testing.exercise import Unexercised
+from ...compiler.testing.suite import Results, Tally, own_case_folder, run_suite
+from ...runtime.guard.loading import compiled_program
+from ...vm.disassembler import counted
+from ...vm.program import Program, ProgramError
+from ..loading import paths_argument
+from ..render.findings import print_findings
+from ..render.terminal import console, print_json, printable
+
+
+@click.command("test")
+@paths_argument
+@click.option("--cases", multiple=True, metavar="FILE", help="A case file, or a folder of them. May be repeated.")
+@click.option("--fail-on-unexercised", is_flag=True, help="Also fail if a rule or an entry was never exercised.")
+@click.option("--repo-only", is_flag=True, help="Leave out your own ~/.otari/.")
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(
+    paths: tuple[str, ...], cases: tuple[str, ...], fail_on_unexercised: bool, repo_only: bool, form: str
+) -> None:
+    """Run a policy's examples and case files, and list what nothing exercised.
+
+    Case files under .otari/tests/ are found by themselves. No model, server, script or command is ever run.
+    """
+    policy, program, root, errors = _load(paths, repo_only)
+    if program is None:
+        results = Results(Tally(), Tally())
+    else:
+        results = run_suite(policy, program, [*own_case_folder(root, program), *cases])
+    results.failures[:0] = errors
+    failed = bool(results.failures or (fail_on_unexercised and results.unexercised))
+    if form == "json":
+        document = msgspec.to_builtins(results) | {"failures": [_as_json(found) for found in results.failures]}
+        print_json({"ok": not failed, **document})
+    else:
+        _print(console(), results, ran=program is not None)
+    sys.exit(int(failed))
+
+
+def _load(paths: tuple[str, ...], repo_only: bool) -> tuple[Policy, Program | None, str, tuple[Diagnostic, ...]]:
+    try:
+        if (program := compiled_program(paths)) is not None:
+            return Policy(), program, discovery.repository_root(os.curdir), ()
+    except ProgramError as problem:
+        raise click.ClickException(printable(str(problem))) from None
+    analysis = analyse(paths, include_user=not repo_only, warnings=False)
+    print_findings(console(stderr=True), analysis.warnings)
+    return analysis.policy, lower(analysis.policy) if analysis.loads else None, analysis.root, analysis.errors
+
+
+def _as_json(finding: Diagnostic) -> dict[str, object]:
+    place = {name: finding.span and getattr(finding.span, name) for name in ("file", "line", "column")}
+    return {"code": finding.code, "id": finding.rule_id, "message": finding.message, "help": finding.help, **place}
+
+
+def _print(out: Console, results: Results, ran: bool) -> None:
+    print_findings(out, results.failures)
+    if not ran:
+        out.print("The policy has errors, so nothing was run.")
+        return
+    for note in results.undecided:
+        out.print(printable(f"  undecided: {note}"))
+    if results.unexercised:
+        out.print("Not exercised:", style="bold")
+    for rule in results.unexercised:
+        _print_unexercised(out, rule)
+    if results.only_asked:
+        out.print(f"{counted(results.only_asked, 'example')} showed only whether a model, server or script is asked.")
+    gaps = f"{counted(len(results.unexercised), 'rule')} not fully exercised"
+    errors = f" {counted(len(results.failures), 'error')}." if results.failures else ""
+    out.print(f"{_counts(results.examples, 'example')}; {_counts(results.cases, 'case')}; {gaps}.{errors}")
+
+
+def _print_unexercised(out: Console, rule: Unexercised) -> None:
+    out.print(printable(f"  {rule.id} ({rule.file}:{rule.line}){'' if rule.fired else ': never fired'}"))
+    for noun, entries in (("pattern", rule.patterns), ("glob", rule.globs), ("phrase", rule.phrases)):
+        for entry in entries:
+            out.print(printable(f"    {noun} {quote(entry)}"))
+    if rule.words:
+        out.print(f"    {rule.words:,} of {counted(rule.of_words, 'word')}")
+
+
+def _counts(tally: Tally, noun: str) -> str:
+    others = [f"{count:,} {name}" for name in ("failed", "undecided") if (count := getattr(tally, name))]
+    return ", ".join([f"{counted(tally.passed, noun)} passed", *others])

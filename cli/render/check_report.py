@@ -1,0 +1,169 @@
+"""The four formats of `otari guardrails check`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
+
+import click
+from msgspec import Struct
+
+from ...compiler.ir import Span
+from ...compiler.schema.fields import SCHEMA_VERSION
+from ...runtime.coding.review import CANNOT_RUN, Review
+from ...runtime.coding.wording import message_for
+from ...vm.outcome import GateResult
+from ...vm.program import Program
+from . import sarif
+from .annotations import workflow_command
+from .terminal import console, print_json, printable
+
+_COLOURS = {"pass": "green", "fail": "red"}
+# GitHub keeps 10 annotations of a level in a step, and 5,000 results of a SARIF run.
+_ANNOTATED_PATHS = 10
+_SARIF_RESULTS = 5000
+
+
+class Report(Struct):
+    program: Program
+    review: Review
+    target: str
+    trusted: str | None
+    base: str
+    head: str | None
+
+    def missed(self) -> list[GateResult]:
+        return [*self.review.not_passing(required=True), *self.review.not_passing(required=False)]
+
+
+def _enforcement(result: GateResult) -> str:
+    return "required" if result.gate.required else "advisory"
+
+
+def _level(result: GateResult) -> str:
+    return "error" if result.gate.required else "warning"
+
+
+def _paths(result: GateResult) -> list[str]:
+    return sorted({path for _, path in result.touches})
+
+
+def _details(result: GateResult) -> list[str]:
+    if result.gate.type == "path" and result.outcome == "fail":
+        return [", ".join(_paths(result))]
+    return [line.expandtabs() for line in result.detail.splitlines() if line.strip()]
+
+
+def _print_text(report: Report) -> None:
+    out = console()
+    click.echo("\n".join(_lines(report)), color=out.is_terminal and not out.no_color)
+
+
+def _lines(report: Report) -> Iterator[str]:
+    program, review = report.program, report.review
+    origin = "" if report.trusted is None else f" from {report.trusted}"
+    yield printable(f"{report.target}{origin}: {len(program.gates)} gate(s), schema {SCHEMA_VERSION}.")
+    yield printable(
+        f"{len(review.paths)} changed path(s) since {report.base} (merge base {review.merge_base[:12]}), "
+        f"up to {report.head or 'the working tree'}."
+    )
+    yield ""
+    shown = [result for result in review.results if result.outcome != "not_applicable"]
+    for result in shown:
+        gate = result.gate
+        label = "cannot run" if result.outcome == CANNOT_RUN else result.outcome
+        where = f" in {program.places[gate.place].file}" if len(program.files) > 1 else ""
+        title = printable(f"{gate.id} ({gate.type}, {_enforcement(result)}){where}")
+        yield f"  {click.style(label.ljust(10), fg=_COLOURS.get(label, 'yellow'))}  {title}"
+        if result.outcome == CANNOT_RUN:
+            yield " " * 14 + printable(result.detail)
+        elif not result.passed:
+            yield " " * 14 + printable(message_for(result))
+            yield from (" " * 16 + printable(line) for line in _details(result))
+    if idle := len(review.results) - len(shown):
+        yield f"  {idle} gate(s) do not apply to this change."
+    if review.need_commands:
+        yield printable(
+            f"  {len(review.need_commands)} command or command_if_changed gate(s) cannot run against a change, "
+            f"which carries no commands: {', '.join(review.need_commands)}."
+        )
+    yield ""
+    required, advisory = (len(review.not_passing(required)) for required in (True, False))
+    yield f"{required} required gate(s) did not pass, {advisory} advisory gate(s) did not pass."
+
+
+def _print_document(report: Report) -> None:
+    program, review = report.program, report.review
+    results = [
+        {
+            "id": result.gate.id,
+            "type": result.gate.type,
+            "enforcement": _enforcement(result),
+            "outcome": result.outcome,
+            "message": None if result.passed or result.outcome == CANNOT_RUN else message_for(result),
+            "detail": result.detail,
+            "paths": [_unicode(path) for path in _paths(result)],
+            "file": program.places[result.gate.place].file,
+            "line": program.places[result.gate.place].line,
+        }
+        for result in review.results
+    ]
+    document = {
+        "base": _unicode(report.base),
+        "head": report.head and _unicode(report.head),
+        "merge_base": review.merge_base,
+        "changed_paths": len(review.paths),
+        "required_not_passed": len(review.not_passing(required=True)),
+        "advisory_not_passed": len(review.not_passing(required=False)),
+        "results": results,
+        "need_commands": review.need_commands,
+        "notices": review.notices,
+    }
+    print_json(document)
+
+
+def _unicode(name: str) -> str:
+    """A strict JSON reader refuses the lone surrogates that stand for bytes that are not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _findings(report: Report, result: GateResult, most: int) -> Iterator[tuple[Span, list[str]]]:
+    """A path gate's findings lie on its paths, and any other's on the gate itself."""
+    message, prefix = f"{result.gate.id}: {message_for(result)}", report.review.prefix
+    if result.gate.type == "path" and result.outcome == "fail":
+        paths = _paths(result)
+        more = [f"{len(paths):,} paths match; the first {most:,} are marked"] if len(paths) > most else []
+        for path in paths[:most]:
+            yield Span(prefix + path, 1, 1, 1, ""), [message, path, *more]
+    else:
+        place = report.program.places[result.gate.place]
+        yield Span(prefix + place.file, max(place.line, 1), 1, 1, ""), [message, *_details(result)]
+
+
+def _print_sarif(report: Report) -> None:
+    missed, rules, results = report.missed(), [], []
+    for position, result in enumerate(missed):
+        gate, level = result.gate, _level(result)
+        summary = gate.message or f"The {gate.type} gate {gate.id} must pass."
+        rules.append(sarif.rule(gate.id, gate.id, summary, summary, level))
+        for span, lines in _findings(report, result, _SARIF_RESULTS // len(missed)):
+            message, uri = "\n".join(map(printable, lines)), quote(span.file, errors="surrogateescape")
+            results.append(sarif.result(gate.id, position, level, message, uri, span))
+    print_json(sarif.log(rules, results))
+
+
+def _print_annotations(report: Report) -> None:
+    missed = report.missed()
+    for result in missed:
+        for span, lines in _findings(report, result, max(_ANNOTATED_PATHS // len(missed), 1)):
+            properties: dict[str, object] = {"file": span.file, "line": span.line, "title": result.gate.id}
+            click.echo(workflow_command(_level(result), properties, lines))
+    _print_text(report)
+
+
+FORMATS: dict[str, Callable[[Report], None]] = {
+    "text": _print_text,
+    "json": _print_document,
+    "sarif": _print_sarif,
+    "github": _print_annotations,
+}

@@ -1,0 +1,1 @@
+"""What the compiler can find wrong, and how it says so."""

@@ -1,0 +1,118 @@
+"""What a finding is, and the helpers that word one."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from ..ir import Check, Gate, Span
+
+LOAD = "load error"
+LINT = "lint error"
+TOLERATED = "tolerated error"  # `validate` fails, but whoever enforces the policy goes on, with a notice
+WARNING = "warning"
+
+_QUOTED_CHARACTERS = 80
+
+
+class Diagnostic(Struct, frozen=True, kw_only=True):
+    severity: str  # `error`, `warning` or `accepted`
+    code: str
+    message: str
+    help: str
+    span: Span | None = None
+    rule_id: str | None = None
+    rule_kind: str | None = None  # `check` or `gate`
+    rule_span: Span | None = None
+    stops_loading: bool = False
+    tolerated: bool = False
+
+    @property
+    def place(self) -> str:
+        """`file:line:column`, or as much of it as there is."""
+        return describe_place(self.span) if self.span else ""
+
+    @property
+    def notice(self) -> str:
+        """All of it on one line, for a log."""
+        return f"{self} [{self.code}]; help: {self.help}"
+
+    def __str__(self) -> str:
+        rule = f"{self.rule_kind} '{escape(self.rule_id)}'" if self.rule_id else ""
+        return ": ".join(part for part in (escape(self.place), rule, self.message) if part)
+
+
+class Code(Struct, frozen=True):
+    """A kind of finding. `accepted_by` lists the rule types whose `accept_warnings` may name it."""
+
+    name: str
+    level: str
+    summary: str
+    accepted_by: tuple[str, ...] = ()
+
+    def at(self, span: Span | None, message: str, help: str, rule: Check | Gate | None = None) -> Diagnostic:
+        severity = "warning" if self.level == WARNING else "error"
+        if rule and self.is_accepted_by(rule):
+            severity = "accepted"
+        return Diagnostic(
+            severity=severity,
+            code=self.name,
+            message=message,
+            help=help,
+            span=span,
+            rule_id=rule.id if rule else None,
+            rule_kind=("check" if isinstance(rule, Check) else "gate") if rule else None,
+            rule_span=rule.span if rule else None,
+            stops_loading=self.level == LOAD,
+            tolerated=self.level == TOLERATED,
+        )
+
+    def is_accepted_by(self, rule: Check | Gate) -> bool:
+        return any(code.value == self.name for code in rule.accept_warnings)
+
+
+class PolicyError(Exception):
+    """A policy that cannot be compiled. `diagnostics` holds every finding."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        errors = [finding for finding in self.diagnostics if finding.severity == "error"]
+        causes = errors or [finding for finding in self.diagnostics if finding.severity == "warning"]
+        return "\n".join(f"{finding} [{finding.code}]\n  help: {finding.help}" for finding in causes)
+
+
+def whole_file(name: str) -> Span:
+    return Span(name, 1, 1, 1, "")
+
+
+def describe_place(span: Span) -> str:
+    if span.line:
+        return f"{span.file}:{span.line}:{span.column}"
+    return f"{span.file}:{span.source_line}" if span.source_line else span.file
+
+
+def escape(text: str) -> str:
+    """Keep a message on one line, and encodable."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quote(text: str) -> str:
+    """The user's text as a message shows it."""
+    return f"`{escape(text[:_QUOTED_CHARACTERS])}{'...' if len(text) > _QUOTED_CHARACTERS else ''}`"
+
+
+def listed(names: Iterable[str], conjunction: str = "or") -> str:
+    *others, last = (quote(name) for name in names)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def closest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` most likely misspells."""
+    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(word[:_QUOTED_CHARACTERS].lower(), by_lower_case, n=1, cutoff=0.7)
+    return by_lower_case[matches[0]] if matches else None

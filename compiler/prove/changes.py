@@ -1,0 +1,75 @@
+"""The textual change between two programs at one stage, for what a proof cannot settle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+
+from msgspec import Struct
+
+from ...vm.program import Program
+from ...vm.vocabulary import ASYNC_CHECKS, STAGES
+from ..syntax.conditions import spell_path
+
+_Side = tuple[Program, Mapping[str, bytes]]
+
+
+class Change(Struct, frozen=True):
+    change: str  # `removed` or `added`
+    id: str
+    field: str
+    value: str
+
+
+def changes_at(stage: str, old: _Side, new: _Side) -> list[Change]:
+    before, after = (dict.fromkeys(_facts(stage, *side)) for side in (old, new))
+    changes = [Change("removed", *fact) for fact in before if fact not in after]
+    changes += [Change("added", *fact) for fact in after if fact not in before]
+    order = {id: position for position, id in enumerate(dict.fromkeys(change.id for change in changes))}
+    return sorted(changes, key=lambda change: order[change.id])
+
+
+def _facts(stage: str, program: Program, scripts: Mapping[str, bytes]) -> Iterator[tuple[str, str, str]]:
+    for index in program.entries[stage].rules if stage in program.entries else ():
+        id = (program.checks if stage in STAGES else program.gates)[index].id
+        fields = _check(program, index) if stage in STAGES else _gate(program, index, scripts)
+        for name, value in fields.items():
+            values = value if isinstance(value, list | tuple) else [value] if value else []
+            yield from ((id, name, "true" if each is True else str(each)) for each in values)
+
+
+def _check(program: Program, index: int) -> dict[str, object]:
+    check = program.checks[index]
+    return {
+        "type": check.type,
+        "on_fail": check.on_fail,
+        "mode": check.advisory and "advisory",
+        "when": check.when,
+        "fields": [spell_path(tuple(path)) for path in check.fields],
+        "patterns": [program.patterns[pattern].source for pattern in check.patterns],
+        "words" if check.type == "blocklist" else "tools": check.entries,
+        "case_sensitive": check.case_sensitive,
+        "whole_words": check.whole_words,
+        "replacement": [] if check.replacement is None else [check.replacement],
+        "prompt": check.prompt,
+        "categories": check.categories,
+        "threshold": check.type == "moderation" and str(check.threshold),
+        "server": check.server,
+        "tool": check.tool,
+        "on_error": check.type in ASYNC_CHECKS and check.on_error,
+    }
+
+
+def _gate(program: Program, index: int, scripts: Mapping[str, bytes]) -> dict[str, object]:
+    gate = program.gates[index]
+    return {
+        "type": gate.type,
+        "enforcement": "required" if gate.required else "advisory",
+        "forbidden" if gate.type == "path" else "when_changed": gate.globs,
+        "require" if gate.type == "command_if_changed" else "phrases": gate.phrases,
+        "rubric": gate.rubric,
+        "judge_cli": gate.judge_cli,
+        "verifier": gate.verifier,
+        "script": gate.verifier in scripts and f"SHA-256 {sha256(scripts[gate.verifier]).hexdigest()[:16]}",
+        "priority": gate.priority,
+    }

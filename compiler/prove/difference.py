@@ -1,0 +1,351 @@
+"""Compares two programs by what they stop: for each stage, a proof or a confirmed input in each direction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from msgspec import Struct, structs
+
+from ...vm import limits
+from ...vm.errors import Unchecked
+from ...vm.match.checks import matches_of
+from ...vm.pools import Gate
+from ...vm.program import Program
+from ...vm.text.content import Content, content_of
+from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS, STAGES
+from ..passes.globs import is_dead
+from ..syntax.conditions import And, Condition, Fired, Not, Or, terms_of
+from .automata import Budget, OutOfSteps
+from .changes import Change, changes_at
+from .coverage import Coverage, Gap
+from .entries import OPAQUE, PATH, Entry, example, variations
+from .histories import Histories, History, Lead, with_fired
+from .phrases import requirement_covers
+from .rules import Rule, from_check, from_gate
+from .situations import Situation, satisfy
+from .witnesses import RUN_STEPS, UNDECIDED, Witness, confirmed, failing_gates, has_marks, run_checks
+
+ENTRY_STEPS = 2_000_000
+DIRECTION_STEPS = 10_000_000
+_MARK_NOTE = (
+    "this rests on a combining mark: a word that ignores case is compared after accents are joined to their letters, "
+    "and a pattern or a case-sensitive word is not"
+)
+
+# True proves that the other side stops all that this one does, a witness refutes it, and False leaves it open.
+_Outcome = Witness | bool
+_Link = tuple[str, str]
+
+
+class Side(Struct, frozen=True):
+    """`scripts` has the content of each verifier that could be read."""
+
+    program: Program
+    scripts: Mapping[str, bytes] = {}
+
+
+class StageDifference(Struct, frozen=True):
+    stage: str
+    relation: str
+    only_old: Witness | None
+    only_new: Witness | None
+    changes: list[Change]
+
+
+def compare(old: Side, new: Side) -> list[StageDifference]:
+    """The three stages, and each moment at which either side has a gate."""
+    memory = _Memory(old.program, new.program)
+    differences = []
+    for name in (*STAGES, *(each for each in MOMENTS if each in {*old.program.entries, *new.program.entries})):
+        try:
+            if name in STAGES:
+                lost, gained = memory.compare(name, "old", "new"), memory.compare(name, "new", "old")
+            else:
+                lost, gained = _compare_gates(name, old, new), _compare_gates(name, new, old)
+        except UNDECIDED:
+            lost = gained = False
+        relations = {(True, True): "same", (True, False): "stricter", (False, True): "looser"}
+        relation = (
+            "unknown" if False in (lost, gained) else relations.get((lost is True, gained is True), "incomparable")
+        )
+        only_old, only_new = (each if isinstance(each, Witness) else None for each in (lost, gained))
+        changes = changes_at(name, (old.program, old.scripts), (new.program, new.scripts))
+        differences.append(StageDifference(name, relation, only_old, only_new, changes))
+    return differences
+
+
+def _decide(attempts: Iterator[Callable[[Budget], _Outcome]]) -> _Outcome:
+    whole, proved, with_note = Budget(DIRECTION_STEPS), True, None
+    for attempt in attempts:
+        try:
+            outcome = attempt(Budget(ENTRY_STEPS, whole))
+        except OutOfSteps:
+            outcome = False
+        if not isinstance(outcome, Witness):
+            proved &= outcome
+        elif outcome.note is None:
+            return outcome
+        else:
+            with_note = with_note or outcome
+    return with_note or proved
+
+
+def _renamed(condition: Condition, side: str) -> Condition:
+    if isinstance(condition, Not):
+        return Not(_renamed(condition.item, side))
+    if isinstance(condition, And | Or):
+        return type(condition)(tuple(_renamed(item, side) for item in condition.items))
+    return Fired(f"{side}:{condition.check_id}") if isinstance(condition, Fired) else condition
+
+
+def _remembered(rule: Rule) -> set[str]:
+    return {term.check_id for term in terms_of(rule.when) if isinstance(term, Fired)}
+
+
+def _always(number: int) -> bool:
+    return True
+
+
+class _Memory:
+    """Compares checks. `fired("x")` is another fact on each side, tied to the other's only as far as is proved.
+
+    So narrowing a `log` check cannot quietly loosen the rule that waits for it.
+    """
+
+    def __init__(self, old: Program, new: Program) -> None:
+        self._programs = {"old": old, "new": new}
+        self._rules: dict[str, list[Rule]] = {}
+        self._links: set[_Link] = set()
+        self._leads: dict[str, list[Lead]] = {}
+        self._histories = Histories(self._programs, self._rules, self._leads)
+
+    def _read(self) -> None:
+        rules = {side: _rules_of(program, side) for side, program in self._programs.items()}
+        self._rules.update(rules)
+        old, new = ({name for rule in rules[side] for name in _remembered(rule)} for side in ("old", "new"))
+        ids = {side: {rule.id for rule in rules[side]} for side in rules}
+        pairs = {(f"old:{name[4:]}", f"new:{name[4:]}") for name in old | new}
+        pairs |= {(a, b) for a in old if a[4:] not in ids["new"] for b in new if b[4:] not in ids["old"]}
+        # Every link holds in a new session. Those that each decision then keeps, given the rest, hold for ever.
+        self._links = pairs | {(b, a) for a, b in pairs}
+        budget = Budget(DIRECTION_STEPS)
+        while broken := {link for link in sorted(self._links) if not self._is_kept(link, budget)}:
+            self._links -= broken
+
+    def _given(self, rules: Sequence[Rule]) -> Condition:
+        names = {name for rule in rules for name in _remembered(rule)}
+        return And(tuple(Or((Not(Fired(a)), Fired(b))) for a, b in sorted(self._links) if a in names and b in names))
+
+    def _is_kept(self, link: _Link, budget: Budget) -> bool:
+        def hits(name: str) -> Iterator[tuple[str, Rule]]:
+            side, _, id = name.partition(":")
+            for rule in (rule for rule in self._rules[side] if rule.id == id):
+                yield self._programs[side].checks[rule.index].stage, structs.replace(rule, redacts=False)
+
+        try:
+            budget.spend(RUN_STEPS)
+            for stage, rule in hits(link[0]):
+                others = [other for at, other in hits(link[1]) if at == stage]
+                pool, given = Coverage(others), self._given([rule, *others])
+                covers = ((entry, pool.cover(rule, entry, _always, budget, given)) for entry in rule.entries)
+                if leads := [Lead(stage, entry, gap, link[1]) for entry, gap in covers if isinstance(gap, Gap)]:
+                    self._leads.setdefault(link[0], []).extend(leads)
+                    return False
+                # An async check is not asked once another has blocked.
+                if rule.entries[0].kind == OPAQUE and self._enforcing(stage, "old", True) != self._enforcing(
+                    stage, "new", True
+                ):
+                    return False
+        except OutOfSteps:
+            return False
+        return True
+
+    def _enforcing(self, stage: str, side: str, as_written: bool = False) -> list[Rule]:
+        program = self._programs[side]
+        indexes = [i for i, check in enumerate(program.checks) if check.stage == stage and check.enforces(None)]
+        return [
+            structs.replace(from_check(program, i), index=0) if as_written else self._rules[side][i] for i in indexes
+        ]
+
+    def compare(self, stage: str, side: str, other: str) -> _Outcome:
+        if not self._rules:
+            self._read()
+        own, others = self._enforcing(stage, side), self._enforcing(stage, other)
+        pool, given = Coverage(others, by_character=True), self._given([*own, *others])
+        reserve = Budget(ENTRY_STEPS)
+        programs = self._programs[side], self._programs[other]
+
+        def attempt(rule: Rule, entry: Entry, budget: Budget) -> _Outcome:
+            def shows(earlier: History, witness: Witness) -> bool:
+                budget.spend(RUN_STEPS)
+                return _stops_more(stage, *programs, structs.replace(witness, earlier=earlier))
+
+            def near(gap: Gap) -> Witness | None:
+                names = gap.situation.fired
+                ids = {name.partition(":")[2] for name in names}
+                if witness := confirmed(stage, entry, with_fired(gap, ids), partial(shows, ())):
+                    return _explained(stage, *programs, witness)
+                # The two sides may remember different things of one session.
+                for earlier in self._histories.firing(names, budget) if names else ():
+                    if witness := confirmed(stage, entry, with_fired(gap, ()), partial(shows, earlier)):
+                        return _explained(stage, *programs, structs.replace(witness, earlier=earlier))
+                return None
+
+            try:
+                found = pool.cover(rule, entry, _always, budget, given)
+            except OutOfSteps:
+                # A proof is out of reach, but the entry's own example may still differ.
+                budget = Budget(ENTRY_STEPS // 10, reserve)
+                situation, text = satisfy(rule.condition(entry), budget), example(entry, budget)
+                found = Gap(situation or Situation(), rule.fields[0] if rule.fields else None, text or "")
+            return not isinstance(found, Gap) or (entry.kind != OPAQUE and near(found)) or False
+
+        kept: dict[object, set[Entry]] = {}
+        for rule in others:
+            kept.setdefault((rule.when, rule.fields, rule.redacts), set()).update(rule.entries)
+        unchanged = [kept.get((rule.when, rule.fields, rule.redacts), set()) for rule in own]
+        return _decide(
+            partial(attempt, rule, entry)
+            for rule, same in zip(own, unchanged, strict=True)
+            for entry in rule.entries
+            if entry not in same
+        )
+
+
+def _rules_of(program: Program, side: str) -> list[Rule]:
+    # An async check sees redacted text, so other redactions make it another question.
+    redactions: dict[str, set[str]] = {stage: set() for stage in STAGES}
+    rules = [from_check(program, index) for index in range(len(program.checks))]
+    for rule, check in zip(rules, program.checks, strict=True):
+        if check.action(None) == "redact":
+            redactions[check.stage] |= {repr((e, rule.when, rule.fields, check.replacement)) for e in rule.entries}
+    for index, check in enumerate(program.checks):
+        if check.type in ASYNC_CHECKS:
+            question = Entry(OPAQUE, rules[index].entries[0].text + repr(sorted(redactions[check.stage])))
+            rules[index] = structs.replace(rules[index], entries=(question,))
+    return [structs.replace(rule, when=_renamed(rule.when, side)) for rule in rules]
+
+
+def _stops_more(stage: str, program: Program, other: Program, witness: Witness) -> bool:
+    """Whether the first blocks what the second lets through, or redacts a character that the second shows."""
+    first, second = run_checks(program, stage, witness), run_checks(other, stage, witness)
+    if first is None or not (first.blocked or first.redacted):
+        return False
+    if second is None:
+        return True
+    if second.blocked:
+        return False
+    if first.blocked or not second.redacted:
+        return True
+    content = content_of(witness.text or "", stage)
+    try:
+        own, others = (
+            {
+                place
+                for hit in run.hits
+                if hit.action == "redact"
+                for place in _redacted(run.program, hit.check_index, content)
+            }
+            for run in (first, second)
+        )
+    except Unchecked:
+        return False
+    return first.subject.text != second.subject.text and not own <= others
+
+
+def _explained(stage: str, program: Program, other: Program, witness: Witness) -> Witness:
+    """Adds what the input alone would leave a reader to wonder about."""
+    first, second = run_checks(program, stage, witness), run_checks(other, stage, witness)
+    if first and second and not first.blocked and second.redacted:
+        witness = structs.replace(witness, passed_on=second.subject.text)
+    checks = [check for side in (program, other) for check in side.checks if check.stage == stage]
+    text = witness.text or ""
+    if has_marks(text) and any(check.type == "blocklist" and not check.case_sensitive for check in checks):
+        bare = structs.replace(witness, text="".join(char for char in text if not has_marks(char)))
+        written = any(has_marks(word) and word in text for check in checks for word in check.entries)
+        if not written and not _stops_more(stage, program, other, bare):
+            return structs.replace(witness, note=_MARK_NOTE)
+    return witness
+
+
+def _redacted(program: Program, index: int, content: Content) -> Iterator[tuple[str, int]]:
+    for _, reading, start, end in matches_of(program, index, content):
+        yield from ((reading.source, offset) for offset in range(*reading.in_source(start, end)))
+
+
+def _weighed(side: Side, moment: str) -> list[tuple[Gate, Rule]]:
+    """The gates that can block, and judges, whose rubric is all that there is to compare."""
+    gates = [(index, gate) for index, gate in enumerate(side.program.gates) if moment in gate.runs]
+    return [(gate, _live(index, gate)) for index, gate in gates if gate.required or gate.type == "judge"]
+
+
+def _live(index: int, gate: Gate) -> Rule:
+    rule = from_gate(index, gate)
+    if gate.type in ("judge", "verifier") and not gate.globs:
+        return structs.replace(rule, entries=(Entry(PATH, "**"),))
+    return structs.replace(rule, entries=tuple(e for e in rule.entries if e.kind != PATH or not is_dead(e.text)))
+
+
+def _order(side: Side, kind: str) -> object:
+    """Past the cap, what runs depends on every gate of the kind."""
+    gates = [gate for gate in side.program.gates if gate.type == kind]
+    cap = limits.DEFAULT_JUDGE_GATES if kind == "judge" else limits.VERIFIER_GATES
+    return len(gates) > cap and [(gate.priority, gate.globs, gate.rubric, gate.verifier) for gate in gates]
+
+
+def _asks_no_less(gate: Gate, side: Side, rival: Gate, other: Side) -> bool:
+    """Whether the rival fails whenever the gate does, given that both are touched."""
+    if gate.type != rival.type or (gate.required and not rival.required):
+        return False
+    if gate.type == "command_if_changed":
+        return all(any(requirement_covers(own, words) for own in gate.phrase_words) for words in rival.phrase_words)
+    if gate.type not in ("judge", "verifier"):
+        return True
+    # With no globs it runs even when nothing changed.
+    if (rival.globs and not gate.globs) or (_order(other, gate.type) not in (False, _order(side, gate.type))):
+        return False
+    if gate.type == "judge":
+        return (gate.rubric, list(gate.judge_cli)) == (rival.rubric, list(rival.judge_cli))
+    script, rival_script = side.scripts.get(gate.verifier), other.scripts.get(rival.verifier)
+    return gate.verifier == rival.verifier and (script == rival_script or None in (script, rival_script))
+
+
+def _compare_gates(moment: str, side: Side, other: Side) -> _Outcome:
+    rivals = _weighed(other, moment)
+    pool = Coverage([rule for _, rule in rivals])
+    escapes = [
+        (),
+        *dict.fromkeys((phrase,) for gate, _ in rivals if gate.type == "command_if_changed" for phrase in gate.phrases),
+    ]
+    escapes.append(tuple(phrase for each in escapes for phrase in each))
+
+    def blocks(program: Program, witness: Witness) -> bool:
+        return any(program.gates[index].required for index in failing_gates(program, moment, witness))
+
+    def refute(entry: Entry, text: str, budget: Budget) -> _Outcome:
+        for witness in (Witness(each, ran=ran) for each in variations(entry, text) for ran in escapes):
+            budget.spend(RUN_STEPS)
+            if blocks(side.program, witness) and not blocks(other.program, witness):
+                return witness
+        return False
+
+    def attempt(gate: Gate, rule: Rule, entries: Sequence[Entry], budget: Budget) -> _Outcome:
+        able = [each.index for rival, each in rivals if _asks_no_less(gate, side, rival, other)]
+        # An edit resets only the gate that watches it, so one such gate must do all the work.
+        teams = [{index} for index in able] if gate.type == "command_if_changed" else [set(able)]
+
+        def gaps(team: set[int]) -> list[tuple[Entry, Gap]]:
+            found = [(e, pool.cover(rule, e, lambda n: pool.items[n][0].index in team, budget)) for e in entries]
+            return [(entry, gap) for entry, gap in found if isinstance(gap, Gap)]
+
+        if any(not gaps(team) for team in teams):
+            return True
+        outcomes = (refute(entry, gap.text, budget) for entry, gap in gaps(set(able)))
+        return next(filter(None, outcomes), False)
+
+    return _decide(
+        partial(attempt, gate, rule, entries)
+        for gate, rule in _weighed(side, moment)
+        for entries in ([rule.entries] if gate.type == "command_if_changed" else [[each] for each in rule.entries])
+    )

@@ -1,0 +1,319 @@
+"""The warnings that need a proof: `never-matches`, `shadowed` and `unbounded-hold-back`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct, structs
+
+from ...vm.shell import PhraseError, split_phrase
+from ...vm.vocabulary import OUTPUT
+from .. import ir
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, describe_place, escape, listed, quote
+from ..passes.globs import is_dead, shallower_twins
+from ..passes.phrases import words_of
+from ..regex import measure
+from ..regex.assertions import WORD_EDGES
+from ..regex.compiled import compile_pattern
+from ..regex.tree import Alt, Chars, Look, Node, RegexError
+from ..syntax.conditions import And, ArgumentMatches, Condition, ConditionError, Fired, Not, Or, ToolIs, terms_of
+from .automata import Budget, OutOfSteps, find_text
+from .coverage import Coverage
+from .entries import PATH, PATTERN, PHRASE, TOOL, WORD, Entry, example
+from .extents import spans_any_number_of_words
+from .phrases import requirement_covers
+from .rules import Rule, from_source, texts_of
+from .situations import ALWAYS, satisfy
+
+CLAIM_STEPS = 200_000
+WARNING_STEPS = 2_000_000
+
+_NOUNS = {PATTERN: "pattern", WORD: "word", TOOL: "glob", PATH: "glob", PHRASE: "phrase"}
+_MOST_IN_A_RULE = 20
+_MOST_NAMED = 3
+_BETWEEN_ALTERNATIVES = re.compile(r"(?<!\\)(?:\||\((?:\?[\w<>-]*[:>)])?|\))")
+
+
+class _Written(Struct):
+    """A rule with only the entries that no other finding is about. `texts` has their places."""
+
+    source: ir.Check | ir.Gate
+    rule: Rule
+    texts: list[ir.Text]
+
+    def keep(self, kept: Sequence[bool]) -> None:
+        if not all(kept):
+            self.texts = [text for text, keep in zip(self.texts, kept, strict=True) if keep]
+            entries = tuple(entry for entry, keep in zip(self.rule.entries, kept, strict=True) if keep)
+            self.rule = structs.replace(self.rule, entries=entries)
+
+
+def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
+    checks, gates = list(_readable(policy.checks)), list(_readable(policy.gates))
+    remembered = {term.check_id for each in checks for term in terms_of(each.rule.when) if isinstance(term, Fired)}
+    budget = Budget(WARNING_STEPS)
+    silent: set[int] = set()
+    for check in checks:
+        dead = list(_dead_patterns(check, budget))
+        yield from dead
+        if dead and len(dead) == len(texts_of(check.source)):
+            silent.add(check.rule.index)
+    for check in checks:
+        yield from _dead_alternatives(check, budget)
+    impossible = dict(_impossible_conditions(policy, checks, silent, budget))
+    yield from impossible.values()
+    checks = [check for check in checks if check.rule.index not in impossible]
+    for check in checks:
+        yield from _excluded_tools(check, budget)
+    yield from _unbounded(checks, Budget(WARNING_STEPS))
+    groups: dict[object, list[_Written]] = {}
+    for each in (*checks, *gates):
+        groups.setdefault(_effect(each.source), []).append(each)
+    budget = Budget(WARNING_STEPS)
+    for group in groups.values():
+        yield from _shadowed(group, remembered, budget)
+    for gate in gates:
+        yield from _shadowed_requirements(gate, budget)
+
+
+def _readable(sources: Sequence[ir.Check | ir.Gate]) -> Iterator[_Written]:
+    for index, source in enumerate(sources):
+        with suppress(ConditionError, RegexError):
+            written = _Written(source, from_source(index, source), list(texts_of(source)))
+            for term in terms_of(written.rule.when):
+                if isinstance(term, ArgumentMatches):
+                    compile_pattern(term.pattern)
+            written.keep([_is_sound(entry) for entry in written.rule.entries])
+            yield written
+
+
+def _is_sound(entry: Entry) -> bool:
+    try:
+        if entry.kind == PATTERN:
+            return not compile_pattern(entry.text).matches_everything
+        if entry.kind == PHRASE:
+            return bool(split_phrase(entry.text))
+    except (RegexError, PhraseError):
+        return False
+    return not is_dead(entry.text) if entry.kind == PATH else bool(entry.comparable)
+
+
+def _dead_patterns(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+    if not isinstance(check.source, ir.RegexCheck):
+        return
+    alive = [True] * len(check.texts)
+    for position, entry in enumerate(check.rule.entries):
+        with suppress(OutOfSteps):
+            alive[position] = example(entry, Budget(CLAIM_STEPS, whole)) is not None
+        if not alive[position]:
+            cause, help = _why_dead(entry.text, whole)
+            message = f"the pattern {quote(entry.text)} can match no text: {cause}"
+            yield catalogue.NEVER_MATCHES.at(check.texts[position].span, message, help, check.source)
+    check.keep(alive)
+
+
+def _is_dead(tree: Node, whole: Budget) -> bool:
+    """Whether it matches nowhere, whatever stands around it."""
+    suspect = (isinstance(node, Look) or node == Chars(()) for node in measure.walk(tree))
+    with suppress(OutOfSteps):
+        return not isinstance(tree, Look) and any(suspect) and find_text([tree], [], Budget(CLAIM_STEPS, whole)) is None
+    return False
+
+
+def _dead_alternatives(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+    for text in check.texts if isinstance(check.source, ir.RegexCheck) else ():
+        nodes = measure.walk(compile_pattern(text.value).tree)
+        if not any(_is_dead(item, whole) for node in nodes if isinstance(node, Alt) for item in node.items):
+            continue
+        message = f"one alternative in the pattern {quote(text.value)} can match no text"
+        help = "look for an anchor or a word boundary that contradicts the characters beside it"
+        # A tree does not keep its spelling, so the alternative is named only if a piece of the text is dead by itself.
+        for piece in _BETWEEN_ALTERNATIVES.split(text.value):
+            with suppress(RegexError):
+                if _is_dead(compile_pattern(piece).tree, whole):
+                    cause, help = _why_dead(piece, whole)
+                    message = f"the alternative {quote(piece)} in {quote(text.value)} can match no text: {cause}"
+                    break
+        yield catalogue.NEVER_MATCHES.at(text.span, message, help, check.source)
+
+
+def _why_dead(pattern: str, whole: Budget) -> tuple[str, str]:
+    """Names an anchor only if escaping it brings the pattern to life."""
+    for sign, meaning in (("$", "end"), ("^", "start")):
+        with suppress(RegexError, OutOfSteps):
+            escaped = pattern.replace(f"\\{sign}", sign).replace(sign, f"\\{sign}").replace(r"[\^", "[^")
+            if escaped != pattern and example(Entry(PATTERN, escaped), Budget(CLAIM_STEPS, whole)) is not None:
+                lines = "" if "(?m" in pattern else f", or put `(?m)` first for the {meaning} of a line"
+                side = "follow" if sign == "$" else "come before"
+                cause = f"`{sign}` is an anchor for the {meaning}, so what the pattern needs cannot {side} it"
+                return cause, f"write `\\{sign}` for the character itself{lines}"
+    nodes = list(measure.walk(compile_pattern(pattern).tree))
+    if any(isinstance(node, Chars) and not node.ranges for node in nodes):
+        return "one of its classes holds no character", "look at the class's `^`, `&&` and `--`"
+    if any(isinstance(node, Look) and node.edge in WORD_EDGES for node in nodes):
+        help = r"`\b` needs a word character on exactly one side: remove it, or move it"
+        return "a word boundary or an anchor contradicts the characters beside it", help
+    return "an anchor contradicts the characters beside it", "move the anchor to that end of the pattern, or remove it"
+
+
+def _can_hold(condition: Condition, whole: Budget) -> bool:
+    try:
+        return condition == ALWAYS or satisfy(condition, Budget(CLAIM_STEPS, whole)) is not None
+    except OutOfSteps:
+        return True
+
+
+def _impossible_conditions(
+    policy: ir.Policy, checks: list[_Written], silent: set[int], whole: Budget
+) -> Iterator[tuple[int, Diagnostic]]:
+    """Starts from a session in which nothing has fired, and adds the checks that then can, until no more do."""
+    read = {check.rule.index for check in checks}
+    unfired = {check.id for check in policy.checks} - {c.id for i, c in enumerate(policy.checks) if i not in read}
+
+    def awaited(rule: Rule) -> list[str]:
+        return sorted({term.check_id for term in terms_of(rule.when) if isinstance(term, Fired)} & unfired)
+
+    def with_tools(rule: Rule) -> Condition:
+        tools = tuple(ToolIs(entry.text) for entry in rule.entries if entry.kind == TOOL)
+        return And((rule.when, Or(tools))) if tools and rule.when != ALWAYS else rule.when
+
+    waiting = {check.rule.index: check for check in checks}
+    tried: set[tuple[int, tuple[str, ...]]] = set()
+    while trials := sorted({(index, tuple(awaited(check.rule))) for index, check in waiting.items()} - tried):
+        tried.update(trials)
+        for index, ids in trials:
+            rule = waiting[index].rule
+            if _can_hold(And((with_tools(rule), *(Not(Fired(id)) for id in ids))) if ids else with_tools(rule), whole):
+                del waiting[index]
+                unfired -= set() if index in silent else {rule.id}
+    for index, check in waiting.items():
+        if not isinstance(check.source, ir.Check) or check.source.when is None:
+            continue
+        if not _can_hold(check.rule.when, whole):
+            cause, help = "its terms cannot all be met by one call", "look for an `and` where `or` was meant"
+        elif not _can_hold(with_tools(check.rule), whole):
+            cause, help = "it rules out every name that `tools` matches", "make `when` and `tools` agree"
+        else:
+            cause = (
+                f"it needs an earlier hit of {listed(awaited(check.rule)[:_MOST_NAMED])}, which can never come first"
+            )
+            help = "`fired` sees only earlier decisions: name a check that can fire without this one"
+        message = f"the condition {quote(check.source.when.value)} can never hold: {cause}"
+        yield index, catalogue.NEVER_MATCHES.at(check.source.when.span, message, help, check.source)
+
+
+def _excluded_tools(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+    if isinstance(check.source, ir.ToolPatternCheck) and check.source.when:
+        alive = [_can_hold(check.rule.condition(entry), whole) for entry in check.rule.entries]
+        for text in (text for text, lives in zip(check.texts, alive, strict=True) if not lives):
+            message = f"the glob {quote(text.value)} can never fire: `when` rules out every name that it matches"
+            yield catalogue.NEVER_MATCHES.at(text.span, message, "remove it, or widen `when`", check.source)
+        check.keep(alive)
+
+
+def _unbounded(checks: list[_Written], whole: Budget) -> Iterator[Diagnostic]:
+    for check in checks:
+        source = check.source
+        if (
+            not isinstance(source, ir.RegexCheck)
+            or source.stage != OUTPUT
+            or source.on_fail == "log"
+            or source.advisory
+        ):
+            continue
+        for text in check.texts:
+            with suppress(OutOfSteps):
+                if spans_any_number_of_words(compile_pattern(text.value).tree, Budget(CLAIM_STEPS, whole)):
+                    message = (
+                        f"the pattern {quote(text.value)} can span any number of words, "
+                        "so a stream may be held back for as long as it goes on"
+                    )
+                    help = "bound the repeat, as in `.{0,200}`, or keep white space out of it, as in `\\S+`"
+                    yield catalogue.UNBOUNDED_HOLD_BACK.at(text.span, message, help, source)
+
+
+def _effect(rule: ir.Check | ir.Gate) -> object:
+    """Rules are compared only with those that give the same here."""
+    if isinstance(rule, ir.Check):
+        return rule.stage, rule.on_fail, rule.advisory, rule.user
+    return rule.span if isinstance(rule, ir.ChangeGate) else (rule.type, rule.enforcement, rule.user)
+
+
+def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Iterator[Diagnostic]:
+    pool = Coverage([each.rule for each in group])
+    owners = [(each, text) for each in group for text in each.texts]
+
+    def usable(own: int, other: int) -> bool:
+        (written, text), (owner, other_text) = owners[own], owners[other]
+        if other >= own or owner is written:
+            return other < own
+        if text.span == other_text.span:
+            return False  # written once and shared through an anchor, so it cannot be removed from one rule
+        if isinstance(written.source, ir.Gate) and isinstance(owner.source, ir.Gate):
+            return set(written.source.runs) <= set(owner.source.runs) and owner.rule.id != written.rule.id
+        # Another check's hit would not be remembered under this one's id.
+        return written.rule.id not in remembered and owner.rule.id != written.rule.id
+
+    number = 0
+    for written in group if len(owners) > 1 else ():
+        source, rule = written.source, written.rule
+        twins = {twin for entry in rule.entries if entry.kind == PATH for twin in shallower_twins(entry.text)}
+        covered: list[tuple[Entry, ir.Text, list[int]]] = []
+        for entry, text in zip(rule.entries, written.texts, strict=True):
+            try:
+                found = pool.cover(rule, entry, partial(usable, number), Budget(CLAIM_STEPS, whole))
+            except OutOfSteps:
+                found = []
+            if isinstance(found, list) and found:
+                covered.append((entry, text, found))
+            number += 1
+        others = [owners[other] for _, _, found in covered for other in found if owners[other][0] is not written]
+        if len(covered) == len(texts_of(source)) > 1:
+            ids = list(dict.fromkeys(owner.rule.id for owner, _ in others))
+            message = (
+                f"this rule adds nothing: wherever it fires, so does {_some(ids)}, earlier and with the same effect"
+            )
+            help = f"remove it, or narrow the rule at {escape(describe_place(others[0][0].source.span))}"
+            yield catalogue.SHADOWED.at(source.span, message, help, source)
+            continue
+        covered = [item for item in covered if item[0].text not in twins]
+        for entry, text, found in covered[:_MOST_IN_A_RULE]:
+            yield _shadowed_entry(written, entry, text, [owners[other] for other in found])
+        if rest := covered[_MOST_IN_A_RULE:]:
+            message = f"from here on, {len(rest):,} more of this rule's entries add nothing"
+            yield catalogue.SHADOWED.at(rest[0][1].span, message, "remove those above to see the next ones", source)
+
+
+def _shadowed_requirements(gate: _Written, whole: Budget) -> Iterator[Diagnostic]:
+    required = gate.source.require if isinstance(gate.source, ir.CommandIfChangedGate) else ()
+    phrases = [(text, words) for text in required if (words := words_of(text))]
+    with suppress(OutOfSteps):
+        for position, (text, words) in enumerate(phrases):
+            whole.spend(position * len(words))
+            if by := next((other for other, short in phrases[:position] if requirement_covers(short, words)), None):
+                message = (
+                    f"the phrase {quote(text.value)} adds nothing: any one phrase satisfies the gate, "
+                    f"and a command that holds this one also holds {quote(by.value)}"
+                )
+                help = f"remove it, or remove {quote(by.value)} to ask for more; to require both, write two gates"
+                yield catalogue.SHADOWED.at(text.span, message, help, gate.source)
+
+
+def _shadowed_entry(written: _Written, entry: Entry, text: ir.Text, by: list[tuple[_Written, ir.Text]]) -> Diagnostic:
+    ids = list(dict.fromkeys(owner.rule.id for owner, _ in by))
+    where = "earlier in this rule" if ids == [written.rule.id] else f"in {_some(ids, 'and')}, with the same effect"
+    message = (
+        f"the {_NOUNS[entry.kind]} {quote(entry.text)} adds nothing: "
+        f"it is always covered by {_some([other.value for _, other in by])} {where}"
+    )
+    help = f"remove it, or narrow the entry at {escape(describe_place(by[0][1].span))}"
+    return catalogue.SHADOWED.at(text.span, message, help, written.source)
+
+
+def _some(names: list[str], conjunction: str = "or") -> str:
+    more = f" {conjunction} {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return listed(names[:_MOST_NAMED], conjunction) + more

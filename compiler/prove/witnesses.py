@@ -1,0 +1,179 @@
+"""Inputs that fire a rule. Each is run on the VM before anyone sees it."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct, structs
+
+from ...vm.gate_machine import GateMachine
+from ...vm.machine import CheckMachine, machine_for
+from ...vm.program import Program
+from ...vm.shell import PhraseError
+from ...vm.subjects import Evidence
+from ...vm.vocabulary import COMMAND, OUTPUT
+from ..passes.globs import is_dead
+from ..regex.tree import RegexError
+from ..syntax.conditions import And, ConditionError, Fired, Not, Path
+from .automata import Budget, OutOfSteps
+from .coverage import Gap
+from .entries import OPAQUE, PATH, TOOL, Entry, example, variations
+from .rules import from_check, from_gate
+from .situations import satisfy
+
+WITNESS_STEPS = 200_000
+RUN_STEPS = 2_000  # what one run of the VM is charged
+# A compiled file's descriptive text is not what runs, so nothing has checked that it parses.
+UNDECIDED = (OutOfSteps, ConditionError, RegexError, PhraseError)
+_MOST_ENTRIES = 16
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """An earlier input of the same session."""
+
+    stage: str
+    text: str | None
+    tool_name: str | None = None
+
+
+class Witness(Struct, frozen=True, omit_defaults=True):
+    """`text` is the content, the command or the path; it is None where only the tool's name matters."""
+
+    text: str | None
+    tool_name: str | None = None
+    fired: tuple[str, ...] = ()
+    ran: tuple[str, ...] = ()  # at `stop.session`: the commands run after the path was changed
+    earlier: tuple[Step, ...] = ()
+    passed_on: str | None = None  # where both sides of a `diff` redact: what the other makes of it
+    note: str | None = None
+
+
+def has_marks(text: str) -> bool:
+    return any(unicodedata.category(char).startswith("M") for char in text)
+
+
+def can_be_retyped(text: str) -> bool:
+    return text.isprintable() and not has_marks(text) and unicodedata.is_normalized("NFC", text)
+
+
+def fired_after(program: Program, steps: Iterable[Step]) -> tuple[str, ...]:
+    fired: tuple[str, ...] = ()
+    for step in steps:
+        if machine := run_checks(program, step.stage, Witness(step.text, step.tool_name, fired)):
+            fired += tuple(hit.check_id for hit in machine.hits)
+    return fired
+
+
+def run_checks(program: Program, stage: str, witness: Witness) -> CheckMachine | None:
+    """No outside call is made."""
+    if stage not in program.entries:
+        return None
+    machine = machine_for(program, stage, witness.text or "", witness.tool_name)
+    machine.fired = witness.fired + fired_after(program, witness.earlier)
+    machine.run()
+    return machine
+
+
+def failing_gates(program: Program, moment: str, witness: Witness) -> list[int]:
+    """No model or script is run."""
+    if (entry := program.entries.get(moment)) is None:
+        return []
+    text = witness.text or ""
+    history = [("edit", text), *(("command", command) for command in witness.ran)]
+    evidence = Evidence(command=text) if moment == COMMAND else Evidence(paths=[text], history=lambda: history)
+    machine = GateMachine(program, entry, evidence)
+    if machine.run():
+        machine.resume({})
+    return [result.index for result in machine.results() if result.outcome == "fail"]
+
+
+def _nested(values: list[tuple[Path, str]]) -> Any:
+    own: list[Any] = [value for path, value in values if not path]
+    if keys := dict.fromkeys(path[0] for path, _ in values if path):
+        own.append({key: _nested([(path[1:], value) for path, value in values if path[:1] == (key,)]) for key in keys})
+    return own[0] if len(own) == 1 else own or {}
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _contents(stage: str, entry: Entry, gap: Gap, objects_first: bool) -> Iterator[str | None]:
+    values = list(gap.situation.values)
+
+    def as_json(*pairs: tuple[Path, str]) -> str:
+        return json.dumps(_nested(list(dict.fromkeys(pairs))), ensure_ascii=False, separators=(",", ":"))
+
+    if entry.kind == TOOL:
+        yield as_json(*values) if values else None
+        yield as_json(*values, (("text",), gap.text))
+        return
+    for text in dict.fromkeys(variations(entry, gap.text)):
+        if stage == OUTPUT or not (values or gap.field or objects_first):
+            yield text
+        elif not (values or gap.field):
+            # A pattern may be written against the JSON itself, whole or in part.
+            yield from filter(_is_object, (text, *(f"{{{text}{end}}}" for end in ("", '"', '""', "0", ":0"))))
+        for path in () if stage == OUTPUT else (gap.field,) if gap.field else (("text",), ("other",)):
+            yield as_json(*values, (path, text))
+        if stage != OUTPUT and (gap.field or objects_first) and not values:
+            yield text
+
+
+def confirmed(
+    stage: str, entry: Entry, gap: Gap, shows: Callable[[Witness], bool], objects_first: bool = True
+) -> Witness | None:
+    """The first input near the gap that `shows` accepts, with a tool name only if it needs one."""
+    name = None if stage == OUTPUT else gap.situation.tool
+    for content in _contents(stage, entry, gap, objects_first):
+        if shows(witness := Witness(content, name, tuple(sorted(gap.situation.fired)))):
+            nameless = structs.replace(witness, tool_name=None, text=content or "")
+            return nameless if shows(nameless) else witness
+    return None
+
+
+def _most_readable(witnesses: Iterable[Witness]) -> Witness | None:
+    """The first that can be typed, else the first."""
+    first = None
+    for witness in witnesses:
+        if can_be_retyped(witness.text or "") and len(witness.text or "") <= 80:
+            return witness
+        first = first or witness
+    return first
+
+
+def check_witness(program: Program, index: int) -> Witness | None:
+    stage, budget = program.checks[index].stage, Budget(WITNESS_STEPS)
+
+    def fires(witness: Witness) -> bool:
+        machine = run_checks(program, stage, witness)
+        return machine is not None and any(hit.check_index == index and hit.span for hit in machine.hits)
+
+    def found() -> Iterator[Witness]:
+        with suppress(*UNDECIDED):
+            rule = from_check(program, index)
+            # A hit of the check itself cannot be what first lets it fire.
+            first_time = Not(Fired(rule.id)) if sum(c.id == rule.id for c in program.checks) == 1 else And(())
+            for entry in rule.entries[:_MOST_ENTRIES]:
+                situation = satisfy(And((rule.condition(entry), first_time)), budget)
+                if entry.kind != OPAQUE and situation and (text := example(entry, budget)) is not None:
+                    for field in rule.fields or (None,):
+                        if witness := confirmed(stage, entry, Gap(situation, field, text), fires):
+                            yield witness
+                            break
+
+    return _most_readable(found())
+
+
+def gate_witness(program: Program, index: int, moment: str) -> Witness | None:
+    gate = program.gates[index]
+    entries = [entry for entry in from_gate(index, gate).entries if entry.kind != PATH or not is_dead(entry.text)]
+    witnesses = (Witness(example(entry, Budget(WITNESS_STEPS))) for entry in entries[:_MOST_ENTRIES])
+    return _most_readable(witness for witness in witnesses if index in failing_gates(program, moment, witness))

@@ -1,0 +1,1 @@
+"""From nodes to rules. One table of fields drives the reader, the JSON Schema and the manual."""

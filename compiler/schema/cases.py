@@ -1,0 +1,137 @@
+"""Reads case files: inputs for a whole policy, each with what should come of it."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, structs
+
+from ...vm import limits, vocabulary
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, whole_file
+from ..ir import Example, Span, Text
+from ..syntax.from_json import read_json
+from ..syntax.nodes import Items, Node, Problems, SourceText, Table, Unreadable
+from ..syntax.syntaxes import read_nodes
+from .examples import read_example
+from .fields import EXAMPLE_FIELDS, Field, Kind
+from .values import ValueReader, describe, is_absent, value_of
+
+LINES_SUFFIXES = (".jsonl", ".ndjson")
+SUFFIXES = (".yml", ".yaml", ".json", *LINES_SUFFIXES)
+
+_STOP = "stop"
+_FIELDS = (
+    Field("name", Kind.TEXT, "What reports call the case."),
+    Field("stage", Kind.CHOICE, "Where the checks run.", choices=vocabulary.STAGES),
+    Field("moment", Kind.CHOICE, "When the gates run.", choices=(*vocabulary.MOMENTS, _STOP)),
+    Field("verdict", Kind.CHOICE, "What becomes of the input.", choices=("block", "redact", "allow")),
+    Field("fires", Kind.TEXT, "The ids of all the rules that fire.", many=True, empty_list=True, placed=True),
+    Field("asks", Kind.TEXT, "The ids of all those that would call out.", many=True, empty_list=True, placed=True),
+)
+_INPUTS = tuple(dict.fromkeys(field.name for fields in EXAMPLE_FIELDS.values() for field in fields))
+_ELSEWHERE = {
+    "tool_name": "write `tool`",
+    "content": "write `text` or `args`",
+    "command": "write `text` or `commands`",
+    "path": "write `text` or `changed`",
+    **dict.fromkeys(("expect", "blocked"), "write `verdict`, `fires` or both"),
+}
+
+
+class Case(Struct, frozen=True):
+    """An expectation that is None is not compared."""
+
+    name: str | None
+    places: tuple[str, ...]  # one stage, or some moments
+    example: Example
+    verdict: str | None
+    fires: tuple[Text, ...] | None
+    asks: tuple[Text, ...] | None
+
+    @property
+    def kind(self) -> str:
+        return "check" if self.places[0] in vocabulary.STAGES else "gate"
+
+
+def read_cases(data: bytes, name: str) -> tuple[list[Case], list[Diagnostic]]:
+    problems, cases = Problems(), []
+    reader = ValueReader(problems)
+    try:
+        for node in _nodes(data, name, problems):
+            before = len(problems.found)
+            if (case := _case(node, reader)) and len(problems.found) == before:
+                cases.append(case)
+    except Unreadable as refusal:
+        if refusal.diagnostic.code != catalogue.EMPTY_FILE.name:
+            return cases, [*problems.found, refusal.diagnostic]
+    if not cases and not problems.found:
+        reader.report(catalogue.EMPTY_FILE, whole_file(name), "the file holds no case", "add one, or remove the file")
+    return cases, problems.found
+
+
+class _Line(SourceText):
+    """One line of JSON Lines, whose spans keep its number."""
+
+    def __init__(self, name: str, text: str, number: int) -> None:
+        super().__init__(name, text)
+        self._number = number
+
+    def span(self, start: int, end: int) -> Span:
+        return structs.replace(super().span(start, end), line=self._number)
+
+
+def _nodes(data: bytes, name: str, problems: Problems) -> Iterator[Node]:
+    if not name.lower().endswith(LINES_SUFFIXES) or len(data) > limits.SOURCE_BYTES:
+        root = read_nodes(data, name, problems)
+        if isinstance(root, Table) and "cases" in root.entries:
+            ValueReader(problems).unknown_keys(root, ["cases"], "a case file", {})
+            root = root.entries["cases"].value
+        yield from root.items if isinstance(root, Items) else [root]
+        return
+    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        try:
+            if (text := line.decode()).strip():
+                yield read_json(_Line(name, text, number), problems)
+        except UnicodeDecodeError:
+            span = Span(name, number, 1, 1, "")
+            problems.add(catalogue.NOT_UTF8.at(span, "this line is not UTF-8", "save the file as UTF-8"))
+        except Unreadable as refusal:
+            problems.add(refusal.diagnostic)
+
+
+def _case(node: Node, reader: ValueReader) -> Case | None:
+    if not isinstance(node, Table):
+        message = f"a case must be a mapping, not {describe(node)}"
+        reader.report(catalogue.WRONG_TYPE, node.span, message, "write its fields, such as `stage` and `text`")
+        return None
+    known = [*(field.name for field in _FIELDS), *_INPUTS]
+    reader.unknown_keys(node, known, "a case", _ELSEWHERE)
+    values: dict[str, Any] = reader.known_keys(node, _FIELDS, "a case", set())
+    given = {key for key in node.entries if not is_absent(value_of(node, key))}
+    if not given.issubset(known):
+        return None
+    for keys in (("stage", "moment"), ("text", "args", "tool", "changed", "commands"), ("verdict", "fires", "asks")):
+        if given.isdisjoint(keys):
+            message = f"a case needs one of {', '.join(f'`{key}`' for key in keys)}"
+            reader.report(catalogue.MISSING_FIELD, node.span, message, "add it")
+    if {"stage", "moment"} <= given:
+        message = "a case has `stage` or `moment`, not both"
+        reader.report(catalogue.INVALID_VALUE, node.entries["moment"].key, message, "make it two cases")
+    if not (place := values.get("stage") or values.get("moment")):
+        return None
+    # The input is read as an example of the type of rule that sees the most at that place.
+    if place in vocabulary.STAGES:
+        kind, rule_type = "check", "regex"
+    elif place.startswith(_STOP):
+        kind, rule_type = "gate", "command_if_changed"
+    else:
+        kind, rule_type = "gate", "command" if place == vocabulary.COMMAND else "path"
+    inputs = Table({key: entry for key, entry in node.entries.items() if key in _INPUTS}, node.span)
+    if (example := read_example(inputs, kind, rule_type, place, reader)) is None:
+        return None
+    fires, asks = (values.get(key, ()) if key in given else None for key in ("fires", "asks"))
+    places = vocabulary.STOP_MOMENTS if place == _STOP else (place,)
+    return Case(values.get("name"), places, example, values.get("verdict"), fires, asks)

@@ -1,0 +1,124 @@
+"""Reads a rule's `examples`, and gives them back as plain values."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import Any
+
+from ...vm import vocabulary
+from ..diagnostics import catalogue
+from ..diagnostics.findings import quote
+from ..ir import Check, Example, Examples, Gate, Span
+from ..syntax.nodes import Items, Node, Scalar, Table
+from .fields import EXAMPLE_FIELDS, EXAMPLES_FIELDS
+from .values import ValueReader, describe, is_absent
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
+_ELSEWHERE = {
+    **dict.fromkeys(("args", "tool", "fired"), "remove it; it belongs to a check's examples"),
+    **dict.fromkeys(("changed", "commands"), "remove it; it belongs to a gate's examples"),
+}
+
+
+def read_examples(node: Node, kind: str, rule_type: str, stage: str | None, reader: ValueReader) -> Examples:
+    if not isinstance(node, Table):
+        message = f"`examples` must be a mapping, not {describe(node)}"
+        reader.report(catalogue.WRONG_TYPE, node.span, message, "put them under `fires` and `quiet`")
+        return Examples()
+    lists = {}
+    for name, value in reader.table(node, EXAMPLES_FIELDS, "`examples`", {}).items():
+        items = value.items if isinstance(value, Items) else [value]
+        lists[name] = tuple(filter(None, (read_example(item, kind, rule_type, stage, reader) for item in items)))
+    return Examples(**lists)
+
+
+def read_example(node: Node, kind: str, rule_type: str, stage: str | None, reader: ValueReader) -> Example | None:
+    if isinstance(node, Scalar) and isinstance(node.value, str) and not node.is_null:
+        return _from_text(node.value, node.span, kind, rule_type)
+    if not isinstance(node, Table):
+        message = f"an example must be text or a mapping, not {describe(node)}"
+        reader.report(catalogue.WRONG_TYPE, node.span, message, "put it in quotes, or under `args`")
+        return None
+    fields = EXAMPLE_FIELDS[kind]
+    values = reader.table(node, fields, f"a {kind}'s example", _ELSEWHERE)
+    # What was only partly read would be run as another example than the one that was meant.
+    given = [key for key, entry in node.entries.items() if not is_absent(entry.value) and not _is_empty(entry.value)]
+    if any(key not in values for key in given):
+        return None
+    if misfit := _misfit(values, rule_type, stage):
+        key, message = misfit
+        reader.report(catalogue.INVALID_VALUE, node.entries[key].key, message, f"remove `{key}`")
+        return None
+    if "args" in values:
+        values["args"] = json.dumps(json_value(values["args"], reader), ensure_ascii=False, separators=(",", ":"))
+    if kind == "gate" and "text" in values:
+        key = _text_key(kind, rule_type)
+        values[key] = (values.pop("text"), *values.get(key, ()))
+    return Example(span=node.span, **values)
+
+
+def _is_empty(node: Node) -> bool:
+    return isinstance(node, Items) and not node.items
+
+
+def _misfit(values: dict[str, Any], rule_type: str, stage: str | None) -> tuple[str, str] | None:
+    """A key that the rule could never look at, and why."""
+    if "text" in values and "args" in values:
+        return "text", "an example has `text` or `args`, not both"
+    for key in ("args", "tool") if stage == vocabulary.OUTPUT else ():
+        if key in values:
+            return key, f"there is no `{key}` on `output`"
+    if "changed" in values and rule_type == "command":
+        return "changed", "a `command` gate sees no paths"
+    if "commands" in values and rule_type in ("path", "judge", "verifier"):
+        return "commands", f"a `{rule_type}` gate sees no commands"
+    return None
+
+
+def _text_key(kind: str, rule_type: str) -> str:
+    """The key that an example given as bare text stands for."""
+    if kind == "check":
+        return "tool" if rule_type == "tool_pattern" else "text"
+    return "commands" if rule_type == "command" else "changed"
+
+
+def _from_text(text: str, span: Span, kind: str, rule_type: str) -> Example:
+    values: dict[str, Any] = {_text_key(kind, rule_type): text if kind == "check" else (text,)}
+    return Example(span=span, **values)
+
+
+def json_value(node: Node, reader: ValueReader) -> object:
+    """Unquoted YAML is a boolean or a number only where JSON would spell one that way."""
+    if isinstance(node, Table):
+        return {key: json_value(entry.value, reader) for key, entry in node.entries.items()}
+    if isinstance(node, Items):
+        return [json_value(item, reader) for item in node.items]
+    value = None if node.is_null else node.value
+    if node.untyped and isinstance(value, str) and (value in ("true", "false") or _NUMBER.fullmatch(value)):
+        return json.loads(value)
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    reader.report(catalogue.WRONG_TYPE, node.span, f"JSON cannot hold {quote(str(value))}", "write it as text")
+    return None
+
+
+def written_examples(rule: Check | Gate) -> dict[str, list[Any]]:
+    """The shortest value of `examples` that reads as the rule's own. Empty if it has none."""
+    key = _text_key("check" if isinstance(rule, Check) else "gate", rule.type)
+
+    def written(example: Example) -> object:
+        values: dict[str, Any] = {
+            "tool": example.tool,
+            "text": example.text,
+            "args": None if example.args is None else json.loads(example.args),
+            **{name: list(getattr(example, name)) or None for name in ("fired", "changed", "commands")},
+        }
+        values = {name: value for name, value in values.items() if value is not None}
+        if list(values) == [key] and (isinstance(rule, Check) or len(values[key]) == 1):
+            return values[key] if isinstance(rule, Check) else values[key][0]
+        return values
+
+    lists = {"fires": rule.examples.fires, "quiet": rule.examples.quiet}
+    return {name: [written(example) for example in examples] for name, examples in lists.items() if examples}

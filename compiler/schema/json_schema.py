@@ -1,0 +1,153 @@
+"""The JSON Schema of a policy file, made from the tables that the reader follows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...vm import limits, vocabulary
+from .fields import (
+    CHECK_TYPES,
+    EXAMPLE_FIELDS,
+    EXAMPLES_FIELDS,
+    FILE_FIELDS,
+    GATE_TYPES,
+    POLICY_FIELDS,
+    Field,
+    Kind,
+    RuleType,
+)
+
+Schema = dict[str, Any]
+
+
+def json_schema() -> Schema:
+    """It describes a file's shape. What patterns, globs and phrases mean is left to `validate`."""
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Guardrails policy",
+        "description": "Gates for a coding agent, and checks on an agent's output, tool calls and tool results.",
+        "if": {
+            "type": "object",
+            "anyOf": [{"required": ["guardrails"]}, {"required": ["capabilities"]}],
+            "not": {"anyOf": [{"required": ["checks"]}, {"required": ["gates"]}]},
+        },
+        "then": _reference("agent"),
+        "else": _reference("config"),
+        "definitions": {
+            "config": _config(),
+            "agent": _agent(),
+            "check": _rule(CHECK_TYPES) | {"not": _has(on_fail="redact", stage=vocabulary.TOOL_USE)},
+            "gate": _rule(GATE_TYPES),
+            **{f"{kind}-examples": _examples(fields) for kind, fields in EXAMPLE_FIELDS.items()},
+        },
+    }
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _config() -> Schema:
+    nested = {
+        "policy": _object(POLICY_FIELDS),
+        "gates": {"type": "array", "items": _reference("gate"), "minItems": 1, "maxItems": limits.GATES},
+        "checks": {"type": "array", "items": _reference("check"), "maxItems": limits.CHECKS},
+    }
+    has_header = {
+        "anyOf": [{"required": [name]} for name in ("gates", "policy", "schema_version")],
+        "type": "object",
+    }
+    return _object(FILE_FIELDS, nested) | {
+        "type": ["object", "null"],
+        "allOf": [
+            {"if": _given("gates"), "then": {"allOf": [_given("schema_version"), _given("policy")]}},
+            {"if": has_header, "then": {"anyOf": [_given("gates"), {"required": ["checks"]}, _given("disable")]}},
+        ],
+    }
+
+
+def _agent() -> Schema:
+    is_ours = {"type": "object", "required": ["ref"], "properties": {"ref": {"const": "guardrails"}}}
+    capability = {"if": is_ours, "then": {"required": ["config"], "properties": {"config": _reference("config")}}}
+    return {
+        "properties": {"guardrails": _reference("config"), "capabilities": {"items": capability}},
+        "anyOf": [
+            {"required": ["guardrails"]},
+            {"properties": {"capabilities": {"type": "array", "contains": is_ours}}},
+        ],
+    }
+
+
+def _rule(types: Mapping[str, RuleType]) -> Schema:
+    return {
+        "type": "object",
+        "required": ["type"],
+        "properties": {"type": _choice(tuple(types))},
+        "allOf": [{"if": _has(type=name), "then": _typed_rule(rule_type)} for name, rule_type in types.items()],
+    }
+
+
+def _typed_rule(rule_type: RuleType) -> Schema:
+    nested = {"examples": _reference(f"{rule_type.kind}-examples")}
+    return _object(rule_type.fields, nested) | {"description": rule_type.doc}
+
+
+def _examples(fields: Sequence[Field]) -> Schema:
+    example = {"anyOf": [{"type": "string"}, _object(fields)]}
+    return _object(EXAMPLES_FIELDS, {field.name: example for field in EXAMPLES_FIELDS})
+
+
+def _given(name: str) -> Schema:
+    return {"type": "object", "required": [name], "properties": {name: {"not": {"type": "null"}}}}
+
+
+def _has(**values: str) -> Schema:
+    return {"required": list(values), "properties": {name: _choice((value,)) for name, value in values.items()}}
+
+
+def _object(fields: Sequence[Field], nested: Mapping[str, Schema] | None = None) -> Schema:
+    return {
+        "type": "object",
+        "properties": {field.name: _field(field, nested or {}) for field in fields},
+        "required": [field.name for field in fields if field.required],
+        "additionalProperties": False,
+    }
+
+
+def _field(field: Field, nested: Mapping[str, Schema]) -> Schema:
+    schema: Schema = {"description": field.doc}
+    if field.default is not None:
+        schema["default"] = list(field.default) if isinstance(field.default, tuple) else field.default
+    if field.kind is Kind.ANYTHING:
+        return schema
+    forms = [nested[field.name] if field.kind is Kind.NESTED else _single(field)]
+    if field.many:
+        forms.insert(0, {"type": "array", "items": forms[0], "minItems": 0 if field.empty_list else 1})
+    if not field.required:
+        forms.append({"type": "null"})
+    return schema | ({"anyOf": forms} if len(forms) > 1 else forms[0])
+
+
+def _single(field: Field) -> Schema:
+    if field.kind is Kind.BOOLEAN:
+        return {"type": "boolean"}
+    if field.kind is Kind.INTEGER:
+        return {"type": "integer", "minimum": field.bounds[0], "maximum": field.bounds[1]}
+    if field.kind is Kind.CHOICE:
+        return _choice(field.choices)
+    schema: Schema = {"type": "string"}
+    if not field.empty_text:
+        schema["minLength"] = 1
+    if not field.blank_text:
+        schema["pattern"] = r"\S"
+    if limit := field.most_characters or field.most_bytes:  # JSON Schema cannot count bytes
+        schema["maxLength"] = limit
+    return schema
+
+
+def _choice(choices: Sequence[str]) -> Schema:
+    """Editors complete from the `enum`. The pattern admits other letter cases, for which there is no flag."""
+    spellings = (re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", choice.replace(".", r"\.")) for choice in choices)
+    return {"type": "string", "anyOf": [{"enum": list(choices)}, {"pattern": f"^(?:{'|'.join(spellings)})$"}]}

@@ -1,0 +1,1 @@
+"""Runs a policy's examples and case files."""

@@ -1,0 +1,166 @@
+"""A policy's tests: the examples in its rules, and case files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from ...vm import pools, vocabulary
+from ...vm.program import Program
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, closest, listed, quote, whole_file
+from ..ir import Policy, Text
+from ..passes.examples import trials
+from ..schema.cases import SUFFIXES, Case, read_cases
+from ..sources import discovery
+from .exercise import Exercise, Unexercised
+from .observe import Observation, observe, stray_path
+
+TESTS_FOLDER = os.path.join(discovery.FOLDER, "tests")
+
+_OUTSIDE = (*vocabulary.ASYNC_CHECKS, "judge", "verifier")
+Rules = Sequence[pools.Check] | Sequence[pools.Gate]
+
+
+class Tally(Struct):
+    passed: int = 0
+    failed: int = 0
+    undecided: int = 0
+
+
+class Results(Struct):
+    examples: Tally
+    cases: Tally
+    only_asked: int = 0  # the examples that passed, but say nothing of what a model, server or script would answer
+    failures: list[Diagnostic] = []
+    undecided: list[str] = []
+    unexercised: list[Unexercised] = []
+
+
+def own_case_folder(root: str, program: Program) -> list[str]:
+    """The repository's folder of cases, unless only a part of the policy that they speak of is under test."""
+    folder = os.path.join(root, TESTS_FOLDER)
+    names = {file.name for file in discovery.discover(root, include_user=False).files}
+    return [os.path.relpath(folder)] if os.path.isdir(folder) and names and names <= set(program.files) else []
+
+
+def run_suite(policy: Policy, program: Program, case_paths: Sequence[str]) -> Results:
+    """`program` is the lowered `policy`, or a compiled file's with an empty `policy`."""
+    results, exercise = Results(Tally(), Tally()), Exercise(program)
+    for trial in trials(policy):
+        if trial.finding:
+            results.examples.failed += 1
+            results.failures.append(trial.finding)
+            continue
+        results.examples.passed += 1
+        results.only_asked += trial.needs_outside_call
+        fired = bool(trial.seen.fired or trial.seen.asked)
+        if trial.rule.type in vocabulary.GATE_MOMENTS:
+            exercise.gate_ran(trial.position, trial.example, fired, trial.seen.touches.get(0, []))
+        elif fired:
+            exercise.check_fired(trial.position, trial.example)
+    for path in _case_files(case_paths):
+        cases, faults = _load(path)
+        results.failures += faults
+        for case in cases:
+            _run_case(case, program, results, exercise)
+    results.unexercised = list(exercise.unexercised())
+    return results
+
+
+def _case_files(paths: Sequence[str]) -> list[str]:
+    files: dict[str, str] = {}
+    for path in paths:
+        below = [
+            os.path.join(folder, name)
+            for folder, _, names in os.walk(path)
+            for name in names
+            if name.lower().endswith(SUFFIXES) and not name.startswith(".")
+        ]
+        for file in sorted(below) if os.path.isdir(path) else [path]:
+            files.setdefault(os.path.realpath(file), file)
+    return list(files.values())
+
+
+def _load(path: str) -> tuple[list[Case], list[Diagnostic]]:
+    file = discovery.SourceFile(path, path)
+    try:
+        return read_cases(file.read(), file.name)
+    except OSError as error:
+        message = f"cannot read {quote(file.name)}: {(error.strerror or 'unknown error').lower()}"
+        return [], [catalogue.UNREADABLE_FILE.at(whole_file(file.name), message, "check its path and its permissions")]
+
+
+def _run_case(case: Case, program: Program, results: Results, exercise: Exercise) -> None:
+    rules = program.checks if case.kind == "check" else program.gates
+    if faults := list(_bad_names(case, rules)):
+        results.cases.failed += 1
+        results.failures += faults
+        return
+    seen, span = observe(program, case.places, case.example), case.example.span
+    title = f"the case {quote(case.name)}" if case.name else "this case"
+    # A case that lists `asks` speaks of the verdict before those calls.
+    deciders = [rules[index].id for index in seen.asked if _may_block(rules[index])] if case.asks is None else []
+    is_open = bool(deciders) and seen.verdict != "block" and case.verdict in ("block", seen.verdict)
+    if differences := list(_differences(case, seen, rules, is_open)):
+        results.cases.failed += 1
+        message = f"in {title}, {'; '.join(differences)}"
+        results.failures.append(catalogue.WRONG_CASE.at(span, message, "correct the policy, or the case"))
+        return
+    if is_open:
+        results.cases.undecided += 1
+        cause = f"depends on {listed(deciders, 'and')}, which tests do not call"
+        results.undecided.append(f"{span.file}:{span.line}: the verdict of {title} {cause}")
+    else:
+        results.cases.passed += 1
+    fired = {*seen.fired, *seen.asked}
+    for index in fired if case.kind == "check" else ():
+        exercise.check_fired(index, case.example)
+    for index, touches in seen.touches.items():
+        exercise.gate_ran(index, case.example, index in fired, touches)
+
+
+def _may_block(rule: pools.Check | pools.Gate) -> bool:
+    return rule.action(None) == "block" if isinstance(rule, pools.Check) else rule.required
+
+
+def _bad_names(case: Case, rules: Rules) -> Iterator[Diagnostic]:
+    span = case.example.span
+    if path := stray_path(case.example):
+        message = f"{quote(path)} is not a path inside the repository"
+        yield catalogue.WRONG_CASE.at(span, message, "write it from the repository's root")
+    earlier = [Text(name, span) for name in case.example.fired]
+    for key, names in (("fires", case.fires), ("asks", case.asks), ("fired", earlier)):
+        for name in names or ():
+            types = [rule.type for rule in rules if rule.id == name.value]
+            if not types:
+                guess = closest(name.value, [rule.id for rule in rules])
+                help = f"did you mean {quote(guess)}?" if guess else f"use the `id` of a {case.kind}"
+                message = f"`{key}` names {quote(name.value)}, which is no {case.kind}'s id"
+                yield catalogue.WRONG_CASE.at(name.span, message, help)
+            elif key == "fires" and all(kind in _OUTSIDE for kind in types):
+                message = f"{quote(name.value)} needs a model, a server or a script, which tests do not call"
+                yield catalogue.WRONG_CASE.at(name.span, message, "list it under `asks`, to say that it would be asked")
+
+
+def _differences(case: Case, seen: Observation, rules: Rules, is_open: bool) -> Iterator[str]:
+    if case.verdict not in (None, seen.verdict) and not is_open:
+        causes = f" ({listed(_ids(rules, seen.fired), 'and')} fired)" if seen.fired else ""
+        yield f"the verdict is `{seen.verdict}`{causes}, not `{case.verdict}`"
+    if case.fires is not None:
+        expected = [name.value for name in case.fires]
+        yield from (f"{quote(name)} does not fire" for name in expected if name not in _ids(rules, seen.fired))
+        for index, match in seen.fired.items():
+            if rules[index].id not in expected:
+                yield f"{quote(rules[index].id)} fires, since {match}"
+        yield from (f"{quote(rules[index].id)} could not decide: {why}" for index, why in seen.undecided.items())
+    if case.asks is not None:
+        expected, asked = [name.value for name in case.asks], _ids(rules, seen.asked)
+        yield from (f"{quote(name)} would not be asked" for name in expected if name not in asked)
+        yield from (f"{quote(name)} would be asked" for name in asked if name not in expected)
+
+
+def _ids(rules: Rules, indexes: Iterable[int]) -> list[str]:
+    return [rules[index].id for index in indexes]

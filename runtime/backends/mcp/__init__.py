@@ -1,0 +1,1 @@
+"""Asks MCP servers for verdicts. Only `servers` loads without the `mcp` extra."""

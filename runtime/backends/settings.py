@@ -1,0 +1,132 @@
+"""The back ends that the person configured, in the environment or in their own `~/.otari/settings.json`.
+
+A repository's files are never read here: whoever wrote them would choose where content and keys are sent.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ...vm import limits
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from .mcp.servers import McpServers
+    from .protocol import Judge
+
+_VARIABLES = {name: f"OTARI_JUDGE_{name.upper()}" for name in ("base_url", "model", "api_key", "api")}
+
+
+class SettingsError(ValueError):
+    """The settings are malformed or half given. The message repeats no value, as any could be a key."""
+
+
+def settings_path() -> str:
+    return os.path.join(os.path.expanduser("~"), ".otari", "settings.json")
+
+
+def judge_from_settings() -> Judge | None:
+    """The environment wins field by field, but if it gives the base URL, nothing is taken from the file."""
+    given = {name: value for name, variable in _VARIABLES.items() if (value := os.environ.get(variable, "").strip())}
+    fields: dict[str, Any] = given if "base_url" in given else {**_judge_in_file(), **given}
+    if not fields:
+        return None
+    for name in ("base_url", "model"):
+        if name not in fields:
+            other = "" if "base_url" in given else f", or `judge.{name}` in {settings_path()}"
+            raise SettingsError(f"the judge has no `{name}`: set {_VARIABLES[name]}{other}")
+
+    from .judges import AnthropicJudge, OpenAIJudge
+
+    origin = " and ".join(["the OTARI_JUDGE_ variables"] * bool(given) + [settings_path()] * ("base_url" not in given))
+    where = _VARIABLES["api"] if "api" in given else f"{settings_path()}: `judge.api`"
+    kind = {"openai": OpenAIJudge, "anthropic": AnthropicJudge}.get(fields.pop("api", "openai").lower())
+    if kind is None:
+        raise SettingsError(f"{where} is `openai` or `anthropic`")
+    try:
+        return kind(**fields)
+    except ValueError as error:
+        raise SettingsError(f"the judge from {origin}: {error}") from None
+
+
+def mcp_from_settings() -> McpServers | None:
+    servers = _section("mcp_servers")
+    if not servers:
+        return None
+    try:
+        from .mcp.servers import McpServers
+
+        return McpServers(servers)
+    except (ImportError, TypeError, ValueError) as error:
+        raise SettingsError(f"{settings_path()}: `mcp_servers`: {error}") from None
+
+
+def _judge_in_file() -> dict[str, Any]:
+    fields = {name: value for name, value in _section("judge").items() if value is not None}
+    _require_known(fields, [*_VARIABLES, "options"], "judge.")
+    for name, value in fields.items():
+        kind, noun = (dict, "an object") if name == "options" else (str, "a string")
+        if not isinstance(value, kind):
+            raise SettingsError(f"{settings_path()}: `judge.{name}` is not {noun}")
+    return fields
+
+
+def _section(name: str) -> dict[str, Any]:
+    section = _read().get(name)
+    if section is not None and not isinstance(section, dict):
+        raise SettingsError(f"{settings_path()}: `{name}` is not an object")
+    return section or {}
+
+
+def _read() -> dict[str, Any]:
+    path = settings_path()
+    # With no home folder the path is relative, and would name a file of the working folder.
+    if not os.path.isabs(path) or not os.path.lexists(path):
+        return {}
+    if not os.path.isfile(path):
+        raise SettingsError(f"{path} is not a regular file")
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.SOURCE_BYTES + 1)
+        if len(data) > limits.SOURCE_BYTES:
+            raise SettingsError(f"{path} is over the limit of {limits.SOURCE_BYTES} bytes")
+        settings = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_without_repeats, parse_int=_whole_number)
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise SettingsError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise SettingsError(f"{path} is nested too deeply") from None
+    if not isinstance(settings, dict):
+        raise SettingsError(f"{path} does not hold a JSON object")
+    _require_known(settings, ["judge", "mcp_servers"], "")
+    return settings
+
+
+def _whole_number(digits: str) -> int:
+    try:
+        return int(digits)
+    except ValueError:
+        raise SettingsError(f"{settings_path()} holds a number that is too long") from None
+
+
+def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in members:
+        if name in fields:
+            raise SettingsError(f"{settings_path()}: the key {name!a:.60} is repeated")
+        fields[name] = value
+    return fields
+
+
+def _require_known(fields: dict[str, Any], known: Sequence[str], prefix: str) -> None:
+    for name in fields:
+        if name not in known:
+            keys = ", ".join(f"`{prefix}{key}`" for key in known)
+            raise SettingsError(f"{settings_path()}: unknown key {prefix + name!a:.60}; the keys are {keys}")

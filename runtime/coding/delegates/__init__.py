@@ -1,0 +1,1 @@
+"""The models and scripts that gates hand a decision to."""

@@ -1,0 +1,85 @@
+"""How judge gates are run: flags, over the `OTARI_HOOK_` variables, over the defaults."""
+
+from __future__ import annotations
+
+from ....vm.limits import DEFAULT_JUDGE_GATES, JUDGE_GATES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Any
+
+PROGRAMS = ("claude", "codex")
+
+
+class JudgeOptions:
+    """`cli` is the programs that the person named, in order of preference. `default_cli` is the harness's own."""
+
+    __slots__ = ("cli", "default_cli", "dry_run", "max_judges", "model")
+
+    def __init__(
+        self,
+        max_judges: int = DEFAULT_JUDGE_GATES,
+        cli: Sequence[str] = (),
+        model: str | None = None,
+        dry_run: bool = False,
+        default_cli: str = "claude",
+    ) -> None:
+        self.max_judges = max_judges
+        self.cli = cli
+        self.model = model
+        self.dry_run = dry_run
+        self.default_cli = default_cli
+
+    @classmethod
+    def resolve(
+        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = "claude"
+    ) -> tuple[JudgeOptions, list[str]]:
+        """A bad value leaves the default, and gives a notice."""
+        options, faults = cls.read(flags, environ, default_cli)
+        return options, [f"{fault}, so the default is used" for fault in faults]
+
+    @classmethod
+    def read(
+        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = "claude"
+    ) -> tuple[JudgeOptions, list[str]]:
+        """The options, and what is wrong with each value that was passed over."""
+        options, faults = cls(default_cli=default_cli), []
+        for name, (field, convert, wanted) in _OPTIONS.items():
+            origin, text = f"--{name.replace('_', '-')}", str(flags.get(name, "")).strip()
+            if flags.get(name) in (None, False):
+                origin = f"OTARI_HOOK_{name.upper()}"
+                if not (text := environ.get(origin, "").strip()):
+                    continue
+            if (value := convert(text)) is None:
+                faults.append(f"{origin} takes {wanted}, not `{text[:60]}`")
+            else:
+                setattr(options, field, value)
+        return options, faults
+
+
+def _count(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 10 and 1 <= int(text) <= JUDGE_GATES else None
+
+
+def _programs(text: str) -> tuple[str, ...] | None:
+    names = tuple(dict.fromkeys(text.lower().replace(",", " ").split()))
+    return names if names and set(names) <= set(PROGRAMS) else None
+
+
+def _model(text: str) -> str | None:
+    return text if text and text.isprintable() and not text.startswith("-") else None
+
+
+def _switch(text: str) -> bool | None:
+    if text.lower() in ("1", "true", "t", "yes", "y", "on"):
+        return True
+    return False if text.lower() in ("0", "false", "f", "no", "n", "off") else None
+
+
+_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str]] = {
+    "max_judges": ("max_judges", _count, f"a number from 1 to {JUDGE_GATES}"),
+    "judge_cli": ("cli", _programs, "`claude`, `codex`, or both with a comma between"),
+    "judge_model": ("model", _model, "a model's name"),
+    "judge_dry_run": ("dry_run", _switch, "`true` or `false`"),
+}

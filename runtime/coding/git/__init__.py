@@ -1,0 +1,1 @@
+"""What Git can tell of a change."""

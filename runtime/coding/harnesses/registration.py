@@ -1,0 +1,219 @@
+"""Puts the hook into a harness's settings file, and leaves the rest of that file as it was."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ....vm import limits
+from ...files import write_atomically
+
+
+class Target(NamedTuple):
+    title: str
+    file: str
+    tool_events: tuple[str, ...]
+    every_tool: str
+    # Files whose hooks add to those of `file`, from the repository's root or from `~`.
+    other_files: tuple[str, ...]
+
+
+TARGETS = {
+    "claude-code": Target(
+        "Claude Code",
+        ".claude/settings.local.json",
+        ("PreToolUse", "PostToolUse", "PostToolUseFailure"),
+        "*",
+        (".claude/settings.json", "~/.claude/settings.json"),
+    ),
+    "codex": Target("Codex", ".codex/hooks.json", ("PreToolUse", "PostToolUse"), ".*", ("~/.codex/hooks.json",)),
+}
+# Judges have 480 s at a Stop event and verifiers 60 s. The rest is for Git and the transcript.
+STOP_SECONDS = 660
+
+_PROGRAMS = ("otari", "otari.exe", "otari.cmd")
+_LAUNCHERS = ("env", "exec", "uv", "uvx", "pipx", "poetry", "pdm")
+_JUDGE_OPTIONS = ("--max-judges", "--judge-cli", "--judge-model")
+_KEPT_KEYS = ("onFailure", "statusMessage")
+_ASSIGNMENTS = r"""\s*+(?:[A-Za-z_]\w*+=(?:[^\s'"]|'[^']*+'|"[^"]*+")*+\s++)*+"""
+
+
+class RegistrationError(Exception):
+    """Its text completes a sentence about the settings file, which is as it was."""
+
+
+def register(root: str, harness: str, program: str, *, repo_only: bool = False) -> bool:
+    """Whether the file had to change. `program` is the absolute path of `otari`."""
+    target = TARGETS[harness]
+    path = os.path.join(root, target.file)
+    text = _read(path)
+    settings = _parse(text)
+    hooks = settings.setdefault("hooks", {})
+    if not isinstance(hooks, dict):
+        raise RegistrationError("has a `hooks` that is not an object")
+    # Harnesses read the file as UTF-8, whatever our locale, and Git Bash would take a backslash for an escape.
+    program = os.fsencode(program.replace(os.sep, "/")).decode(errors="surrogateescape")
+    words = [program, "hook", "--harness", harness, *["--repo-only"] * repo_only]
+    for event in (*target.tool_events, "Stop"):
+        groups = _groups(hooks, event)
+        earlier: dict[str, Any] = next((each for group in groups for each in group["hooks"] if _is_ours(each)), {})
+        handler = _handler(words, earlier)
+        if event == "Stop":
+            allowed = earlier.get("timeout")
+            handler["timeout"] = max(allowed, STOP_SECONDS) if isinstance(allowed, int) else STOP_SECONDS
+        matcher = {} if event == "Stop" else {"matcher": target.every_tool}
+        hooks[event] = _replaced(groups, {**matcher, "hooks": [handler]})
+    if settings == _parse(text):
+        return False
+    _write(path, settings, text)
+    return True
+
+
+def obstacles(root: str, harness: str) -> Iterator[str]:
+    """What else in the harness's settings switches the hook off, or runs it twice."""
+    target = TARGETS[harness]
+    own = os.path.realpath(os.path.join(root, target.file))
+    for name in (target.file, *target.other_files):
+        path = os.path.realpath(os.path.join(root, os.path.expanduser(name)))
+        try:
+            settings = _parse(_read(path))
+            hooks = settings["hooks"] if isinstance(settings.get("hooks"), dict) else {}
+            groups = [group for event in (*target.tool_events, "Stop") for group in _groups(hooks, event)]
+        except RegistrationError:
+            continue
+        if settings.get("disableAllHooks") is True:
+            yield f"`disableAllHooks` in {name} switches off every hook, this one included"
+        others = [each for group in groups for each in group["hooks"] if path != own or not _is_ours(each)]
+        if any(_is_ours(each) or re.search(r"\botari['\"]? hook\b", str(each.get("command"))) for each in others):
+            yield f"another entry in {name} names `otari hook`; remove it, or the rules may run twice"
+
+
+def _groups(hooks: dict[str, Any], event: str) -> list[dict[str, Any]]:
+    groups = hooks.get(event, [])
+    if not isinstance(groups, list):
+        raise RegistrationError(f"has a `hooks.{event}` that is not a list")
+    for index, group in enumerate(groups):
+        handlers = group.get("hooks") if isinstance(group, dict) else None
+        if not isinstance(handlers, list) or not all(isinstance(handler, dict) for handler in handlers):
+            raise RegistrationError(f"has no `hooks` list of objects in `hooks.{event}[{index}]`")
+    return groups
+
+
+def _replaced(groups: list[dict[str, Any]], ours: dict[str, Any]) -> list[dict[str, Any]]:
+    """Ours takes the place of the first group that was ours alone, so that running again moves nothing."""
+    kept: list[dict[str, Any]] = []
+    place = None
+    for group in groups:
+        others = [handler for handler in group["hooks"] if not _is_ours(handler)]
+        if others or not group["hooks"]:
+            kept.append({**group, "hooks": others})
+        elif place is None:
+            place = len(kept)
+    kept.insert(len(kept) if place is None else place, ours)
+    return kept
+
+
+def _handler(words: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
+    """What the person added to the earlier entry is carried over: variables, judge options and a few keys."""
+    options: list[str] = []
+    arguments = iter(_hook_arguments(earlier) or ())
+    for argument in arguments:
+        if argument in _JUDGE_OPTIONS and (value := next(arguments, None)) is not None:
+            options += [argument, value]
+        elif argument == "--judge-dry-run" or ("=" in argument and argument.partition("=")[0] in _JUDGE_OPTIONS):
+            options.append(argument)
+    command = _split_assignments(earlier.get("command", ""))[0] + shlex.join(words + options)
+    return {"type": "command", "command": command, **{key: earlier[key] for key in _KEPT_KEYS if key in earlier}}
+
+
+def _is_ours(handler: dict[str, Any]) -> bool:
+    return _hook_arguments(handler) is not None
+
+
+def _hook_arguments(handler: dict[str, Any]) -> list[str] | None:
+    """What follows `otari hook`, ours or the original's, if the handler runs that and nothing else."""
+    command, arguments = handler.get("command"), handler.get("args")
+    if not isinstance(command, str):
+        return None
+    words = [command, *map(str, arguments)] if isinstance(arguments, list) else _simple_command(command)
+    names = [re.split(r"[/\\]", word)[-1].lower() for word in words]
+    for index, name in enumerate(names):
+        if name in _PROGRAMS and words[index + 1 : index + 2] == ["hook"]:
+            # A path with a space in it, written without quotes, comes apart into several words.
+            is_torn = os.path.isabs(words[0]) and os.path.exists(os.path.dirname(" ".join(words[: index + 1])))
+            return words[index + 2 :] if index == 0 or names[0] in _LAUNCHERS or is_torn else None
+    return None
+
+
+def _simple_command(command: str) -> list[str]:
+    """The words of a text that is one simple command, and none for any other."""
+    text = _split_assignments(command)[1].strip()
+    if re.search(r"[;&|<>`\n]|\$\(", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", text)):
+        return []
+    try:
+        return shlex.split(text.replace("\\", "/") if re.match(r'"?[A-Za-z]:\\', text) else text)
+    except ValueError:
+        return []
+
+
+def _split_assignments(command: str) -> tuple[str, str]:
+    end = found.end() if (found := re.match(_ASSIGNMENTS, command)) else 0
+    return command[:end].lstrip(), command[end:]
+
+
+def _read(path: str) -> str:
+    if not os.path.exists(path):
+        return ""
+    if not os.path.isfile(path):
+        raise RegistrationError("is not a regular file")
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.SOURCE_BYTES + 1)
+        if len(data) > limits.SOURCE_BYTES:
+            raise RegistrationError(f"is over the limit of {limits.SOURCE_BYTES // limits.MIB} MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise RegistrationError(f"cannot be read ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise RegistrationError("is not UTF-8") from None
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        settings = json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
+        json.dumps(settings, allow_nan=False, indent=0)
+    except json.JSONDecodeError as error:
+        raise RegistrationError(f"is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
+    except ValueError:
+        raise RegistrationError("holds a number that cannot be written back") from None
+    except RecursionError:
+        raise RegistrationError("is nested too deeply") from None
+    if not isinstance(settings, dict):
+        raise RegistrationError("does not hold a JSON object")
+    return settings
+
+
+def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in members:
+        if name in fields:
+            raise RegistrationError(f"repeats the key {name!a:.60}, and writing it back would lose one")
+        fields[name] = value
+    return fields
+
+
+def _write(path: str, settings: dict[str, Any], earlier_text: str) -> None:
+    indent = re.match(r"\s*\{\r?\n([ \t]+)", earlier_text)
+    text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    if "\r\n" in earlier_text:
+        text = text.replace("\n", "\r\n")
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        # A lone surrogate comes out as its JSON escape.
+        write_atomically(path, text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise RegistrationError(f"cannot be written ({error.strerror})") from None

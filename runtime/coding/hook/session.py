@@ -1,0 +1,90 @@
+"""What the hook remembers between the events of one agent session."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from ...folders import make_private_folder, name_for, state_folder
+
+_KEPT_SECONDS = 30 * 24 * 3600
+# Inside a note's strings every quote is escaped, so this is found only where a note begins.
+_NOTE_START = rb'(?=\["[a-z-]+"[],])'
+
+
+class Session:
+    """Kept as a file of appended notes, so that hooks which run at once lose none of each other's."""
+
+    def __init__(self, identity: str) -> None:
+        self._path = os.path.join(state_folder(), "sessions", name_for(identity))
+        self.start: str | None = None
+        # For each root that this turn has worked in, where its repository stood at first.
+        self.marks: dict[str, str] = {}
+        # For each root, the policy files that have had rules in this turn; and those whose loss has been reported.
+        self.files: dict[str, set[str]] = {}
+        self.lost_told: set[str] = set()
+        # How many notes are unreadable and not yet reported.
+        self.torn = 0
+        # Edits and commands since a subagent first edited. Its calls are not in the session's own transcript.
+        self.steps: list[tuple[str, str]] = []
+        self.fired: set[str] = set()
+        self.blocked_stops = 0
+        self.saved = True
+        try:
+            with open(self._path, "rb") as file:
+                lines = file.read().splitlines()
+        except OSError:
+            return
+        for line in lines:
+            if not self._read(line):
+                # A write that was cut short has no line break, so the next note stands on its line.
+                for note in re.split(_NOTE_START, line):
+                    if note and not self._read(note):
+                        self.torn += 1
+
+    def _read(self, note: bytes) -> bool:
+        try:
+            self._apply(*map(str, json.loads(note)))
+        except (ValueError, TypeError):
+            return False
+        return True
+
+    def note(self, kind: str, *values: str) -> None:
+        self._apply(kind, *values)
+        try:
+            make_private_folder(os.path.dirname(self._path))
+            with open(self._path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(json.dumps([kind, *values]).encode() + b"\n")
+        except OSError:
+            self.saved = False
+
+    def _apply(self, kind: str, first: str = "", second: str = "") -> None:
+        if kind == "start":
+            self.start = self.start or first
+        elif kind == "mark":
+            self.marks.setdefault(first, second)
+        elif kind == "files":
+            self.files.setdefault(first, set()).update(second.splitlines())
+        elif kind == "lost-told":
+            self.lost_told.update(first.splitlines())
+        elif kind == "torn-told":
+            self.torn = 0
+        elif kind in ("edit", "command"):
+            self.steps.append((kind, first))
+        elif kind == "fired":
+            self.fired.add(first)
+        elif kind == "blocked":
+            self.blocked_stops = int(first)
+        elif kind == "end":
+            self.marks, self.files, self.lost_told, self.steps, self.blocked_stops = {}, {}, set(), [], 0
+
+    def forget_old_sessions(self) -> None:
+        import time
+
+        try:
+            for entry in os.scandir(os.path.dirname(self._path)):
+                if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    os.unlink(entry.path)
+        except OSError:
+            return

@@ -1,0 +1,1 @@
+"""What a coding agent did and said, by its own records."""

@@ -1,0 +1,79 @@
+"""What a guard answers."""
+
+from __future__ import annotations
+
+from ...vm.outcome import Value
+from ...vm.vocabulary import OUTPUT, TOOL_USE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from ...vm.outcome import CheckError, Hit
+
+
+class Usage(Value):
+    """What a decision's outside calls cost, counted apart from the agent's own tokens."""
+
+    __slots__ = SHOWN = ("calls", "input_tokens", "output_tokens")
+
+    def __init__(self, calls: int = 0, input_tokens: int = 0, output_tokens: int = 0) -> None:
+        self.calls = calls
+        self.input_tokens = input_tokens
+        self.output_tokens = output_tokens
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.calls + other.calls, self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
+NO_USAGE = Usage()
+
+
+class Decision:
+    """`text` is what the host passes on: the content or the redacted content, in the type it came in, or the notice."""
+
+    __slots__ = ("blocked", "errors", "hits", "redacted", "tail", "text", "usage")
+
+    def __init__(
+        self,
+        text: Any,
+        blocked: bool = False,
+        redacted: bool = False,
+        hits: list[Hit] | None = None,
+        errors: list[CheckError] | None = None,
+        usage: Usage = NO_USAGE,
+    ) -> None:
+        self.text = text
+        self.blocked = blocked
+        self.redacted = redacted
+        self.hits = hits or []
+        self.errors = errors or []
+        self.usage = usage
+        # For a stream: what is still to be shown.
+        self.tail = ""
+
+    def __repr__(self) -> str:
+        return f"Decision(blocked={self.blocked}, redacted={self.redacted}, hits={self.hits}, errors={self.errors})"
+
+
+def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
+    """What stands in for blocked content. The first blocking hit decides, and nothing inspected is repeated."""
+    hit = next(hit for hit in hits if hit.action == "block")
+    own = [error for error in errors if error.check_index == hit.check_index]
+    # The VM's own causes name a limit and hold no content. A back end's message could hold anything.
+    cause = next((f": {e.message}" for e in own if e.kind in ("unchecked", "cannot_redact", "partial")), "")
+    if hit.stage == TOOL_USE:
+        advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
+        return (
+            f"This call was not run. Guardrail check `{hit.check_id}` refused it ({hit.reason_code}){cause}. {advice}"
+        )
+    if hit.replacement is not None:
+        return hit.replacement
+    return f"[A guardrail withheld this {'response' if hit.stage == OUTPUT else 'tool result'}{cause}.]"

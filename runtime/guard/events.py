@@ -1,0 +1,170 @@
+"""One event for each hit and each error, for callbacks, standard logging and JSON Lines files."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from functools import cache
+
+from ...vm.text.printable import inert_json, printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from logging import Logger
+    from typing import Any
+
+    from ...vm.outcome import Answer, CheckError, Hit
+    from ...vm.pools import Check
+
+    Sink = Callable[["Event"], object]
+
+LOG_FORMAT_VERSION = 1
+_COROUTINE_FLAG = 0x80
+
+
+class Event:
+    """`kind` is `hit` or `error`. `matched` and `reason` are None unless the guard has `event_content=True`."""
+
+    __slots__ = (  # noqa: RUF023 (this is the order in which they print)
+        "time", "kind", "check_id", "stage", "rule_type", "action", "reason_code", "span", "tool_name", "error",
+        "message", "matched", "reason",
+    )  # fmt: skip
+
+    def __init__(
+        self, kind: str, about: Hit | CheckError, action: str, reason_code: str, tool_name: str | None
+    ) -> None:
+        self.time = time.time()
+        self.kind = kind
+        self.check_id = about.check_id
+        self.stage = about.stage
+        self.rule_type = about.rule_type
+        self.action = action
+        self.reason_code = reason_code
+        self.tool_name = tool_name
+        self.span: tuple[int, int] | None = None
+        self.error: str | None = None
+        self.message: str | None = None
+        self.matched: str | None = None
+        self.reason: str | None = None
+
+    def as_dict(self) -> dict[str, object]:
+        return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
+
+    def __repr__(self) -> str:
+        return f"Event({', '.join(f'{name}={value!r}' for name, value in self.as_dict().items())})"
+
+
+class Call:
+    """One async check's outside call. `outcome` is `pass`, `fail` or `error`. It goes to sinks that have `on_call`."""
+
+    __slots__ = ("check_id", "end_ns", "error", "outcome", "rule_type", "stage", "start_ns")
+
+    def __init__(self, check: Check, answer: Answer, start_ns: int, end_ns: int) -> None:
+        self.check_id = check.id
+        self.stage = check.stage
+        self.rule_type = check.type
+        self.outcome = answer.outcome
+        self.error = answer.error_kind if answer.outcome == "error" else None
+        self.start_ns = start_ns
+        self.end_ns = end_ns
+
+
+def events_of(
+    hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None, with_content: bool = False
+) -> Iterator[Event]:
+    for hit in hits:
+        event = Event("hit", hit, hit.action, hit.reason_code, tool_name)
+        event.span = hit.span
+        if with_content:
+            event.matched, event.reason = hit.matched, hit.reason
+        yield event
+    blocking = {hit.check_index for hit in hits if hit.action == "block"}
+    for error in errors:
+        action = "block" if error.check_index in blocking else "allow"
+        event = Event("error", error, action, f"guardrail.{error.rule_type}", tool_name)
+        event.error, event.message = error.kind, error.message
+        yield event
+
+
+class Events:
+    """Hands events to the sinks and to logging. Nothing that a sink does can change a decision."""
+
+    def __init__(self, on_event: Sink | Iterable[Sink] | None, with_content: bool) -> None:
+        self.sinks = [] if on_event is None else [on_event] if callable(on_event) else list(on_event)
+        self._with_content = with_content
+        for sink in self.sinks:
+            function = getattr(sink, "func", sink)  # behind a `functools.partial`
+            code = getattr(function, "__code__", None) or getattr(getattr(function, "__call__", None), "__code__", None)  # noqa: B004
+            if not callable(sink) or (code is not None and code.co_flags & _COROUTINE_FLAG):
+                raise TypeError("`on_event` takes a plain function, or a list of them; an `async def` is never awaited")
+
+    def emit(self, hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None) -> None:
+        if errors or self.sinks or _hits_are_logged():
+            for event in events_of(hits, errors, tool_name, self._with_content):
+                _deliver(event, (*self.sinks, _log))
+
+    def report(self, call: Call) -> None:
+        _deliver(call, [sink.on_call for sink in self.sinks if hasattr(sink, "on_call")])
+
+
+def _deliver(news: Event | Call, sinks: Iterable[Callable[[Any], object]]) -> None:
+    for sink in sinks:
+        try:
+            sink(news)
+        except Exception as problem:
+            if sink is not _log:
+                warn(f"an event sink failed, and an event is lost to it: {problem!r}")
+
+
+@cache
+def _logger() -> Logger:
+    import logging
+
+    return logging.getLogger("otari_guardrails")
+
+
+def _hits_are_logged() -> bool:
+    return "logging" in sys.modules and _logger().hasHandlers()
+
+
+def warn(message: str) -> None:
+    _logger().warning("%s", printable(message))
+
+
+def _log(event: Event) -> None:
+    """A check that could not decide reaches standard error even if logging is not set up. A hit does not."""
+    if event.kind == "hit" and not _hits_are_logged():
+        return
+    logger = _logger()
+    fields = {"guardrail": event.as_dict()}
+    if event.kind == "error":
+        name, cause = printable(repr(event.check_id)), printable(repr(event.message))
+        message = "check %s at %s: %s: %s; action: %s"
+        logger.warning(message, name, event.stage, event.error, cause, event.action, extra=fields)
+    else:
+        name = printable(repr(event.check_id))
+        logger.warning("check %s at %s: %s (%s)", name, event.stage, event.action, event.reason_code, extra=fields)
+
+
+class JsonLinesSink:
+    """Appends each event to a file that only its owner can read. Threads and processes may share the file."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+
+    def __call__(self, event: Event) -> None:
+        self.write(event.as_dict())
+
+    def write(self, fields: dict[str, object]) -> None:
+        line = inert_json(json.dumps({"v": LOG_FORMAT_VERSION, **fields})).encode() + b"\n"
+        os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+        # Opened for each event, so that the file can be rotated or deleted at any time.
+        with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(line)

@@ -1,0 +1,193 @@
+"""The object that an agent holds."""
+
+from __future__ import annotations
+
+from ...vm.program import Program
+from ...vm.vocabulary import MODES, OUTPUT, TOOL_OUTPUT, TOOL_USE
+from .enforcer import Enforcer
+from .events import Events, warn
+from .loading import anchored, load_program
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+    from typing import Any, Self
+
+    from ...vm.pools import Check
+    from ..backends.judges import Judge
+    from ..backends.mcp.servers import McpServers
+    from .decision import Decision
+    from .events import Sink
+    from .filter import Filter
+    from .loading import Source
+    from .session import Session
+    from .stream import Stream
+
+
+class MissingBackendError(ValueError):
+    """A policy needs a judge or an MCP server that the host did not supply."""
+
+
+def missing_backends(checks: Iterable[Check], judge: Judge | None, mcp: McpServers | None) -> list[str]:
+    """A sentence for each check that has nothing to ask."""
+    return [
+        f"`{check.id}` needs " + (f"the MCP server `{check.server}`" if check.type == "mcp" else "a judge")
+        for check in checks
+        if (check.type in ("llm_judge", "moderation") and judge is None)
+        or (check.type == "mcp" and (mcp is None or check.server not in mcp))
+    ]
+
+
+def _named(tool_name: str) -> str:
+    """With no name, a rule on the tool's name would pass every call in silence."""
+    if not isinstance(tool_name, str):
+        raise TypeError(f"a tool's name is text, not `{type(tool_name).__name__}`")
+    return tool_name
+
+
+class Guard:
+    """Enforces a program's checks. It is safe to share between threads, tasks and event loops.
+
+    `mode` overrides the policy's own. `on_event` is a function, or a list of them, called for each hit and each error;
+    events hold no matched text and no judge's reason unless `event_content` is true.
+    """
+
+    _fired: set[str] | None = None
+
+    def __init__(
+        self,
+        program: Program,
+        judge: Judge | None = None,
+        mcp: McpServers | None = None,
+        on_event: Sink | Iterable[Sink] | None = None,
+        mode: str | None = None,
+        *,
+        allow_missing_backends: bool = False,
+        event_content: bool = False,
+    ) -> None:
+        if not isinstance(program, Program):
+            raise TypeError("`Guard` takes a compiled program: use `Guard.load(source)` or `compile_policy(source)`")
+        if mode is not None and mode not in MODES:
+            raise ValueError(f"`mode` is `active` or `advisory`, not {mode!r}")
+        if judge is not None and (isinstance(judge, type) or not callable(getattr(judge, "complete", None))):
+            raise TypeError(
+                "`judge` takes an `OpenAIJudge(...)`, an `AnthropicJudge(...)` or an object with `complete`"
+            )
+        if isinstance(mcp, dict):
+            raise TypeError("`mcp` takes `McpServers({...})`, not the mapping itself")
+        self._allow_missing_backends = allow_missing_backends
+        self._sources: Sequence[Source] | None = None
+        self._enforcer = self._checked(Enforcer(program, mode, judge, mcp, Events(on_event, event_content)))
+
+    @classmethod
+    def load(cls, *sources: Source, **options: Any) -> Self:
+        """From a compiled file, or from sources that are layered in order. With none, the repository's `.otari/`."""
+        guard = cls(load_program(sources), **options)
+        guard._sources = anchored(sources)
+        return guard
+
+    @property
+    def program(self) -> Program:
+        return self._enforcer.program
+
+    @property
+    def mode(self) -> str | None:
+        return self._enforcer.mode
+
+    def reload(self, *sources: Source | Program) -> None:
+        """Reads the sources again, or takes new ones, and swaps the policy in one step.
+
+        If the new policy cannot be used, this raises, and the old one stays in force.
+        """
+        old, fresh = self._enforcer, [source for source in sources if not isinstance(source, Program)]
+        if len(fresh) < len(sources) > 1:
+            raise TypeError("a compiled program cannot be layered with anything else")
+        if not sources and self._sources is None:
+            raise ValueError("this guard was not made by `Guard.load`, so give `reload` a source or a program")
+        try:
+            if sources and isinstance(sources[0], Program):
+                program = sources[0]
+            else:
+                program = load_program(fresh or self._sources or (), old.program)
+            self._enforcer = self._checked(Enforcer(program, old.mode, old.judge, old.mcp, old.events))
+        except Exception as problem:
+            warn(f"the policy was not reloaded, and the old one stays in force: {str(problem)!r}")
+            problem.add_note("The old policy stays in force.")
+            raise
+        if not program.checks and (old.program.checks or (old.program.gates and not program.gates)):
+            warn("the reloaded policy has no rules left for this guard, so everything is now allowed")
+        if sources:
+            self._sources = anchored(fresh) if fresh else None
+
+    def _checked(self, enforcer: Enforcer) -> Enforcer:
+        missing = missing_backends(enforcer.program.checks, enforcer.judge, enforcer.mcp)
+        if missing and not self._allow_missing_backends:
+            advice = "pass `judge=` or `mcp=`, or `allow_missing_backends=True` to record each as an error"
+            raise MissingBackendError(f"{'; '.join(missing)}: {advice}")
+        if enforcer.program.gates and not enforcer.program.checks:
+            warn("this policy has only gates, which `otari hook` enforces and a `Guard` does not")
+        return enforcer
+
+    def session(self, state: Mapping[str, object] | None = None) -> Session:
+        """A new conversation, or a saved one restored, in which `fired` remembers earlier hits."""
+        from .session import Session
+
+        return Session(self, state)
+
+    async def tool_use(self, tool_name: str, arguments: object) -> Decision:
+        return await self._enforcer.decide(TOOL_USE, _named(tool_name), arguments, self._fired)
+
+    async def tool_output(self, tool_name: str, result: object) -> Decision:
+        return await self._enforcer.decide(TOOL_OUTPUT, _named(tool_name), result, self._fired)
+
+    async def output(self, text: str) -> Decision:
+        return await self._enforcer.decide(OUTPUT, None, text, self._fired)
+
+    def tool_use_sync(self, tool_name: str, arguments: object) -> Decision:
+        return self._enforcer.decide_sync(TOOL_USE, _named(tool_name), arguments, self._fired)
+
+    def tool_output_sync(self, tool_name: str, result: object) -> Decision:
+        return self._enforcer.decide_sync(TOOL_OUTPUT, _named(tool_name), result, self._fired)
+
+    def output_sync(self, text: str) -> Decision:
+        return self._enforcer.decide_sync(OUTPUT, None, text, self._fired)
+
+    def stream(self, system_prompt: str | None = None, *, canary_replacement: str | None = None) -> Stream:
+        """For one message. Given the system prompt, it also blocks a message that repeats a long sentence of it."""
+        from .stream import Stream
+
+        return Stream(self._enforcer, self._fired, system_prompt, canary_replacement)
+
+    def filter(
+        self,
+        deltas: AsyncIterable[str] | Iterable[str],
+        system_prompt: str | None = None,
+        *,
+        canary_replacement: str | None = None,
+    ) -> Filter:
+        from .filter import Filter
+
+        return Filter(self.stream(system_prompt, canary_replacement=canary_replacement), deltas)
+
+    def close(self) -> None:
+        """Closes the judge's and the servers' connections. They open again if another guard still uses them."""
+        self._enforcer.close()
+
+    async def aclose(self) -> None:
+        if self._enforcer.judge is not None or self._enforcer.mcp is not None:
+            import anyio.to_thread
+
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()

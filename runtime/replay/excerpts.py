@@ -1,0 +1,143 @@
+"""Excerpts that show where a rule fired, with all that any rule matches taken out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from ...vm.errors import Unchecked
+from ...vm.match.patterns import Budget, PatternMatcher, Span
+from ...vm.match.words import WordSet
+from ...vm.program import Program
+from ...vm.subjects import Evidence
+from ...vm.text.content import LINES, SPACES, STRUCTURE, Content
+from ...vm.text.documents import Form
+from ...vm.text.escapes import Reading
+from ...vm.vocabulary import COMMAND
+from ..guard.dry_run import dry_run_gates
+
+MASK = "***"
+_CONTEXT = 30
+_MOST_MATCHES = 10_000
+_LONGEST_MATCH = 8192
+_JSON_SPELLING = re.compile(r'"|\\u[0-9a-fA-F]{4}|\\+.?')
+
+
+class Masker:
+    """Every pattern and word of the programs counts, whatever its check's stage, fields and condition."""
+
+    def __init__(self, programs: Sequence[Program]) -> None:
+        self._programs = programs
+        self._word_sets: dict[tuple[int, int], WordSet] = {}
+
+    def excerpt(self, content: Content, check: int | None, own: Collection[str], touched: Collection[str]) -> str:
+        """Around a match of the first program's `check`, or else around one of a gate's `own` matches.
+
+        `touched` has all that any gate matched. Where no excerpt is sure to be clean, the result is the mask alone.
+        """
+        try:
+            return self._excerpt(content, check, own, touched)
+        except Unchecked:
+            return MASK
+
+    def _excerpt(self, content: Content, check: int | None, own: Collection[str], touched: Collection[str]) -> str:
+        leaves = content.strings().plain
+        readings = [*map(Reading, leaves), *content.other_readings(LINES | STRUCTURE | SPACES)]
+        if not all(any(part in leaf for leaf in leaves) for part in touched):
+            return MASK
+        for reading in (reading for reading in readings if reading.source in leaves):
+            if check is None:
+                found = next(
+                    (span for part in own for span in _occurrences(part, reading.text, 0, len(reading.text))), None
+                )
+            else:
+                found = next(self._spans(0, check, reading.text), None)
+            if found:
+                text, found = reading.source, reading.in_source(*found)
+                break
+        else:
+            return MASK
+        if found[1] - found[0] > _LONGEST_MATCH:
+            return MASK
+        start, end = max(found[0] - _CONTEXT, 0), min(found[1] + _CONTEXT, len(text))
+        hidden = bytearray(end - start)
+        literals = {*touched, *self._matched(readings)}
+        for first, last in (span for literal in literals for span in _occurrences(literal, text, start, end)):
+            first, last = max(first, start) - start, min(last, end) - start
+            hidden[first:last] = b"\1" * (last - first)
+        if touched and self._still_fires(text, touched):
+            return MASK
+        shown = _without(text[start:end], hidden)
+        return f"{'...' if start else ''}{shown}{'...' if end < len(text) else ''}"
+
+    def _matched(self, readings: Sequence[Reading]) -> set[str]:
+        matched: set[str] = set()
+        for number, program in enumerate(self._programs):
+            for index in range(len(program.checks)):
+                for reading in readings:
+                    for start, end in self._spans(number, index, reading.text):
+                        matched.add(match := reading.text[start:end])
+                        if not isinstance(reading, Form):
+                            matched.add(reading.source[slice(*reading.in_source(start, end))])
+                        else:
+                            # A match in JSON may cross strings and escapes, so each piece of it is hidden.
+                            matched.update(piece for piece in _JSON_SPELLING.split(match) if piece.strip("{}[]:,"))
+                        if len(matched) > _MOST_MATCHES or len(match) > _LONGEST_MATCH:
+                            raise Unchecked("there is too much to hide")
+        return matched
+
+    def _spans(self, number: int, index: int, text: str) -> Iterator[Span]:
+        program = self._programs[number]
+        check = program.checks[index]
+        for pattern in check.patterns:
+            yield from _overlapping(program.scanners.pattern(pattern), text)
+        if check.type == "blocklist":
+            if (number, index) not in self._word_sets:
+                self._word_sets[number, index] = WordSet([(index, check)])
+            yield from ((start, end) for _, _, start, end in self._word_sets[number, index].located(text))
+
+    def _still_fires(self, text: str, touched: Collection[str]) -> bool:
+        """A gate reports one match for each phrase, and a command may hold another."""
+        for part in touched:
+            text = text.replace(part, "x")
+        evidence = Evidence(command=text)
+        return any(
+            not each.passed for program in self._programs for each in dry_run_gates(program, COMMAND, evidence)[0]
+        )
+
+
+def _overlapping(matcher: PatternMatcher, text: str) -> Iterator[Span]:
+    """Every match, and every one that starts inside another and reaches further."""
+    at = reach = searches = 0
+    for start, end in matcher.spans(text, Budget(len(text))):
+        yield start, end
+        at, reach = max(at, start + 1), max(reach, end)
+        while at < reach:
+            # One character of context, then enough to see that a match is too long to show.
+            offset = at - 1
+            found = matcher.search(text[offset : reach + _LONGEST_MATCH + 1], 1)
+            if found is None or offset + found[0] >= reach:
+                at = reach
+                break
+            if (searches := searches + 1) > _MOST_MATCHES:
+                raise Unchecked("there is too much to hide")
+            at = offset + found[0] + 1
+            if offset + found[1] > reach:
+                reach = offset + found[1]
+                yield at - 1, reach
+
+
+def _occurrences(literal: str, text: str, start: int, end: int) -> Iterator[Span]:
+    """Those that reach into `text[start:end]`."""
+    at, stop = max(start - len(literal) + 1, 0), end + len(literal) - 1
+    while literal and (at := text.find(literal, at, stop)) >= 0:
+        yield at, at + len(literal)
+        at += 1
+
+
+def _without(text: str, hidden: bytearray) -> str:
+    """A pattern may match only the start of a secret, so a word that is partly hidden is hidden whole."""
+    for word in re.finditer(r"\S+", text):
+        if 1 in hidden[word.start() : word.end()]:
+            hidden[word.start() : word.end()] = b"\1" * len(word[0])
+    return "".join(MASK if run[0][0] else text[run.start() : run.end()] for run in re.finditer(b"\0+|\1+", hidden))

@@ -1,0 +1,339 @@
+"""Decides how much of a streamed message can be shown before the rest arrives.
+
+A secret can be split across deltas, so we keep back any ending that could still grow into a match:
+
+    pattern   sk-[a-z]{8}
+    received  "your key is sk-ab"
+    released  "your key is "        held  "sk-ab"
+
+That goes for each reading of the text, as it stands and decoded, and once more for the text as redacted. The verdict
+itself is the machine's, on the whole message.
+"""
+
+from __future__ import annotations
+
+from ..errors import Unchecked
+from ..text.escapes import rounds
+from ..text.redaction import (
+    Allowance,
+    Joins,
+    after_quote,
+    escape_around,
+    replacement_of,
+    sparing_escapes,
+    worth_rescanning,
+)
+from .engine import Regex, RegexSet, repaired, utf8
+from .patterns import Budget
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ..pools import Check
+    from ..program import Program
+    from ..text.redaction import Mark
+    from .canary import Canary
+    from .patterns import PatternMatcher
+
+    # For each pattern whose last match reaches past what was released, where that match ends.
+    Cursors = dict["_WatchedPattern", int]
+    # A final match, the pattern that made it if it is no word, and the round of decoding that showed it.
+    Found = tuple[Mark, "_WatchedPattern | None", int]
+
+# Held text longer than this is looked at again only once it has grown by a quarter, which keeps the work linear.
+_SHORT = 256
+_GROWTH = 4
+# The fused prefix pattern is loose. It is taken at its word for this many characters, and checked exactly past them.
+_TRUSTED = 32
+
+
+def most_held(program: Program, check: Check) -> int | None:
+    """The most characters that a blocking or redacting text check holds back, or None if there is no most.
+
+    An escape counts as one character. Colour codes are not counted, nor, for a blocklist that folds, invisible
+    characters and combining marks.
+    """
+    if check.type == "regex":
+        lengths = [program.patterns[index].longest for index in check.patterns]
+    elif check.case_sensitive:
+        lengths = [len(word) for word in check.entries]
+    else:
+        from ..text.folding import skeleton
+
+        lengths = [len(skeleton(repaired(word))) for word in check.entries]
+    if None in lengths:
+        return None
+    most = max((length or 0 for length in lengths), default=0)
+    return most if most < _SHORT else most + most // _GROWTH + 1
+
+
+class _WatchedPattern:
+    __slots__ = ("check", "matcher", "replacement")
+
+    def __init__(self, check: int, matcher: PatternMatcher, replacement: str | None) -> None:
+        self.check = check
+        self.matcher = matcher
+        self.replacement = replacement
+
+
+class _WatchedWords:
+    def __init__(self, checks: Sequence[tuple[int, Check]]) -> None:
+        from ..text.folding import last_boundary, skeleton
+        from .prefixes import Prefixes
+        from .words import WordSet
+
+        self.set = WordSet(checks)
+        self._prefixes = Prefixes(self.set.words, skeleton if self.set.folds else str)
+        self._starts_with_mark = self.set.folds and not all(skeleton(word[0]) for word in self.set.words)
+        self.boundary_before = last_boundary
+
+    def pending_from(self, text: str, start: int) -> int:
+        offset = self._prefixes.pending_from(repaired(text), start)
+        # A word that starts with a combining mark starts inside the character before its first letter.
+        return max(self.boundary_before(text, offset), start) if self._starts_with_mark else offset
+
+
+class Watch:
+    """What a stream must look out for: the text checks that block or redact. Many streams share one."""
+
+    def __init__(self, program: Program, indexes: Sequence[int], *, of_joins: bool = False) -> None:
+        checks = [(index, program.checks[index]) for index in indexes]
+        self.blocking = {index for index, check in checks if check.on_fail == "block"}
+        # None where a match ends the message. In redacted text, each match must first be weighed.
+        self.replacements = {
+            index: "" if of_joins else None if index in self.blocking else replacement_of(check)
+            for index, check in checks
+        }
+        self.joins: Watch | None = None
+        if not of_joins and (again := worth_rescanning(program, indexes, self.blocking)):
+            self.joins = Watch(program, again, of_joins=True)
+        self.patterns = [
+            _WatchedPattern(index, program.scanners.pattern(pattern), self.replacements[index])
+            for index, check in checks
+            for pattern in check.patterns
+        ]
+        lists = [(index, check) for index, check in checks if check.type == "blocklist"]
+        groups = [[item for item in lists if item[1].case_sensitive == exact] for exact in (False, True)]
+        self.words = [_WatchedWords(group) for group in groups if group]
+        if self.patterns:
+            forms = [watched.matcher.pattern for watched in self.patterns]
+            self.begun = RegexSet([form.head for form in forms]).matching
+            self.pending = Regex(rf"(?:{'|'.join(dict.fromkeys(form.prefix for form in forms))})\z").search
+            self.trusted = min(_TRUSTED, max(_TRUSTED if form.longest is None else form.longest for form in forms))
+
+
+class Holder:
+    """One message in progress. What `feed` returns is a prefix of what the machine will pass on, if it allows."""
+
+    __slots__ = (
+        "_allowance",
+        "_arrived",
+        "_canary",
+        "_covered",
+        "_cursors",
+        "_next",
+        "_quoted",
+        "_start",
+        "_text",
+        "_wait",
+        "_watch",
+        "blocked",
+    )
+
+    def __init__(self, watch: Watch, canary: Canary | None = None) -> None:
+        self._watch = watch
+        self._canary = canary
+        self._allowance = Allowance()
+        self._next = _JoinHolder(watch.joins) if watch.joins else None
+        self.blocked = False
+        # `_text` is what is held, after `_start` characters of context for assertions and word edges.
+        self._text = ""
+        self._start = 0
+        self._quoted = False  # whether a quote stands before `_text`, on its line
+        self._arrived: list[str] = []
+        self._wait: float = 0
+        # Offsets into `_text`: the end of what a replacement already stands for, and the cursors of each round of
+        # decoding. Later rounds share the last one's.
+        self._covered = 0
+        self._cursors: list[Cursors] = [{}]
+
+    def feed(self, delta: str) -> str:
+        if self._wait:
+            self._arrived.append(delta)
+            if self._wait > len(delta):
+                self._wait -= len(delta)
+                return ""
+            delta, self._arrived, self._wait = "".join(self._arrived), [], 0
+        text, words = self._text + delta, self._watch.words
+        found: list[Found] = []
+        try:
+            if "\\" in text or "\x1b" in text or self._covered:
+                hold, keep, found = self._look_through(text)
+            else:
+                hold = self._look(text, self._start, self._cursors[0], found)
+                keep = words[0].boundary_before(text, hold) if words else hold - 1 if hold else 0
+        except Unchecked:
+            self._wait = float("inf")  # release nothing more, and let the machine decide at the end
+            return ""
+        if self.blocked:
+            return ""
+        safe = self._redacted(text, hold, keep, found) if found or self._covered else text[self._start : hold]
+        if self._quoted or '"' in text:
+            self._quoted = after_quote(text, 0, keep, self._quoted)
+        self._text, self._start = text[keep:], hold - keep
+        if len(self._text) > _SHORT:
+            self._wait = len(self._text) // _GROWTH
+        if self._next is not None:
+            safe, self.blocked = self._next.feed(safe), self._next.blocked
+        return safe
+
+    def _look_through(self, text: str) -> tuple[int, int, list[Found]]:
+        """Looks at each reading. Returns where to hold from, where to keep context from, and the final matches.
+
+        Both offsets lie between characters of the last reading, so the text can be decoded afresh from there.
+        """
+        readings = list(rounds(text, more=True))
+        count = max(len(readings), len(self._cursors))
+        readings += readings[-1:] * (count - len(readings))
+        self._cursors += [self._cursors[-1].copy() for _ in range(count - len(self._cursors))]
+        last, hold = readings[-1], len(text)
+        found: list[Found] = []
+        for number, (reading, cursors) in enumerate(zip(readings, self._cursors, strict=True)):
+            if not number or reading is not readings[number - 1] or cursors != self._cursors[number - 1]:
+                own: list[Found] = []
+                moved = {watched: reading.from_source(at) for watched, at in cursors.items()}
+                pending = self._look(reading.text, reading.from_source(self._start), moved, own)
+                hold = min(hold, reading.in_source(pending, pending)[0])
+            for (start, check, end, replacement), watched, _ in own:
+                start, end = reading.in_source(start, end)
+                found.append(((start, check, end, replacement), watched, number))
+
+        def rounded(offset: int) -> int:
+            decoded = last.from_source(offset)
+            return last.in_source(decoded, decoded)[0]
+
+        known = hold = rounded(hold)
+        for mark, _, _ in found:
+            # Whether this escape is spared depends on the character after it.
+            if (escape := escape_around(text, mark[0])) and escape[1] == known:
+                hold = max(rounded(escape[0]), self._start)
+        keep, words = hold, self._watch.words
+        for reading in dict.fromkeys(readings):
+            at = reading.from_source(hold)
+            at = words[0].boundary_before(reading.text, at) if words else max(at - 1, 0)
+            keep = min(keep, reading.in_source(at, at)[0])
+        if not found and not self._covered:
+            del self._cursors[1:]
+        return hold, rounded(keep), [each for each in found if each[0][0] < known]
+
+    def _look(self, text: str, start: int, cursors: Cursors, found: list[Found]) -> int:
+        """Notes the matches that no further text can undo, and returns where one could still be under way."""
+        watch, hold = self._watch, len(text)
+        if watch.patterns:
+            data, narrow = utf8(text), text.isascii()
+            hold = watch.pending(data, start if narrow else len(utf8(text[:start])))[0]
+            if hold < 0:
+                raise Unchecked("RE2 gave no answer")
+            if not narrow:
+                hold = len(data[:hold].decode())
+            # A match under way is either still within its head, which `hold` covers, or has its head in the text.
+            begun: Sequence[int] = watch.begun(data)
+            if len(text) - hold > watch.trusted:
+                begun, hold = range(len(watch.patterns)), len(text)
+            for index in begun:
+                watched = watch.patterns[index]
+                hold = min(hold, self._settle(watched, text, max(cursors.get(watched, 0), start), found))
+        for words in watch.words:
+            hold = min(hold, self._words(words, text, start, found))
+        if self._canary is not None:
+            self.blocked |= self._canary.leaks(text[start:])
+            hold = min(hold, self._canary.pending_from(text, start))
+        return hold
+
+    def _settle(self, watched: _WatchedPattern, text: str, start: int, found: list[Found]) -> int:
+        """Takes note of the pattern's final matches, and returns where its unfinished one starts."""
+        matcher = watched.matcher
+        for begin, end in matcher.spans(text, Budget(len(text)), start, more=True):
+            if end == len(text):
+                if watched.replacement is None and begin < end and (span := matcher.search(text, begin)):
+                    # It may yet grow, but it is a match already, unless what comes next can undo it.
+                    self.blocked |= span[1] < len(text) or not matcher.pattern.looks_ahead
+                return begin
+            if watched.replacement is None:
+                self.blocked = True
+                break
+            self._allowance.take(watched.replacement)
+            if begin < end:
+                found.append(((begin, watched.check, end, watched.replacement), watched, 0))
+        return len(text)
+
+    def _words(self, words: _WatchedWords, text: str, start: int, found: list[Found]) -> int:
+        hold = words.pending_from(text, start)
+        for check, _, begin, end in words.set.located(text):
+            if start <= begin < hold:
+                replacement = self._watch.replacements[check]
+                if replacement is None:
+                    self.blocked = True
+                    break
+                if words.set.folds and end > words.boundary_before(text):
+                    hold = begin  # it ends inside `ß` or the like, which a combining mark could still extend
+                self._allowance.take(replacement)
+                found.append(((begin, check, end, replacement), None, 0))
+        return hold
+
+    def _redacted(self, text: str, hold: int, keep: int, found: list[Found]) -> str:
+        """A match that starts before `hold` is final. Its replacement goes out now, even if it ends after `hold`."""
+        position = max(self._start, self._covered)
+        marks = [mark for mark, _, _ in found]
+        if "\\" in text:
+            marks = sparing_escapes(text, marks, self._quoted)
+        pieces: list[str] = []
+        length = 0
+        for begin, _, end, replacement in sorted(marks):
+            if begin < hold:
+                if begin >= position:
+                    pieces += [text[position:begin], replacement]
+                    if self._next is not None:
+                        self._next.replaces(length := length + begin - position, replacement)
+                        length += len(replacement)
+                position = max(position, end)
+        self._advance(hold, keep, position, found)
+        return "".join([*pieces, text[position:hold]])
+
+    def _advance(self, hold: int, keep: int, covered: int, found: list[Found]) -> None:
+        for (begin, _, end, _), watched, number in found:
+            if watched is not None and begin < hold:
+                self._cursors[number][watched] = end
+        self._covered = covered - keep if covered > hold else 0
+        ahead = [{watched: at - keep for watched, at in each.items() if at > hold} for each in self._cursors]
+        self._cursors = ahead if self._covered else [{}]
+
+
+class _JoinHolder(Holder):
+    """Watches the text as redacted, for a match that a replacement has made."""
+
+    __slots__ = ("_fed", "_joins")
+
+    def __init__(self, watch: Watch) -> None:
+        super().__init__(watch)
+        self._joins = Joins()
+        self._fed = 0
+
+    def replaces(self, offset: int, replacement: str) -> None:
+        """Says where a replacement stands in the next delta."""
+        self._joins.add(self._fed + offset, replacement)
+
+    def feed(self, delta: str) -> str:
+        self._fed += len(delta)
+        safe = super().feed(delta)
+        return "" if self.blocked else safe
+
+    def _redacted(self, text: str, hold: int, keep: int, found: list[Found]) -> str:
+        offset, covered = self._fed - len(text), self._covered
+        for (begin, check, end, _), _, _ in found:
+            if begin < hold:
+                self.blocked |= self._joins.made(offset + begin, offset + end, blocks=check in self._watch.blocking)
+                covered = max(covered, end)
+        self._advance(hold, keep, covered, found)
+        return text[self._start : hold]

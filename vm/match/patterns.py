@@ -1,0 +1,220 @@
+"""Exact matching of one pattern. Nothing is compiled until a scan makes the pattern a candidate."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+
+from ..errors import Unchecked
+from ..text.content import LINES, SPACES, STRUCTURE
+from .cells import Alphabet
+from .engine import Regex, byte_class
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from ..pools import Pattern
+    from ..text.documents import Form
+    from ..text.escapes import Batch
+
+Span = tuple[int, int]
+
+# Finding every match is quadratic when each search reads far past the match it reports, as `a*b|a` does on a run of
+# `a`. Reading within one window is free. Reading further is charged against this many characters for each in the text.
+_WINDOW = SHORT_TEXT = 512
+_BUDGET_PER_CHARACTER = 32
+# In place of a cell's width: text with `?` for each character outside ASCII.
+_OUTLINE = 0
+# Past ASCII, a class that has only these edges takes every character or none.
+_NO_EDGES = {128, 0xD800, 0xE000, 0x110000}
+
+
+class Budget:
+    """What is left of the work allowed for finding every match in some content."""
+
+    __slots__ = ("_left",)
+
+    def __init__(self, characters: int) -> None:
+        self._left = _BUDGET_PER_CHARACTER * (characters + 64 * _WINDOW)
+
+    def with_room_for(self, text: str) -> Budget:
+        self._left += _BUDGET_PER_CHARACTER * len(text)
+        return self
+
+    def spend(self, characters: int) -> None:
+        self._left -= characters
+        if self._left < 0:
+            raise Unchecked("finding every match to redact would take more than linear time")
+
+
+class PatternMatcher:
+    def __init__(self, pattern: Pattern, class_pool: Sequence[Sequence[int]]) -> None:
+        self.pattern = pattern
+        self._classes = [class_pool[index] for index in pattern.classes]
+        self._word_class = () if pattern.word_class is None else class_pool[pattern.word_class]
+        self._alphabet: Alphabet | None = None
+        self._regexes: dict[tuple[int, bool], Regex] = {}
+        self._has_anchors = pattern.nullable or any(anchor in pattern.exact for anchor in ("<^", "$>", "<\\A", "<\\z"))
+        self._sights: tuple[int, int] | None = None
+        self._outline_is_exact: bool | None = None
+
+    def _takes(self, characters: str) -> bool:
+        return any(bisect_right(edges, ord(char)) & 1 for char in characters for edges in self._classes)
+
+    def _spells(self, char: str) -> bool:
+        return any(len(edges) == 2 and edges[0] == ord(char) == edges[1] - 1 for edges in self._classes)
+
+    def sight(self, redacts: bool) -> int:
+        """What the pattern can see beside the lines of each string."""
+        if self._sights is None:
+            whole_text = self.pattern.nullable or self._takes("\n") or "<\\A>" in self.pattern.exact
+            lines = LINES if whole_text or "<\\z>" in self.pattern.exact else 0
+            quoting = STRUCTURE | (SPACES if self._has_json_spaces() else 0) if self._spells('"') else 0
+            punctuated = quoting or self.pattern.nullable or self._spells("\\") or self._takes('":,{}[]')
+            self._sights = lines | quoting | (STRUCTURE if punctuated else 0), lines | quoting
+        return self._sights[redacts]
+
+    def _has_json_spaces(self) -> bool:
+        """Whether it requires a blank after a colon or a comma."""
+        marks = [str(at) for at, edges in enumerate(self._classes) if list(edges) in ([44, 45], [58, 59])]
+        blanks = [
+            str(at)
+            for at, edges in enumerate(self._classes)
+            if bisect_right(edges, ord(" ")) & 1 and not bisect_right(edges, ord("a")) & 1
+        ]
+        required = rf"<(?:{'|'.join(marks)})>(?:\(\?:)*<(?:{'|'.join(blanks)})>(?!\)\*|\)\{{0)"
+        return re.search(required, self.pattern.exact) is not None
+
+    def in_form(self, form: Form, budget: Budget) -> Iterator[Span]:
+        """The matches that count in a document's form. One that does not count may hide one that starts inside it."""
+        data, width = self._encode(form.text)
+        backslash, crosses, position = self._spells("\\"), self._takes('"'), 0
+        budget.with_room_for(form.text)
+        while span := next(self._spans(data, width, budget, position, False), None):
+            start, end = span
+            while start < (stop := form.outside_escape(end)) < end:
+                shorter = self._regex(width, False).search(data, start * width, stop * width)
+                if shorter[0] != start * width:
+                    break
+                end = shorter[1] // width
+            if form.counts(start, end, backslash):
+                yield start, end
+                position = max(end, start + 1)
+            else:
+                budget.spend(end - start)
+                position = (not (crosses or backslash) and form.string_end(start, end)) or start + 1
+
+    def search(self, text: str, start: int = 0) -> Span | None:
+        offset = 0
+        if len(text) > _WINDOW and not text.isascii() and not self._reads_outlines():
+            # Making cells of long text is slow, so first rule out what a byte for each character can.
+            start = self._regex(_OUTLINE, False).search(text.encode("ascii", "replace"), start)[0]
+            if start < 0:
+                return None
+            offset = max(start - 1, 0)
+        data, width = self._encode(text[offset:])
+        begin, end = self._regex(width, False).search(data, (start - offset) * width)
+        return None if begin < 0 else (offset + begin // width, offset + end // width)
+
+    def spans(self, text: str, budget: Budget, start: int = 0, *, more: bool = False) -> Iterator[Span]:
+        """Every match from `start` on, each searched for from the end of the last.
+
+        With `more`, the text may go on. The last span then reaches its end, and starts where a match could still be
+        under way; those before it are matches whatever follows.
+        """
+        return self._spans(*self._encode(text), budget, start, more)
+
+    def _spans(self, data: bytes, width: int, budget: Budget, position: int, more: bool) -> Iterator[Span]:
+        length, window = len(data) // width, _WINDOW
+        while position <= length:
+            context = max(position - 1, 0)
+            stop = min(position + window, length) if self.pattern.settles else length
+            open_ended = more or stop < length
+            part = data[context * width : stop * width]
+            begin, end = self._regex(width, open_ended).search(part, (position - context) * width)
+            if begin < 0:
+                return
+            begin, end = context + begin // width, context + end // width
+            if more and not self.pattern.settles:
+                end = length
+            if stop - position > _WINDOW:
+                budget.spend(stop - position)
+            if end == stop < length:
+                position, window = begin, max(_WINDOW, 2 * (stop - begin))
+                continue
+            yield begin, end
+            if end == length and more:
+                return
+            position, window = max(end, begin + 1), _WINDOW
+
+    def in_batch(self, batch: Batch, *, first_only: bool) -> list[Span] | None:
+        """The matches in all of a batch's strings, or None if each string must be searched by itself."""
+        if self._has_anchors or not (batch.text.isascii() or self._reads_outlines()):
+            return None
+        regex, data = self._regex(1, False), batch.encoded()
+        spans = regex.several(data, 0, 1 if first_only else _BUDGET_PER_CHARACTER)
+        if len(spans) < _BUDGET_PER_CHARACTER:
+            return spans
+        # A search may read on to the end of its string, so very many matches in a long one are left to windows.
+        longest = max(map(len, batch.texts))
+        most = len(data) if longest <= SHORT_TEXT else _BUDGET_PER_CHARACTER * len(data) // longest
+        rest = regex.several(data, spans[-1][1], most)
+        return spans + rest if len(rest) < most else None
+
+    def _reads_outlines(self) -> bool:
+        """Whether the pattern treats every character outside ASCII as it treats `?`."""
+        if self._outline_is_exact is None:
+            self._outline_is_exact = self.pattern.breaks == "lines" and all(
+                _NO_EDGES.issuperset(edges[bisect_right(edges, 127) :])
+                and len({bisect_right(edges, code) & 1 for code in (ord("?"), 128, 0xE000)}) == 1
+                for edges in (*self._classes, self._word_class)
+            )
+        return self._outline_is_exact
+
+    def _encode(self, text: str) -> tuple[bytes, int]:
+        if self.pattern.breaks == "lines" and (text.isascii() or self._reads_outlines()):
+            return text.encode("ascii", "replace"), 1
+        alphabet = self._cells()
+        return alphabet.encode(text), alphabet.width
+
+    def _cells(self) -> Alphabet:
+        if self._alphabet is None:
+            self._alphabet = Alphabet(self._classes, self._word_class, self.pattern.breaks)
+        return self._alphabet
+
+    def _regex(self, width: int, open_ended: bool) -> Regex:
+        regex = self._regexes.get((width, open_ended))
+        if regex is None:
+            regex = self._regexes[width, open_ended] = self._compile(width, open_ended)
+        return regex
+
+    def _compile(self, width: int, open_ended: bool) -> Regex:
+        """In the open-ended form every step also succeeds at the end of the data.
+
+        So a match that stops short of the end was preferred to every attempt that reached it, and is final.
+        """
+        if width <= 1:
+            sources = [_ascii_class(edges, width == _OUTLINE) for edges in self._classes]
+        else:
+            sources = [self._cells().source(index) for index in range(len(self._classes))]
+        steps = {str(index): source for index, source in enumerate(sources)}
+        if width == _OUTLINE:
+            steps |= dict.fromkeys(
+                (r"\b", r"\B", r"^\b", r"\b$", *("^$" if self.pattern.breaks != "lines" else "")), ""
+            )
+        pieces = self.pattern.exact.replace(">", "<").split("<")
+        wrapping = r"(?:{}|\z)" if open_ended else "{}"
+        pieces[1::2] = [wrapping.format(steps.get(piece, piece)) for piece in pieces[1::2]]
+        if self.pattern.nullable and width > 1:
+            # An empty match could be found inside a cell, so step from cell to cell.
+            return Regex(f"(?:{'.' * width})*?({''.join(pieces)})", anchored=True)
+        return Regex("".join(pieces))
+
+
+def _ascii_class(edges: Sequence[int], with_stand_in: bool) -> str:
+    ends = [*edges[: bisect_right(edges, 128)], 128]
+    members = {byte for low, high in zip(ends[::2], ends[1::2], strict=False) for byte in range(max(low, 0), high)}
+    if with_stand_in and edges and edges[-1] > 128:
+        members.add(ord("?"))
+    return byte_class(sorted(members))

@@ -1,0 +1,48 @@
+"""The matchers behind the `SCAN_` opcodes. Each is built on first use, so a process pays only for what it runs.
+
+A scanner's `scan` maps each rule that may fire to what it found for that rule. It never misses a rule that fires.
+"""
+
+from __future__ import annotations
+
+from ..opcodes import SCAN_COMMAND, SCAN_PATHS, SCAN_TEXT, SCAN_TOOL
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Protocol
+
+    from ..program import Program
+    from .patterns import PatternMatcher
+
+    class Scanner(Protocol):
+        def scan(self, subject: Any) -> dict[int, Any]: ...
+
+
+class Scanners(dict[int, "Scanner"]):
+    """A program's scanners by index. Two threads may both build one, which is harmless."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._patterns: dict[int, PatternMatcher] = {}
+
+    def __missing__(self, index: int) -> Scanner:
+        scan = self._program.scans[index]
+        scanner: Scanner
+        if scan.opcode in (SCAN_PATHS, SCAN_COMMAND):
+            from .gates import CommandScanner, PathScanner
+
+            scanner = (PathScanner if scan.opcode == SCAN_PATHS else CommandScanner)(self._program, scan.rules)
+        else:
+            from .checks import TextScanner, ToolScanner, WordScanner
+
+            kind = ToolScanner if scan.opcode == SCAN_TOOL else TextScanner if scan.opcode == SCAN_TEXT else WordScanner
+            scanner = kind(self._program, scan.rules)
+        self[index] = scanner
+        return scanner
+
+    def pattern(self, index: int) -> PatternMatcher:
+        if index not in self._patterns:
+            from .patterns import PatternMatcher
+
+            self._patterns[index] = PatternMatcher(self._program.patterns[index], self._program.classes)
+        return self._patterns[index]
