@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
+from ..vm.model import VERSION
 from ..vm.text.printable import printable
-from ..vm.version import VERSION
 
 _GUARDRAILS = (
     "init",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opentelemetry import metrics, trace
 
-from ..vm.version import VERSION
+from ..vm.model import VERSION
 from .guard.events import Call, Event
 
 _SCOPE = "otari_guardrails"

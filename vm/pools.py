@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from .errors import ProgramError
+from .model import CHECK_KINDS, GATE_KINDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any, Self
+
+    from .model import Kind
 
 
 def is_list_of(kind: type, value: object) -> bool:
@@ -108,6 +111,10 @@ class Check(Record):
     server: str = ""
     tool: str = ""
 
+    @property
+    def kind(self) -> Kind:
+        return CHECK_KINDS[self.type]
+
     def action(self, mode: str | None) -> str:
         """What a hit does. `mode` overrides that of the check's own file."""
         advisory = self.advisory if mode is None else mode == "advisory"
@@ -156,6 +163,10 @@ class Gate(Record):
     judge_cli: Sequence[str] = ()
     verifier: str = ""
     priority: int = 0
+
+    @property
+    def kind(self) -> Kind:
+        return GATE_KINDS[self.type]
 
 
 class Scan(Record):

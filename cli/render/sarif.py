@@ -10,7 +10,7 @@ from urllib.parse import quote
 from ...compiler.diagnostics.catalogue import CODES
 from ...compiler.diagnostics.findings import WARNING, Diagnostic, whole_file
 from ...compiler.ir import Span
-from ...vm.version import VERSION
+from ...vm.model import VERSION
 from .terminal import printable
 
 _DESCRIPTION_CHARACTERS = 1024

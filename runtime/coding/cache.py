@@ -7,7 +7,7 @@ import os
 from _blake2 import blake2b
 
 from ...compiler.sources import discovery
-from ...vm import limits, version
+from ...vm import limits, model
 from ...vm.program import Program, ProgramError
 from ..folders import cache_folder, name_for, write_private
 
@@ -69,7 +69,7 @@ def _content(file: discovery.SourceFile) -> bytes | OSError:
 
 def _key(contents: Contents) -> bytes:
     # The time of the install tells apart two builds that share a version, as installs from Git do.
-    digest = blake2b(f"{version.VERSION} {os.stat(version.__file__).st_mtime_ns}".encode())
+    digest = blake2b(f"{model.VERSION} {os.stat(model.__file__).st_mtime_ns}".encode())
     for file, content in contents:
         size = len(content) if isinstance(content, bytes) else None
         digest.update(ascii((file.name, file.user, size)).encode())

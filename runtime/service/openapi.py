@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...vm import limits
-from ...vm.version import VERSION
+from ...vm.model import VERSION
 from ...vm.vocabulary import STAGES
 from .keys import EVALUATE, VIEW
 from .problems import MEDIA_TYPE

@@ -1,0 +1,134 @@
+"""The things that a policy is made of, each as a row in a table: stages, moments, actions and kinds of rule.
+
+Code asks a row what it is like, and never compares names:
+
+    notice = f"[A guardrail withheld this {STAGES[hit.stage].noun}.]"
+
+So a new stage or action is one more row here. Files, reports and the public API hold a row's `name`.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    AnyRow = TypeVar("AnyRow", bound="Row")
+
+VERSION = "0.1.0"
+
+
+class Row:
+    """A property that a row does not set keeps its default on the class."""
+
+    def __init__(self, name: str, **properties: object) -> None:
+        self.name = name
+        vars(self).update(properties)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+def _table(*rows: AnyRow) -> dict[str, AnyRow]:
+    return {row.name: row for row in rows}
+
+
+class Stage(Row):
+    """A point in an agent's loop at which checks run."""
+
+    noun: str
+    has_tool = False  # its content comes with a tool's name, and may be any value
+    is_call = False  # its content is a tool's arguments, and a block tells the model how to correct them
+    can_redact = False
+    # The keys under which a protocol may have wrapped the value that `fields` is about.
+    wrappers: tuple[tuple[str, ...], ...] = ((),)
+
+
+_MCP_RESULT = ((), ("text",), ("content", "text"), ("structuredContent",), ("structured_content",))
+
+OUTPUT = Stage("output", noun="response", can_redact=True)
+TOOL_USE = Stage("tool_use", noun="call", has_tool=True, is_call=True)
+TOOL_OUTPUT = Stage("tool_output", noun="tool result", has_tool=True, can_redact=True, wrappers=_MCP_RESULT)
+STAGES = _table(OUTPUT, TOOL_USE, TOOL_OUTPUT)
+
+
+class Moment(Row):
+    """A point in a coding agent's turn at which gates run."""
+
+    at_stop = False
+    has_command = False  # its evidence is a command, and not paths
+    can_delegate = False  # a gate may hand its decision to a model or a script
+
+
+EDIT_TARGET = Moment("pre_tool_use.edit_target")
+READ_TARGET = Moment("pre_tool_use.read_target")
+COMMAND = Moment("pre_tool_use.command", has_command=True)
+WORKING_TREE = Moment("stop.working_tree", at_stop=True)
+SESSION = Moment("stop.session", at_stop=True, can_delegate=True)
+VERIFIER = Moment("stop.verifier", at_stop=True, can_delegate=True)
+MOMENTS = _table(EDIT_TARGET, READ_TARGET, COMMAND, WORKING_TREE, SESSION, VERIFIER)
+STOP_MOMENTS = tuple(moment for moment in MOMENTS.values() if moment.at_stop)
+
+
+class Action(Row):
+    """What a rule does when it fires. The strongest action of a run is its verdict.
+
+    Content goes on only where a row says that it `passes`. So a host that does not know a new action refuses.
+    """
+
+    strength: int
+    past: str  # as a report words the verdict
+    passes = False
+    enforces = True  # it changes what happens, so content must wait for it
+    rewrites = False
+
+
+ALLOW = Action("allow", strength=0, past="allowed", passes=True, enforces=False)
+LOG = Action("log", strength=1, past="logged", passes=True, enforces=False)
+REDACT = Action("redact", strength=2, past="redacted", passes=True, rewrites=True)
+ASK = Action("ask", strength=3, past="put to a person")
+BLOCK = Action("block", strength=4, past="blocked")
+VERDICTS = _table(ALLOW, LOG, REDACT, ASK, BLOCK)
+# What a check's `on_fail` and its `on_error` can be.
+ON_FAIL = _table(BLOCK, LOG, REDACT)
+ON_ERROR = _table(ALLOW, BLOCK)
+
+
+class Mode(Row):
+    enforces = False
+
+
+ACTIVE = Mode("active", enforces=True)
+ADVISORY = Mode("advisory")
+MODES = _table(ACTIVE, ADVISORY)
+
+
+class Kind(Row):
+    """A `type` of check or of gate."""
+
+    places: tuple[Stage | Moment, ...]  # where it may run
+    entry = ""  # what one of the things that it looks for is called
+    reads_text = False  # it matches in the content, so it can have `fields` and redact
+    backend = ""  # what decides it, if the VM cannot: a `judge`, an `mcp` server or a `script`
+    shares_calls = False  # several rules of it fit in one outside call
+    watches_changes = False  # its globs say when it applies, and not what is forbidden
+
+
+_EVERY_STAGE = tuple(STAGES.values())
+
+REGEX = Kind("regex", places=_EVERY_STAGE, entry="pattern", reads_text=True)
+BLOCKLIST = Kind("blocklist", places=_EVERY_STAGE, entry="word", reads_text=True)
+TOOL_PATTERN = Kind("tool_pattern", places=(TOOL_USE,), entry="glob")
+LLM_JUDGE = Kind("llm_judge", places=_EVERY_STAGE, backend="judge", shares_calls=True)
+MCP = Kind("mcp", places=_EVERY_STAGE, backend="mcp")
+MODERATION = Kind("moderation", places=(OUTPUT,), backend="judge")
+CHECK_KINDS = _table(REGEX, BLOCKLIST, TOOL_PATTERN, LLM_JUDGE, MCP, MODERATION)
+
+PATH_GATE = Kind("path", places=(EDIT_TARGET, READ_TARGET, WORKING_TREE), entry="glob")
+COMMAND_GATE = Kind("command", places=(COMMAND,), entry="phrase")
+COMMAND_IF_CHANGED_GATE = Kind("command_if_changed", places=(SESSION,), entry="glob", watches_changes=True)
+JUDGE_GATE = Kind("judge", places=(SESSION,), entry="glob", backend="judge", watches_changes=True)
+VERIFIER_GATE = Kind("verifier", places=(VERIFIER,), entry="glob", backend="script", watches_changes=True)
+GATE_KINDS = _table(PATH_GATE, COMMAND_GATE, COMMAND_IF_CHANGED_GATE, JUDGE_GATE, VERIFIER_GATE)
+
+MODERATION_CATEGORIES = ("hate", "harassment", "self_harm", "sexual", "violence", "illicit")
