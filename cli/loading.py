@@ -35,10 +35,10 @@ def load_composed(
     except ProgramError as problem:
         raise click.ClickException(printable(str(problem))) from None
     from ..compiler.codegen.lower import lower
-    from ..compiler.pipeline import analyse
+    from ..compiler.pipeline import validate_sources
     from .render.findings import print_findings
 
-    analysis = analyse(paths, include_user=not shipping, warnings=shipping, notices=True)
+    analysis = validate_sources(paths, include_user=not shipping, warnings=shipping, notices=True)
     print_findings(console(stderr=True), [found for found in analysis.diagnostics if found.severity != "accepted"])
     if not analysis.loads or (shipping and (analysis.refusals if tolerant else analysis.errors)):
         raise click.ClickException("the policy has errors")

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from ..compiler.codegen.lower import lower
-from ..compiler.pipeline import analyse_loaded
+from ..compiler.pipeline import validate_loaded
 from ..compiler.prove.difference import Side
 from ..compiler.sources import discovery
 from ..compiler.sources.loading import load_bytes
@@ -66,7 +66,7 @@ def _from_commit(git: Git, commit: str, revision: str) -> Side:
         if (data := _blob(git, commit, prefix + name)) is None:
             raise GitError(f"`{name}` is a link that leads out of the repository, or to nothing")
         files.append(load_bytes(data, name))
-    analysis = analyse_loaded(files, None, warnings=False)
+    analysis = validate_loaded(files, None, warnings=False)
     print_findings(console(stderr=True), analysis.diagnostics)
     if not analysis.loads:
         raise click.ClickException(printable(f"the policy at `{revision}` has errors"))

@@ -40,7 +40,7 @@ _NOTICED = {
 }
 
 
-class Analysis(Struct, frozen=True):
+class Validation(Struct, frozen=True):
     """A policy and all that is wrong with it. `policy` may be lowered only if it `loads`."""
 
     policy: Policy
@@ -97,15 +97,17 @@ def _compile(sources: Sequence[Any], strict: bool, warnings: bool, in_force: Pro
     if sources and not flat:
         help = "pass at least one, or `None` for a policy with no rules"
         raise PolicyError([catalogue.NO_POLICY.at(None, "the list of sources is empty", help)])
-    analysis = analyse(flat, include_user=False, warnings=strict or warnings, notices=True, in_force=in_force)
-    if analysis.refusals or (strict and (analysis.errors or analysis.warnings)):
-        raise PolicyError(analysis.diagnostics)
-    for finding in analysis.notices:
+    validation = validate_sources(
+        flat, include_user=False, warnings=strict or warnings, notices=True, in_force=in_force
+    )
+    if validation.refusals or (strict and (validation.errors or validation.warnings)):
+        raise PolicyError(validation.diagnostics)
+    for finding in validation.notices:
         logging.getLogger("otari_guardrails").warning("%s", printable(finding.notice))
-    return lower(analysis.policy)
+    return lower(validation.policy)
 
 
-def analyse(
+def validate_sources(
     sources: Sequence[Source] = (),
     *,
     include_user: bool = True,
@@ -114,11 +116,11 @@ def analyse(
     warnings: bool = True,
     notices: bool = False,
     in_force: Program | None = None,
-) -> Analysis:
+) -> Validation:
     """Find every problem in `sources`, or with none in the policy discovered from `cwd`.
 
     With `warnings=False` only errors and unread files are looked for, no example is tried, and Git is never run.
-    `notices` then adds the examples and the cheap warnings, as `Analysis.notices` lists them.
+    `notices` then adds the examples and the cheap warnings, as `Validation.notices` lists them.
     """
     folder = os.fspath(cwd) if cwd is not None else os.curdir
     gathered = gather(sources, folder) if sources else gather_discovered(folder, include_user=include_user)
@@ -129,7 +131,7 @@ def analyse(
     if gathered.root is None:
         has_script = any(isinstance(gate, VerifierGate) for file in gathered.files for gate in file.rules.gates)
         gathered.root = discovery.repository_root(folder) if has_script else folder
-    return _analyse(gathered, max_judges, warnings, notices)
+    return _validate(gathered, max_judges, warnings, notices)
 
 
 def _succeeding(program: Program, files: Sequence[LoadedFile]) -> list[LoadedFile]:
@@ -141,22 +143,22 @@ def _succeeding(program: Program, files: Sequence[LoadedFile]) -> list[LoadedFil
     ]
 
 
-def analyse_loaded(
+def validate_loaded(
     files: Sequence[LoadedFile],
     root: str | None,
     *,
     max_judges: int = limits.DEFAULT_JUDGE_GATES,
     warnings: bool = True,
     notices: bool = False,
-) -> Analysis:
+) -> Validation:
     """Compose and validate files that the caller loaded one by one, with `sources.load_bytes`.
 
     With no `root`, neither the file system nor Git is looked at.
     """
-    return _analyse(Gathered(root, list(files)), max_judges, warnings, notices)
+    return _validate(Gathered(root, list(files)), max_judges, warnings, notices)
 
 
-def _analyse(gathered: Gathered, max_judges: int, warnings: bool, notices: bool) -> Analysis:
+def _validate(gathered: Gathered, max_judges: int, warnings: bool, notices: bool) -> Validation:
     root = gathered.root
     files = tuple(file.rules for file in gathered.files)
     policy, findings = compose(files)
@@ -176,7 +178,7 @@ def _analyse(gathered: Gathered, max_judges: int, warnings: bool, notices: bool)
     if not warnings:
         wanted = _NOTICED if notices else {catalogue.UNREAD_FILE.name}
         findings = [found for found in findings if found.severity == "error" or found.code in wanted]
-    return Analysis(policy, _arrange(findings, policy, gathered.shown), root or os.curdir, files)
+    return Validation(policy, _arrange(findings, policy, gathered.shown), root or os.curdir, files)
 
 
 def _errors(policy: Policy, files: Sequence[FileRules], root: str | None) -> Iterator[Diagnostic]:
@@ -216,7 +218,7 @@ def _warnings(policy: Policy, sound: Policy, files: Sequence[FileRules], max_jud
     if all(file.complete for file in files) and not lost_commands:
         yield from coverage.unseen_reads(sound)
     yield from coverage.caps(sound, max_judges)
-    # Imported here, so that loading a policy to enforce it never pays for the analysis.
+    # Imported here, so that loading a policy to enforce it never pays for the validation.
     from .prove.findings import proved_warnings
 
     yield from proved_warnings(sound)

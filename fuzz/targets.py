@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse_loaded
+from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.compiler.regex.compiled import compile_pattern
 from otari_guardrails.compiler.regex.tree import RegexError
@@ -46,7 +46,7 @@ def regex(data):
         assert 0 <= error.start <= error.end <= len(pattern)
         return
     check = {"stage": "output", "type": "regex", "patterns": [pattern], "on_fail": ("block", "redact")[len(data) % 2]}
-    analysis = analyse_loaded([load_mapping({"checks": [check]})], None, warnings=False)
+    analysis = validate_loaded([load_mapping({"checks": [check]})], None, warnings=False)
     if analysis.errors:
         return
     guard, text = Guard(lower(analysis.policy)), text[:40]
@@ -60,7 +60,7 @@ def regex(data):
 
 def source(name, data):
     """Findings lie within the file, and what loads also compiles, verifies and runs."""
-    analysis = analyse_loaded([load_bytes(data, name)], None, warnings=False)
+    analysis = validate_loaded([load_bytes(data, name)], None, warnings=False)
     lines = len(data.decode(errors="replace").splitlines()) + 1
     for finding in analysis.diagnostics:
         assert finding.message

@@ -7,7 +7,7 @@ import os
 import click
 
 from ...compiler.codegen.lower import lower
-from ...compiler.pipeline import Analysis, analyse
+from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
 from ...runtime.coding.delegates.options import JudgeOptions
 from ...runtime.coding.git.repository import GitError
@@ -79,12 +79,12 @@ def command(
         raise SystemExit(1)
 
 
-def _policy(trusted: str | None) -> Analysis:
+def _policy(trusted: str | None) -> Validation:
     # Named outright, since a search from a folder inside the repository could climb to the change's own gates.
     sources = [] if trusted is None else [os.path.join(os.path.realpath(trusted), discovery.FOLDER)]
     if sources and not os.path.isdir(sources[0]):
         raise click.ClickException(printable(f"{trusted} has no {discovery.FOLDER}/ folder"))
-    analysis = analyse(sources, include_user=False, warnings=False, notices=True)
+    analysis = validate_sources(sources, include_user=False, warnings=False, notices=True)
     print_findings(console(stderr=True), analysis.notices)
     if fatal := [finding for finding in analysis.diagnostics if finding.stops_loading]:
         raise click.ClickException(printable(str(fatal[0])))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from ...compiler.pipeline import Analysis, analyse
+from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
 from ...runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
 from ...runtime.coding.cache import load_policy
@@ -81,7 +81,7 @@ def setup(context: click.Context, harness: str, repo_only: bool, yes: bool) -> N
         else:
             click.echo("There is no policy yet, so nothing is enforced. `otari guardrails init` writes a starter.")
     if (listing := discovery.discover(os.curdir, include_user=not repo_only)).files or listing.unread:
-        review(listing.root, script_names(_analyse(include_user=not repo_only).policy), yes)
+        review(listing.root, script_names(_validate(include_user=not repo_only).policy), yes)
 
     program = load_policy(listing.root, not repo_only).program
     checks = list(program.checks) if program else []
@@ -102,7 +102,7 @@ def trust(yes: bool) -> None:
     if not listing.files:
         click.echo("There is no policy here, so there is nothing to trust.")
         return
-    analysis = _analyse(include_user=False)
+    analysis = _validate(include_user=False)
     names = script_names(analysis.policy)
     if analysis.loads and not names:
         click.echo("The policy names no verifier script, so there is nothing to trust.")
@@ -119,8 +119,8 @@ def _program() -> str:
     raise click.ClickException("cannot find the `otari` program to register; install the package and run that program")
 
 
-def _analyse(*, include_user: bool) -> Analysis:
-    analysis = analyse(include_user=include_user, warnings=False)
+def _validate(*, include_user: bool) -> Validation:
+    analysis = validate_sources(include_user=include_user, warnings=False)
     print_findings(console(stderr=True), analysis.diagnostics)
     if analysis.errors:
         click.echo(

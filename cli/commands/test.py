@@ -12,7 +12,7 @@ from rich.console import Console
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic, quote
 from ...compiler.ir import Policy
-from ...compiler.pipeline import analyse
+from ...compiler.pipeline import validate_sources
 from ...compiler.sources import discovery
 from ...compiler.testing.exercise import Unexercised
 from ...compiler.testing.suite import Results, Tally, own_case_folder, run_suite
@@ -58,7 +58,7 @@ def _load(paths: tuple[str, ...], repo_only: bool) -> tuple[Policy, Program | No
             return Policy(), program, discovery.repository_root(os.curdir), ()
     except ProgramError as problem:
         raise click.ClickException(printable(str(problem))) from None
-    analysis = analyse(paths, include_user=not repo_only, warnings=False)
+    analysis = validate_sources(paths, include_user=not repo_only, warnings=False)
     print_findings(console(stderr=True), analysis.warnings)
     return analysis.policy, lower(analysis.policy) if analysis.loads else None, analysis.root, analysis.errors
 

@@ -14,7 +14,7 @@ from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics import catalogue
 from ...compiler.diagnostics.findings import Diagnostic, escape, whole_file
 from ...compiler.ir import Disabled, FileRules
-from ...compiler.pipeline import analyse
+from ...compiler.pipeline import validate_sources
 from ...compiler.schema.fields import SCHEMA_VERSION
 from ...compiler.sources import discovery
 from ...runtime.guard.loading import compiled_program
@@ -76,7 +76,7 @@ def command(
         paths = (guardrail_file,)
     if (commands or targets) and form in ("sarif", "github"):
         raise click.UsageError("--command and --path need --format text or json.")
-    report = _verify(paths) or _analyse(paths, repo_only, max_judges, bool(commands or targets))
+    report = _verify(paths) or _validate(paths, repo_only, max_judges, bool(commands or targets))
     try:
         if report.program and (commands or targets):
             report.dry_runs = gate_dry_runs(report.program, report.root, commands, targets, max_judges)
@@ -106,8 +106,8 @@ def _verify(paths: Sequence[str]) -> Report | None:
     return Report(header=[header], several_files=len(program.files) > 1, root=root, program=program)
 
 
-def _analyse(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: bool) -> Report:
-    analysis = analyse(paths, include_user=not repo_only, max_judges=max_judges)
+def _validate(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: bool) -> Report:
+    analysis = validate_sources(paths, include_user=not repo_only, max_judges=max_judges)
     report = Report(analysis.diagnostics, several_files=len(analysis.files) > 1, root=analysis.root)
     if analysis.loads:
         report.header = _header(

@@ -10,7 +10,7 @@ import yaml
 from msgspec import Struct
 
 from ..diagnostics.findings import PolicyError, quote
-from ..pipeline import analyse_loaded
+from ..pipeline import validate_loaded
 from ..schema.document import configs_of
 from ..sources.loading import load_bytes
 from ..syntax.nodes import Problems, SourceText
@@ -39,9 +39,9 @@ class Converted(Struct, frozen=True):
 
 def convert(sources: Mapping[str, bytes], syntax: str) -> Converted:
     """`sources` has each file's content by its name, in order. Raises `PolicyError` if they do not load."""
-    analysis = analyse_loaded([load_bytes(data, name) for name, data in sources.items()], None, warnings=False)
-    if not analysis.loads:
-        raise PolicyError(analysis.diagnostics)
+    validation = validate_loaded([load_bytes(data, name) for name, data in sources.items()], None, warnings=False)
+    if not validation.loads:
+        raise PolicyError(validation.diagnostics)
     notes: list[str] = []
     configs: list[tuple[str, Config]] = []
     for name, data in sources.items():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics import catalogue
-from ...compiler.pipeline import Analysis, analyse_loaded
+from ...compiler.pipeline import Validation, validate_loaded
 from ...compiler.sources.discovery import SourceFile
 from ...compiler.sources.loading import LoadedFile, load_bytes
 from ...vm.program import Program
@@ -24,9 +24,9 @@ def rebuild(contents: Contents, root: str) -> tuple[Program, list[str], list[str
     last_good = {file: _last_good(file, root) for file, _ in contents}
     current = {file: _load(file, data, last_good[file]) for file, data in contents if isinstance(data, bytes)}
 
-    def analysed(chosen: dict[SourceFile, LoadedFile], notices: bool = False) -> Analysis:
+    def analysed(chosen: dict[SourceFile, LoadedFile], notices: bool = False) -> Validation:
         files = [chosen[file] for file, _ in contents if file in chosen]
-        return analyse_loaded(files, root, warnings=False, notices=notices)
+        return validate_loaded(files, root, warnings=False, notices=notices)
 
     chosen, faults = current, []
     if len(current) < len(contents) or not (analysis := analysed(chosen, notices=True)).loads:

@@ -14,7 +14,7 @@ import msgspec
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic
-from ...compiler.pipeline import analyse_loaded
+from ...compiler.pipeline import validate_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
 from ...compiler.sources.loading import load_bytes
@@ -60,7 +60,7 @@ def presets() -> dict[str, Any]:
 def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) -> dict[str, Any]:
     """Touches no file and makes no call. At a gate's moment, `text` is a command, or one path a line."""
     loaded = load_bytes(source.encode(errors="surrogatepass"), _FILE_NAMES.get(syntax, _FILE_NAMES["yaml"]))
-    analysis = analyse_loaded([loaded], None)
+    analysis = validate_loaded([loaded], None)
     answer: dict[str, Any] = {"findings": list(map(_finding, analysis.diagnostics)), "plan": None, "verdict": None}
     if analysis.loads:
         program = lower(analysis.policy)

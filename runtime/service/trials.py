@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic
-from ...compiler.pipeline import analyse_loaded
+from ...compiler.pipeline import validate_loaded
 from ...compiler.sources.loading import load_mapping
 from ...vm.program import Program
 from ...vm.vocabulary import MOMENTS, STAGES
@@ -41,7 +41,7 @@ def _compiled(config: object) -> Program:
     if loaded.rules.gates or (config and config.get("gates")):
         detail = "a dry run takes checks only: remove `gates`, and try them with `otari guardrails validate`"
         raise Problem(400, "gates_not_supported", detail)
-    analysis = analyse_loaded([loaded], None, warnings=False)
+    analysis = validate_loaded([loaded], None, warnings=False)
     if errors := analysis.errors:
         more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
         raise Problem(400, "invalid_config", f"{errors[0]}{more}", [_as_json(found) for found in errors[:_DIAGNOSTICS]])

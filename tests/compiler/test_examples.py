@@ -5,7 +5,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from otari_guardrails.compiler import PolicyError, compile_policy
-from otari_guardrails.compiler.pipeline import analyse_loaded
+from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.schema.examples import written_examples
 from otari_guardrails.compiler.schema.json_schema import json_schema
 from otari_guardrails.compiler.sources.loading import load_bytes, load_mapping
@@ -29,7 +29,7 @@ def source(rule, examples):
 
 
 def errors(text):
-    return analyse_loaded([load_bytes(text.encode(), "p.yml")], None).errors
+    return validate_loaded([load_bytes(text.encode(), "p.yml")], None).errors
 
 
 @pytest.mark.parametrize(

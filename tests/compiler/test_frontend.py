@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.syntax import from_yaml as yaml_syntax
 from otari_guardrails.vm import limits
 from tests.support.sources import HEADER, analysed, check, gate, gates, underlined
@@ -124,7 +124,7 @@ def test_a_policy_with_no_rules(source):
 def test_a_config_inside_an_agent():
     config = {"checks": [{"type": "moderation", "stage": "output", "categories": []}]}
     for agent in ({"guardrails": config}, {"capabilities": ["web", {"ref": "guardrails", "config": config}]}):
-        analysis = analyse([agent | {"model": 1}])
+        analysis = validate_sources([agent | {"model": 1}])
         assert analysis.diagnostics == ()
         assert analysis.policy.checks[0].categories[0] == "hate"
 
@@ -188,11 +188,11 @@ def test_the_most_words_on_one_line_share_that_line():
 
 def test_mappings():
     stage = enum.Enum("Stage", {"OUT": "output"}, type=str).OUT
-    analysis = analyse([{"checks": ({"type": "blocklist", "stage": stage, "words": ["a", True, b"b"]},)}])
+    analysis = validate_sources([{"checks": ({"type": "blocklist", "stage": stage, "words": ["a", True, b"b"]},)}])
     assert [found.place for found in analysis.diagnostics] == [f"<config>:checks[0].words[{n}]" for n in (1, 2)]
     cycle = {}
     cycle["guardrails"] = cycle
-    assert [found.code for found in analyse([cycle]).diagnostics] == ["limit-exceeded"]
+    assert [found.code for found in validate_sources([cycle]).diagnostics] == ["limit-exceeded"]
 
 
 SAMPLE = gates(gate("path", "forbidden: ['**/a', a]"), gate("judge", "rubric: r", "j")) + check("regex", "patterns: a+")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from tests.support.sources import analysed, check, gate, gates, repository, underlined, write
 
 
@@ -81,7 +81,7 @@ def test_habits_are_found_in_every_syntax():
     assert analysed('check on output { words ["a, b"] }', "p.otari").diagnostics == ()
     for value, codes in (("a, b", ["joined-entries"]), (["a, b"], [])):
         config = {"checks": [{"type": "blocklist", "stage": "output", "words": value}]}
-        for analysis in (analyse([config]), analysed(json.dumps(config, indent=1), "p.json")):
+        for analysis in (validate_sources([config]), analysed(json.dumps(config, indent=1), "p.json")):
             assert [found.code for found in analysis.diagnostics] == codes
 
 
@@ -121,13 +121,15 @@ def test_the_cap_follows_priority_and_needs_every_acceptance():
 
 def test_a_stage_has_four_calls():
     calls = [{"id": f"m{n}", "type": "mcp", "stage": "tool_use", "server": "s", "tool": f"t{n}"} for n in range(6)]
-    assert analyse([{"checks": calls[:4]}]).diagnostics == ()
-    assert [(found.code, found.rule_id) for found in analyse([{"checks": calls}]).errors] == [("too-many-calls", "m4")]
+    assert validate_sources([{"checks": calls[:4]}]).diagnostics == ()
+    assert [(found.code, found.rule_id) for found in validate_sources([{"checks": calls}]).errors] == [
+        ("too-many-calls", "m4")
+    ]
 
 
 def test_a_stage_has_a_compiled_size():
     patterns = [f"(?:{letter}{{200}}){{200}}" for letter in "abcdefghijklmn"]
-    analysis = analyse([{"checks": [{"type": "regex", "stage": "output", "patterns": patterns}]}])
+    analysis = validate_sources([{"checks": [{"type": "regex", "stage": "output", "patterns": patterns}]}])
     assert [found.code for found in analysis.errors] == ["pattern-too-large"]
 
 
@@ -152,4 +154,6 @@ def test_a_verifier_may_not_link_out_of_the_repository(tmp_path):
 def test_the_users_verifier(home, tmp_path, script, mode, faults):
     write(home, {script: "", ".otari/guardrails.yml": gates(gate("verifier", f"verifier: {script}"))})
     (home / script).chmod(mode)
-    assert all(fault in found.message for fault, found in zip(faults, analyse(cwd=tmp_path).diagnostics, strict=True))
+    assert all(
+        fault in found.message for fault, found in zip(faults, validate_sources(cwd=tmp_path).diagnostics, strict=True)
+    )

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse_loaded
+from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.presets.gallery import names, preset
 from otari_guardrails.compiler.printing.convert import PRINTERS, convert
 from otari_guardrails.compiler.sources.loading import load_bytes
@@ -117,7 +117,7 @@ def without_places(value):
 
 def meaning(sources):
     """The instructions and pools, and the rules with their examples and accepted warnings."""
-    analysis = analyse_loaded([load_bytes(data, name) for name, data in sources.items()], None, warnings=False)
+    analysis = validate_loaded([load_bytes(data, name) for name, data in sources.items()], None, warnings=False)
     assert analysis.loads, analysis.diagnostics
     program = json.loads(lower(analysis.policy).to_bytes().partition(b"\n")[2])
     del program["files"], program["places"]
@@ -152,7 +152,7 @@ def test_presets(name):
 def test_every_row_of_the_case_tables_that_loads(table):
     rows = [case.values[0] for case in cases(table)]
     sources = {(row["yaml"] if "yaml" in row else json.dumps(row["config"])).encode() for row in rows}
-    loading = [data for data in sorted(sources) if analyse_loaded([load_bytes(data, "p.yml")], None).loads]
+    loading = [data for data in sorted(sources) if validate_loaded([load_bytes(data, "p.yml")], None).loads]
     assert len(loading) > 20
     for data in loading:
         round_trip({"p.yml": data})

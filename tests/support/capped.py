@@ -4,7 +4,7 @@ import resource
 import sys
 
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.runtime import Guard
 from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm import limits
@@ -22,12 +22,12 @@ def cap():
 
 def refusal(source):
     """What stops the policy from loading; empty if it loads."""
-    analysis = analyse([source])
+    analysis = validate_sources([source])
     return "" if analysis.loads else "\n".join(found.message for found in analysis.diagnostics)
 
 
 def _program(source):
-    analysis = analyse([source])
+    analysis = validate_sources([source])
     assert analysis.loads, [found.message for found in analysis.diagnostics]
     return lower(analysis.policy)
 

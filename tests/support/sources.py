@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from otari_guardrails.compiler.pipeline import analyse_loaded
+from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.sources.loading import load_bytes
 
 HEADER = 'schema_version: "1.0"\npolicy: {id: sample}\n'
@@ -35,7 +35,7 @@ def words(*ids, **top):
 
 
 def analysed(source, name="policy.yml", root="."):
-    return analyse_loaded([load_bytes(source if isinstance(source, bytes) else source.encode(), name)], str(root))
+    return validate_loaded([load_bytes(source if isinstance(source, bytes) else source.encode(), name)], str(root))
 
 
 def underlined(analysis):

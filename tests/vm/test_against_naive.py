@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.runtime.guard.enforcer import Enforcer
 from otari_guardrails.vm.gate_machine import GateMachine
@@ -19,7 +19,7 @@ from tests.support import strategies as some
 
 
 def compiled(source):
-    analysis = analyse([source], warnings=False)
+    analysis = validate_sources([source], warnings=False)
     assert analysis.loads, analysis.diagnostics
     return analysis.policy, lower(analysis.policy)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm import limits
 from otari_guardrails.vm.subjects import Evidence
@@ -13,7 +13,7 @@ from tests.support.policies import gate_file
 
 def outcome(kind, moment, forbidden, **evidence):
     source = gate_file({"id": "g", "type": kind, "runs": [moment], "forbidden": forbidden})
-    [result], _ = dry_run_gates(lower(analyse([source]).policy), moment, Evidence(**evidence))
+    [result], _ = dry_run_gates(lower(validate_sources([source]).policy), moment, Evidence(**evidence))
     return result.outcome
 
 

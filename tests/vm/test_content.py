@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from tests.support import naive
 from tests.support import strategies as some
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
@@ -28,7 +28,7 @@ def deciding(rule, stage="tool_output", **fields):
 
 
 def is_about_structure(rule):
-    [check] = analyse([{"checks": [rule | {"stage": "output"}]}], warnings=False).policy.checks
+    [check] = validate_sources([{"checks": [rule | {"stage": "output"}]}], warnings=False).policy.checks
     return any(naive.spells(check, pattern, '"') for pattern in rule.get("patterns", ()))
 
 
@@ -69,7 +69,7 @@ def test_a_string_that_is_blocked_alone_is_blocked_inside_a_structure(rule, text
 @given(some.text_rules, strings, st.sampled_from(["output", "tool_output"]))
 def test_no_character_outside_a_match_changes(rule, text, stage):
     assume(not naive.document(text))
-    [check] = analyse([{"checks": [rule | {"stage": stage}]}], warnings=False).policy.checks
+    [check] = validate_sources([{"checks": [rule | {"stage": stage}]}], warnings=False).policy.checks
     matched = {at for span in naive.matched_characters([check], text) for at in range(*span)}
     kept = "".join(char for at, char in enumerate(text) if at not in matched)
     assert deciding(rule, stage, on_fail="redact")(text).text.replace(naive.MASK, "") == kept.replace(naive.MASK, "")

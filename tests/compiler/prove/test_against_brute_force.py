@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.plan import add_witnesses, plan_of
 from otari_guardrails.compiler.prove.automata import Automaton, Budget, find_text
 from otari_guardrails.compiler.prove.difference import Side, compare
@@ -129,7 +129,7 @@ def test_the_search_finds_a_text_or_there_is_none(pattern, others):
 def test_removing_what_is_dead_or_shadowed_changes_nothing(case):
     stage, config, _ = case
     pruned = copy.deepcopy(config)
-    claims = [found for found in analyse([config]).diagnostics if found.code in ("never-matches", "shadowed")]
+    claims = [found for found in validate_sources([config]).diagnostics if found.code in ("never-matches", "shadowed")]
     for claim in claims:
         # For a mapping, a finding's place is a path such as `checks[0].words[1]`.
         section, index, key, entry = [*claim.span.source_line.replace("]", "").replace("[", ".").split("."), "", ""][:4]
@@ -216,7 +216,7 @@ def test_no_relation_is_refuted_by_a_session(before, after, negation, widened):
 def test_every_witness_fires_and_only_a_dead_check_lacks_one(config):
     program = compile_policy(config)
     add_witnesses(plan := plan_of(program), program)
-    dead = {found.rule_id for found in analyse([config]).diagnostics if found.code == "never-matches"}
+    dead = {found.rule_id for found in validate_sources([config]).diagnostics if found.code == "never-matches"}
     for stage, rule in ((each.stage, rule) for each in plan.stages for rule in each.rules):
         if witness := rule.witness:
             run = dry_run(program, stage, witness.text or "", witness.tool_name, fired=witness.fired)
@@ -227,7 +227,7 @@ def test_every_witness_fires_and_only_a_dead_check_lacks_one(config):
 
 @given(strategies.gate_files)
 def test_every_decided_gate_has_a_witness_that_fails_it(config):
-    analysis = analyse([config], warnings=False)
+    analysis = validate_sources([config], warnings=False)
     program = lower(analysis.policy)
     add_witnesses(plan := plan_of(program), program)
     for stage, rule in ((each.stage, rule) for each in plan.stages for rule in each.rules):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from otari_guardrails.compiler.pipeline import analyse
+from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.prove import findings
 from tests.support.data import public_data
 from tests.support.policies import blocklist, gate_file, regex
@@ -18,7 +18,7 @@ REDACT = {"on_fail": "redact"}
 
 
 def found(*checks, **top):
-    analysis = analyse([{"checks": list(checks), **top}])
+    analysis = validate_sources([{"checks": list(checks), **top}])
     assert analysis.loads
     return [finding for finding in analysis.diagnostics if finding.code in PROVED]
 
@@ -197,7 +197,7 @@ def test_no_claim_outlives_its_budget(monkeypatch):
 
 
 def test_a_real_policy_draws_nothing():
-    assert not [found for found in analyse([public_data("otari-repo")]).diagnostics if found.code in PROVED]
+    assert not [found for found in validate_sources([public_data("otari-repo")]).diagnostics if found.code in PROVED]
 
 
 def test_enforcing_never_imports_the_analysis():
