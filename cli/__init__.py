@@ -10,7 +10,7 @@ def main() -> None:
 
         answer(arguments[1:])
     from .app import otari
-    from .output import checked_output
+    from .render.terminal import checked_output
 
     with checked_output():
         otari(prog_name="otari")

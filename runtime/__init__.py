@@ -8,15 +8,15 @@ if TYPE_CHECKING:
     from ..vm.outcome import CheckError as CheckError
     from ..vm.outcome import Hit as Hit
     from ..vm.program import Program as Program
-    from .backends.errors import CallFailed as CallFailed
     from .backends.judges import AnthropicJudge as AnthropicJudge
-    from .backends.judges import Judge as Judge
     from .backends.judges import OpenAIJudge as OpenAIJudge
     from .backends.mcp.servers import McpServers as McpServers
+    from .backends.protocol import CallFailed as CallFailed
+    from .backends.protocol import Judge as Judge
     from .backends.protocol import Prompt as Prompt
     from .backends.protocol import Reply as Reply
+    from .backends.usage import Usage as Usage
     from .guard.decision import Decision as Decision
-    from .guard.decision import Usage as Usage
     from .guard.enforcer import SessionRequiredError as SessionRequiredError
     from .guard.events import Event as Event
     from .guard.events import JsonLinesSink as JsonLinesSink
@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "AnthropicJudge": ".backends.judges",
-        "CallFailed": ".backends.errors",
+        "CallFailed": ".backends.protocol",
         "CheckError": "..vm.outcome",
         "Decision": ".guard.decision",
         "Event": ".guard.events",
         "Guard": ".guard.guard",
         "Hit": "..vm.outcome",
         "JsonLinesSink": ".guard.events",
-        "Judge": ".backends.judges",
+        "Judge": ".backends.protocol",
         "McpServers": ".backends.mcp.servers",
         "MissingBackendError": ".guard.guard",
         "OpenAIJudge": ".backends.judges",
@@ -45,7 +45,7 @@ else:
         "Session": ".guard.session",
         "SessionRequiredError": ".guard.enforcer",
         "Stream": ".guard.stream",
-        "Usage": ".guard.decision",
+        "Usage": ".backends.usage",
     }
     __all__ = list(_HOMES)
 

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from ...vm.vocabulary import STAGES
+from ..render.plan import describe_witness, shown
 from ..render.terminal import console, print_json, printable
-from ..render.witnesses import describe_witness, shown
 
 if TYPE_CHECKING:
     from ...compiler.prove.difference import StageDifference

@@ -19,9 +19,8 @@ from ...vm.opcodes import IF_TOOL, OPCODES, SCAN_TOOL
 from ...vm.outcome import Hit
 from ...vm.program import Program
 from ...vm.vocabulary import STAGES
-from ..backends import backends
-from ..loading import load, paths_argument
-from ..render.listing import EFFECT_STYLES, print_instructions
+from ..loading import backends, load, paths_argument
+from ..render.plan import EFFECT_STYLES, print_instructions
 from ..render.terminal import console, print_json, printable
 
 _MOST_SHOWN = 2000

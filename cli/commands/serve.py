@@ -16,8 +16,7 @@ from ...compiler.sources import discovery
 from ...runtime.guard.guard import Guard
 from ...runtime.service.keys import PERMISSIONS, Keys, KeysError, read_keys
 from ...vm.program import Program
-from ..backends import backends
-from ..loading import load, paths_argument
+from ..loading import backends, load, paths_argument
 from ..render.terminal import printable
 
 if TYPE_CHECKING:

@@ -22,9 +22,8 @@ from ...vm import limits
 from ...vm.program import Program, ProgramError
 from ..gate_dry_runs import DryRun, gate_dry_runs, print_dry_runs
 from ..loading import paths_argument
-from ..render.annotations import annotation
+from ..render.ci import annotation, sarif_log
 from ..render.findings import print_findings
-from ..render.sarif import sarif_log
 from ..render.terminal import console, print_json, printable
 
 _FOLDER = f"{discovery.FOLDER}/guardrails/"

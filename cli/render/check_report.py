@@ -14,8 +14,7 @@ from ...runtime.coding.review import CANNOT_RUN, Review
 from ...runtime.coding.wording import message_for
 from ...vm.outcome import GateResult
 from ...vm.program import Program
-from . import sarif
-from .annotations import workflow_command
+from . import ci
 from .terminal import console, print_json, printable
 
 _COLOURS = {"pass": "green", "fail": "red"}
@@ -145,11 +144,11 @@ def _print_sarif(report: Report) -> None:
     for position, result in enumerate(missed):
         gate, level = result.gate, _level(result)
         summary = gate.message or f"The {gate.type} gate {gate.id} must pass."
-        rules.append(sarif.rule(gate.id, gate.id, summary, summary, level))
+        rules.append(ci.sarif_rule(gate.id, gate.id, summary, summary, level))
         for span, lines in _findings(report, result, _SARIF_RESULTS // len(missed)):
             message, uri = "\n".join(map(printable, lines)), quote(span.file, errors="surrogateescape")
-            results.append(sarif.result(gate.id, position, level, message, uri, span))
-    print_json(sarif.log(rules, results))
+            results.append(ci.sarif_result(gate.id, position, level, message, uri, span))
+    print_json(ci.sarif_document(rules, results))
 
 
 def _print_annotations(report: Report) -> None:
@@ -157,7 +156,7 @@ def _print_annotations(report: Report) -> None:
     for result in missed:
         for span, lines in _findings(report, result, max(_ANNOTATED_PATHS // len(missed), 1)):
             properties: dict[str, object] = {"file": span.file, "line": span.line, "title": result.gate.id}
-            click.echo(workflow_command(_level(result), properties, lines))
+            click.echo(ci.workflow_command(_level(result), properties, lines))
     _print_text(report)
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import anyio
 
 from ...vm import limits
-from ..guard.decision import Usage
-from .errors import CallFailed
-from .protocol import Judge, Prompt, Reply
+from .protocol import CallFailed, Judge, Prompt, Reply
+from .usage import Usage
+from .worker import run_apart
 
 T = TypeVar("T")
 
@@ -52,3 +53,36 @@ class Budget:
             raise CallFailed("backend", f"the judge returned {type(reply).__name__}, not a `Reply`")
         self.usage += Usage(0, reply.input_tokens, reply.output_tokens)
         return reply.text
+
+
+_TOKENS = 4096
+
+
+async def ask(
+    judge: Judge,
+    question: str,
+    *,
+    seconds: float,
+    system: str = "",
+    schema: dict[str, Any] | None = None,
+    max_tokens: int = _TOKENS,
+) -> Reply:
+    """Retries as a check does, within `seconds`. Raises `CallFailed` if no text comes."""
+    budget = Budget(seconds)
+    budget.reserve()
+    text = await budget.spend(partial(budget.text_from, judge, Prompt(system, question, schema, max_tokens)))
+    return Reply(text, budget.usage.input_tokens, budget.usage.output_tokens)
+
+
+def ask_sync(
+    judge: Judge,
+    question: str,
+    *,
+    seconds: float,
+    system: str = "",
+    schema: dict[str, Any] | None = None,
+    max_tokens: int = _TOKENS,
+) -> Reply:
+    return run_apart(
+        partial(ask, judge, question, seconds=seconds, system=system, schema=schema, max_tokens=max_tokens)
+    )

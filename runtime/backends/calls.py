@@ -17,11 +17,10 @@ import anyio
 from ...vm import limits
 from ...vm.outcome import Answer, CheckError, Request
 from ...vm.program import Program
-from ..guard.decision import Usage
 from . import prompts
 from .budget import Budget
-from .errors import CallFailed
-from .protocol import Judge, Prompt
+from .protocol import CallFailed, Judge, Prompt
+from .usage import Usage
 from .verdicts import Verdict, read_packed_verdicts, read_scores, read_verdict
 from .worker import run_apart
 

@@ -15,8 +15,8 @@ import anyio
 import httpx2
 
 from ...vm.limits import MIB
-from .errors import CallFailed
 from .network import CONNECTION_ERRORS, cause_of, client_maker, is_untrusted
+from .protocol import CallFailed
 from .worker import Worker
 
 REPLY_BYTES = MIB

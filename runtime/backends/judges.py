@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 
 import httpx2
 
-from ..guard.decision import Usage
 from .endpoint import Endpoint, Response
-from .errors import CallFailed
-from .protocol import Judge, Prompt, Reply
+from .protocol import CallFailed, Judge, Prompt, Reply
+from .usage import Usage
 
 __all__ = ["AnthropicJudge", "Judge", "OpenAIJudge", "Prompt", "Reply"]
 

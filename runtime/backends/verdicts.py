@@ -15,7 +15,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .errors import CallFailed
+from .protocol import CallFailed
 
 
 class Verdict(NamedTuple):

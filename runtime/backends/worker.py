@@ -19,7 +19,7 @@ from typing import Any, Generic, TypeVar
 import anyio
 import anyio.lowlevel
 
-from .errors import CallFailed
+from .protocol import CallFailed
 
 T = TypeVar("T")
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...vm.outcome import Value
 from ...vm.vocabulary import OUTPUT, TOOL_USE
+from ..backends.usage import NO_USAGE, Usage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,29 +11,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...vm.outcome import CheckError, Hit
-
-
-class Usage(Value):
-    """What a decision's outside calls cost, counted apart from the agent's own tokens."""
-
-    __slots__ = SHOWN = ("calls", "input_tokens", "output_tokens")
-
-    def __init__(self, calls: int = 0, input_tokens: int = 0, output_tokens: int = 0) -> None:
-        self.calls = calls
-        self.input_tokens = input_tokens
-        self.output_tokens = output_tokens
-
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            self.calls + other.calls, self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
-        )
-
-
-NO_USAGE = Usage()
 
 
 class Decision:

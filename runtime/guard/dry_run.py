@@ -11,7 +11,8 @@ from ...vm.outcome import GateResult, Hit
 from ...vm.program import Program
 from ...vm.subjects import Evidence
 from ...vm.vocabulary import ASYNC_CHECKS
-from .decision import NO_USAGE, Decision
+from ..backends.usage import NO_USAGE
+from .decision import Decision
 from .enforcer import Enforcer
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from ...vm.errors import Unchecked
 from ...vm.machine import CheckMachine, Probe, given_up, scanned
 from ...vm.text.content import TooLarge, content_of
 from ...vm.vocabulary import ASYNC_CHECKS, OUTPUT, TEXT_CHECKS, TOOL_USE
-from .decision import NO_USAGE, Decision, notice
+from ..backends.usage import NO_USAGE
+from .decision import Decision, notice
 from .events import Call
 
 TYPE_CHECKING = False

@@ -14,13 +14,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from ...compiler.presets.gallery import presets
 from ...vm import limits
 from ..guard.guard import Guard
-from . import bodies, gallery, openapi, playground, trials
+from . import bodies, openapi, playground, trials
+from .bodies import MEDIA_TYPE, Problem
 from .evaluation import Evaluator
 from .keys import EVALUATE, VIEW, Keys
 from .pool import Pool
-from .problems import MEDIA_TYPE, Problem
 
 _JSON = "application/json"
 _JSON_TYPE = (b"content-type", _JSON.encode())
@@ -35,14 +36,14 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
     trying, enforcing = Pool(), Pool()
     evaluate = keyed(EVALUATE, Evaluator(guard, enforcing).answer)
     dry_run = keyed(VIEW, partial(trying.run, trials.dry_run_job))
-    examples = keyed(VIEW, bodies.encode(gallery.examples()))
+    gallery = keyed(VIEW, bodies.encode(examples()))
     page, page_headers = playground.page()
     routes = []
     for prefix in ("", "/api"):
         routes += [
             Route(prefix + openapi.EVALUATE_PATH, evaluate, methods=["POST"]),
             Route(prefix + openapi.DRY_RUN_PATH, dry_run, methods=["POST"]),
-            Route(prefix + openapi.EXAMPLES_PATH, examples, methods=["GET"]),
+            Route(prefix + openapi.EXAMPLES_PATH, gallery, methods=["GET"]),
         ]
     routes += [
         _public(openapi.HEALTH_PATH, bodies.encode({"status": "ok"})),
@@ -159,3 +160,7 @@ async def _unrouted(request: Request, error: Exception) -> Response:
         detail = f"{path} does not take {bodies.shown(request.method)}: the `Allow` header lists what it takes"
         return _refusal(Problem(405, "method_not_allowed", detail, headers=error.headers))
     return _refusal(Problem(404, "not_found", f"there is no route {path}: `/openapi.json` lists the routes"))
+
+
+def examples() -> dict[str, object]:
+    return {"examples": [preset.listing() for preset in presets() if preset.has_checks]}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
+from http import HTTPStatus
 from typing import Any
 
 import msgspec
@@ -13,13 +14,46 @@ import msgspec
 from ...vm import limits
 from ...vm.match.engine import utf8
 from ...vm.vocabulary import STAGES
-from .problems import Problem
 
 # Set in a request's scope by our own server, once there is nothing left to wait for.
 BODY_ARRIVED = "otari.body_arrived"
 
 _SHOWN_CHARACTERS = 80
 _TOO_DEEP = "the body's JSON is nested too deeply"
+
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(Exception):
+    """`code` is stable; `detail` is for people."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        diagnostics: Sequence[Mapping[str, object]] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, code, detail, diagnostics, headers)
+        self.status = status
+        self.code = code
+        self.detail = detail
+        self.diagnostics = diagnostics
+        self.headers = headers
+
+    def body(self) -> bytes:
+        document = {
+            "title": HTTPStatus(self.status).phrase,
+            "status": self.status,
+            "detail": self.detail,
+            "code": self.code,
+            # The only part that Everruns' SDK reads.
+            "error": {"code": self.code, "message": self.detail},
+            "diagnostics": self.diagnostics,
+        }
+        return json.dumps(document).encode()
 
 
 class _RepeatedKey(Exception):

@@ -15,7 +15,7 @@ from ..guard.enforcer import Enforcer, worth_asking
 from ..guard.guard import Guard
 from ..guard.session import fired_in, state_of
 from . import bodies
-from .problems import Problem
+from .bodies import Problem
 
 if TYPE_CHECKING:
     from .pool import Pool

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from ...vm import limits
-from .problems import Problem
+from .bodies import Problem
 
 _LENGTH_BYTES = 8
 # The compiler's caches bound their entries and not their bytes, so a process that has grown this large is replaced.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from hmac import compare_digest
 
-from .problems import Problem
+from .bodies import Problem
 
 VIEW = "capability.view"
 EVALUATE = "guardrails.evaluate"

@@ -7,8 +7,8 @@ from typing import Any
 from ...vm import limits
 from ...vm.model import VERSION
 from ...vm.vocabulary import STAGES
+from .bodies import MEDIA_TYPE
 from .keys import EVALUATE, VIEW
-from .problems import MEDIA_TYPE
 
 EVALUATE_PATH = "/v1/guardrails/evaluate"
 DRY_RUN_PATH = "/v1/capabilities/guardrails/dry-run"

@@ -18,7 +18,7 @@ import anyio.to_thread
 
 from ...vm import limits
 from . import jobs
-from .problems import Problem
+from .bodies import Problem
 
 T = TypeVar("T")
 

@@ -13,8 +13,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from ...vm import limits
-from .bodies import BODY_ARRIVED
-from .problems import MEDIA_TYPE, Problem
+from .bodies import BODY_ARRIVED, MEDIA_TYPE, Problem
 
 _BACKLOG = 2048
 

@@ -10,7 +10,7 @@ from ...vm.program import Program
 from ...vm.vocabulary import MOMENTS, STAGES
 from ..guard.dry_run import dry_run
 from . import bodies, playground
-from .problems import Problem
+from .bodies import Problem
 
 _DIAGNOSTICS = 100
 

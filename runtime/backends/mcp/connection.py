@@ -14,8 +14,8 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import CallToolResult, EmbeddedResource, TextContent, TextResourceContents
 
-from ..errors import CallFailed
 from ..network import CONNECTION_ERRORS, cause_of
+from ..protocol import CallFailed
 from ..verdicts import Verdict, read_verdict
 from .specs import HttpServer, StdioServer
 from .transports import REPLY_BYTES, Refused, over_http, over_stdio, too_large

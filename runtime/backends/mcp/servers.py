@@ -8,7 +8,7 @@ from typing import Any, Self
 import anyio
 import anyio.to_thread
 
-from ..errors import CallFailed
+from ..protocol import CallFailed
 from ..verdicts import Verdict
 from ..worker import Worker
 from .specs import HttpServer, read_specs

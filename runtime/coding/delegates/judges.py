@@ -14,7 +14,7 @@ from ....vm.outcome import Answer
 from ....vm.pools import Gate
 from ....vm.program import Program
 from ....vm.vocabulary import READ_TARGET
-from ...backends.errors import CallFailed
+from ...backends.protocol import CallFailed
 from ...backends.settings import SettingsError, judge_from_settings
 from ...backends.verdicts import GATE, read_verdict
 from ..git.changes import Change
@@ -142,7 +142,7 @@ def _ask_program(name: str, command: list[str], prompt: str, processes: Processe
 
 
 def _ask_endpoint(judge: Judge, instructions: str, material: str, _: Processes, seconds: float) -> Answer:
-    from ...backends.questions import ask_sync
+    from ...backends.budget import ask_sync
 
     try:
         return answer_in(ask_sync(judge, material, seconds=seconds, system=instructions, schema=_SCHEMA).text)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from otari_guardrails.runtime.backends.questions import ask_sync
+from otari_guardrails.runtime.backends.budget import ask_sync
 from otari_guardrails.runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
 from tests.support.judge_server import PATIENCE, JudgeServer
 

@@ -14,9 +14,9 @@ from starlette.routing import Mount
 
 from otari_guardrails.cli.commands import serve
 from otari_guardrails.runtime.service import KeysError, create_app, read_keys
+from otari_guardrails.runtime.service.bodies import Problem
 from otari_guardrails.runtime.service.openapi import DRY_RUN_PATH, EVALUATE_PATH, EXAMPLES_PATH
 from otari_guardrails.runtime.service.pool import Pool
-from otari_guardrails.runtime.service.problems import Problem
 from otari_guardrails.vm import limits
 from tests.support.judge_server import BLOCK, JudgeServer, says
 from tests.support.policies import blocklist, guard_of, regex

@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, with what GitHub code scanning requires."""
+"""Findings as CI systems read them: SARIF 2.1.0 for code scanning, and GitHub Actions' workflow commands."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ...compiler.ir import Span
 from ...vm.model import VERSION
 from .terminal import printable
 
+_COMMANDS = {"error": "error", "warning": "warning", "accepted": "notice"}
 _DESCRIPTION_CHARACTERS = 1024
 
 
@@ -20,10 +21,10 @@ def sarif_log(diagnostics: Sequence[Diagnostic], default_file: str) -> dict[str,
     """A result with no location raises no alert, so a finding that has none is put on `default_file`."""
     codes = list(dict.fromkeys(finding.code for finding in diagnostics))
     results = [_finding(finding, codes.index(finding.code), default_file) for finding in diagnostics]
-    return log([_code(code) for code in codes], results)
+    return sarif_document([_code(code) for code in codes], results)
 
 
-def log(rules: list[dict[str, object]], results: list[dict[str, object]]) -> dict[str, object]:
+def sarif_document(rules: list[dict[str, object]], results: list[dict[str, object]]) -> dict[str, object]:
     driver = {"name": "otari-guardrails", "version": VERSION, "rules": rules}
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -32,7 +33,7 @@ def log(rules: list[dict[str, object]], results: list[dict[str, object]]) -> dic
     }
 
 
-def rule(id: str, title: str, summary: str, help: str, level: str) -> dict[str, object]:
+def sarif_rule(id: str, title: str, summary: str, help: str, level: str) -> dict[str, object]:
     return {
         "id": id,
         "shortDescription": {"text": _description(title)},
@@ -42,7 +43,7 @@ def rule(id: str, title: str, summary: str, help: str, level: str) -> dict[str, 
     }
 
 
-def result(rule_id: str, rule_index: int, level: str, message: str, uri: str, span: Span) -> dict[str, object]:
+def sarif_result(rule_id: str, rule_index: int, level: str, message: str, uri: str, span: Span) -> dict[str, object]:
     region = {
         "startLine": span.line,
         "startColumn": span.column,
@@ -62,7 +63,7 @@ def _code(name: str) -> dict[str, object]:
     code = CODES[name]
     help = code.summary + (f" To keep it so, add `{name}` to the rule's `accept_warnings`." if code.accepted_by else "")
     level = "warning" if code.level == WARNING else "error"
-    return rule(name, name.replace("-", " ").capitalize(), code.summary, help, level)
+    return sarif_rule(name, name.replace("-", " ").capitalize(), code.summary, help, level)
 
 
 def _finding(finding: Diagnostic, rule_index: int, default_file: str) -> dict[str, object]:
@@ -70,7 +71,7 @@ def _finding(finding: Diagnostic, rule_index: int, default_file: str) -> dict[st
     subject = f"{finding.rule_id}: " if finding.rule_id else ""
     level = "note" if finding.severity == "accepted" else finding.severity
     message = f"{printable(subject + finding.message)}\nhelp: {printable(finding.help)}"
-    entry = result(finding.code, rule_index, level, message, _uri(span.file), span)
+    entry = sarif_result(finding.code, rule_index, level, message, _uri(span.file), span)
     if finding.severity == "accepted":
         entry["suppressions"] = [{"kind": "inSource"}]
     return entry
@@ -91,3 +92,27 @@ def _description(text: str) -> str:
 def _uri(file: str) -> str:
     path = os.path.expanduser(file) if file.startswith("~/") else file
     return Path(path).as_uri() if os.path.isabs(path) else quote(path, errors="backslashreplace")
+
+
+def annotation(finding: Diagnostic) -> str:
+    properties: dict[str, object] = {}
+    if span := finding.span:
+        last = max(span.column, span.end_column - 1)
+        properties = {"file": span.file, "line": span.line, "endLine": span.line, "col": span.column, "endColumn": last}
+    properties["title"] = finding.code
+    subject = f"{finding.rule_id}: " if finding.rule_id else ""
+    lines = [subject + finding.message, f"help: {finding.help}"]
+    return workflow_command(_COMMANDS[finding.severity], properties, lines)
+
+
+def workflow_command(level: str, properties: dict[str, object], lines: list[str]) -> str:
+    listed = ",".join(f"{name}={_property(str(value))}" for name, value in properties.items())
+    return f"::{level} {listed}::{'%0A'.join(map(_data, lines))}"
+
+
+def _data(text: str) -> str:
+    return printable(text).replace("%", "%25")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

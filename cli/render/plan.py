@@ -1,0 +1,147 @@
+"""A plan for people: rules, instructions and example inputs. `diff` and `dry-run --trace` print parts of one."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Mapping, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from ...compiler.plan import Plan, PlannedInstruction, PlannedRule, PlannedStage
+from ...compiler.prove.witnesses import Step, Witness, can_be_retyped
+from ...vm import limits
+from ...vm.disassembler import counted
+from ...vm.text.printable import inert_json
+from ...vm.vocabulary import OUTPUT, TOOL_OUTPUT
+from .terminal import printable
+
+EFFECT_STYLES = {"block": "bold red", "redact": "bold magenta", "log": "bold yellow", "warn": "bold yellow"}
+_OPCODE_STYLES = {"SCAN": "cyan", "IF": "blue", "JUMP": "blue", "RETURN": "green", "PASS": "green"}
+_OPCODE_STYLES |= dict.fromkeys(("HIT", "FAIL", "REDACT", "REWRITE"), "red")
+_WIDEST_OPERAND = 44
+# Fixed, so that a plan kept in a repository does not change with the terminal.
+_WIDTH = 100
+_MOST_ENTRIES = 40
+_INDENT = " " * 10
+
+
+def print_plan(out: Console, plan: Plan, stage: str | None = None) -> None:
+    source = printable(plan.files[0]) if len(plan.files) == 1 else counted(len(plan.files), "file")
+    out.print(
+        Text.assemble(
+            (f"Plan for {source}", "bold"), f": {counted(plan.checks, 'check')}, ", counted(plan.gates, "gate")
+        )
+    )
+    for check in plan.disabled or ():
+        out.print(Text(f"  {printable(str(check))}", "yellow"))
+    for planned in plan.stages:
+        _print_stage(out, planned)
+    if not plan.stages:
+        out.print(f"\nNo rule runs at {stage or 'any stage'}, so nothing is checked and nothing is spent.")
+
+
+def _print_stage(out: Console, stage: PlannedStage) -> None:
+    bar = "─" if out.encoding.startswith("utf") else "-"
+    title = Text.assemble((f"\n{bar * 2} ", "dim"), (stage.stage, "bold cyan"), f": {stage.subject} ")
+    out.print(title.append(bar * (_WIDTH + 1 - len(title)), "dim"))
+    for rule in stage.rules:
+        _print_rule(out, rule)
+    out.print()
+    for index, sentence in enumerate(stage.egress or ["nothing"]):
+        _print_fact(out, "" if index else "Leaves the process", sentence, "yellow" if stage.egress else "green")
+    bound = stage.bound
+    calls = counted(bound.calls, "outside call") if bound.calls else "no outside call"
+    if 0 < bound.calls < limits.CALLS:
+        calls += f" ({limits.CALLS} with retries or long content)"
+    _print_fact(out, "Worst case", f"{counted(bound.steps, 'step')}, {counted(bound.scans, 'scan')}, {calls}")
+    out.print()
+    print_instructions(out, stage.instructions)
+
+
+def _print_fact(out: Console, label: str, sentence: str, style: str = "") -> None:
+    for line in textwrap.wrap(printable(sentence), _WIDTH - 22, break_on_hyphens=False):
+        out.print(Text.assemble((f"  {label:<20}", "bold"), (printable(line), style)))
+        label = ""
+
+
+def _print_rule(out: Console, rule: PlannedRule) -> None:
+    effect = (f"\n  {rule.effect:<8}", EFFECT_STYLES[rule.effect])
+    out.print(Text.assemble(effect, (printable(rule.id), "bold"), (f"  {place(rule.file, rule.line)}", "dim")))
+    for clause in rule.clauses:
+        out.print(_INDENT + printable(clause.words) + (":" if clause.entries else ""))
+        for line in _entry_lines(rule, clause.entries):
+            out.print(Text(f"{_INDENT}  {printable(line)}".rstrip(), "green"))
+        if len(clause.entries) > _MOST_ENTRIES:
+            rest = len(clause.entries) - _MOST_ENTRIES
+            out.print(Text(f"{_INDENT}  and {rest:,} more, which `--format json` lists", "dim"))
+    if rule.witness:
+        out.print(Text.assemble(f"{_INDENT}fires on: ", (describe_witness(rule.witness), "magenta")))
+
+
+def _entry_lines(rule: PlannedRule, entries: list[str]) -> list[str]:
+    """Prose is wrapped. A pattern, glob or phrase keeps to one line, so that it can be copied."""
+    entries = entries[:_MOST_ENTRIES]
+    if rule.type in ("llm_judge", "judge"):
+        width = _WIDTH - len(_INDENT) - 2
+        return [line for entry in entries for line in textwrap.wrap(entry, width, break_on_hyphens=False) or [""]]
+    return [entry if entry == entry.strip() else f'"{entry}"' for entry in entries]
+
+
+def place(file: str, line: int) -> str:
+    return printable(f"{file}:{line}" if line else file)
+
+
+def print_instructions(
+    out: Console, instructions: Sequence[PlannedInstruction], remarks: Mapping[int, str] | None = None
+) -> None:
+    """Each rule's source line stands above its instructions. `remarks`, by address, stand beside them."""
+    width = min(max(cell_len(printable(instruction.operand)) for instruction in instructions), _WIDEST_OPERAND)
+    shown = None
+    for instruction in instructions:
+        source = (instruction.file, instruction.line, instruction.source)
+        if instruction.file is not None and source != shown:
+            where = place(instruction.file, instruction.line or 0)
+            out.print(Text(f"          ; {where}  {printable(instruction.source or '')}", "dim"))
+        shown = source
+        operand = printable(instruction.operand)
+        line = Text.assemble(
+            (f"    {instruction.address:04}  ", "dim"),
+            (f"{instruction.opcode:<14}", _OPCODE_STYLES.get(instruction.opcode.partition("_")[0], "magenta")),
+            operand + " " * (width - cell_len(operand)),
+            (f"  {instruction.jump:<9}", "blue"),
+            (f"  {printable((remarks or {}).get(instruction.address, ''))}", "bold"),
+        )
+        line.rstrip()
+        out.print(line)
+
+
+def shown(text: str) -> str:
+    """In backticks if it can be copied as it stands, else as a JSON string."""
+    plain = text and can_be_retyped(text) and text == text.strip() and "`" not in text
+    return f"`{text}`" if plain and printable(f"`{text}") == f"`{text}" else inert_json(json.dumps(text))
+
+
+def _describe_input(each: Witness | Step) -> str:
+    parts = [] if each.text is None else [shown(each.text)]
+    if each.tool_name is not None:
+        parts.append(f"{'with' if parts else 'any call of'} the tool {shown(each.tool_name)}")
+    return " ".join(parts)
+
+
+def _describe_step(step: Step) -> str:
+    noun = {OUTPUT: "the output", TOOL_OUTPUT: "the result"}.get(step.stage, "the call")
+    return _describe_input(step) if step.text is None else f"{noun} {_describe_input(step)}"
+
+
+def describe_witness(witness: Witness) -> str:
+    parts = [_describe_input(witness)]
+    if witness.earlier:
+        parts.append(f"after {', then '.join(map(_describe_step, witness.earlier))}")
+    if witness.fired:
+        parts.append(f"after a hit of {' and '.join(map(shown, witness.fired))}")
+    if witness.ran:
+        parts.append(f"followed by {' and '.join(map(shown, witness.ran))}")
+    return " ".join(parts)
