@@ -11,10 +11,10 @@ from pathlib import Path
 import click
 
 from ..compiler.codegen.lower import lower
+from ..compiler.loading import load_bytes
 from ..compiler.pipeline import validate_loaded
 from ..compiler.prove.difference import Side
 from ..compiler.sources import discovery
-from ..compiler.sources.loading import load_bytes
 from ..runtime.coding.git.repository import Git, GitError
 from ..vm import limits
 from .loading import load

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+SCHEMA_VERSION = "1.0"
+
 
 class Span(Struct, frozen=True):
     """A stretch of one source line. Lines and columns count from 1, and `end_column` is exclusive.

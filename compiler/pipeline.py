@@ -17,10 +17,12 @@ from .codegen.lower import lower
 from .diagnostics import catalogue
 from .diagnostics.findings import Diagnostic, PolicyError
 from .ir import FileRules, Policy, VerifierGate
-from .passes import conditions, coverage, examples, globs, habits, identity, phrases, repository, sizes, spelling
+from .loading import Gathered, LoadedFile, Source, gather, gather_discovered
+from .passes import conditions, coverage, globs, habits, phrases, repository, sizes, spelling
+from .passes import ids as identity
+from .schema.compose import compose
 from .sources import discovery
-from .sources.compose import compose
-from .sources.loading import Gathered, LoadedFile, Source, gather, gather_discovered
+from .testing import examples
 
 # Warnings that are cheap to find, and mean that something has no effect. The others are advice, left to `validate`.
 _NOTICED = {

@@ -13,8 +13,8 @@ from ..vm.match.holdback import most_held
 from ..vm.pools import Check, Gate
 from ..vm.program import Program
 from ..vm.verifier import Entry
+from .conditions import spell_path
 from .ir import Disabled
-from .syntax.conditions import spell_path
 
 if TYPE_CHECKING:
     from .prove.witnesses import Witness

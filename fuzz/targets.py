@@ -11,12 +11,12 @@ from functools import cache, partial
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.codegen.lower import lower
+from otari_guardrails.compiler.conditions import ConditionError, parse_condition, spell
+from otari_guardrails.compiler.loading import load_bytes, load_mapping
 from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.compiler.regex.compiled import compile_pattern
 from otari_guardrails.compiler.regex.tree import RegexError
-from otari_guardrails.compiler.sources.loading import load_bytes, load_mapping
-from otari_guardrails.compiler.syntax.conditions import ConditionError, parse_condition, spell
 from otari_guardrails.runtime import Guard
 from otari_guardrails.runtime.coding.hook.dispatch import handle
 from otari_guardrails.runtime.coding.transcripts.history import Transcript

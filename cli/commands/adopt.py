@@ -12,12 +12,12 @@ import click
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import PolicyError
 from ...compiler.ir import Check, FileRules
+from ...compiler.loading import load_file
 from ...compiler.plan import plan_of
 from ...compiler.presets.gallery import Preset
 from ...compiler.presets.merge import Merged, MergeError, merge
+from ...compiler.schema.compose import compose
 from ...compiler.sources import discovery
-from ...compiler.sources.compose import compose
-from ...compiler.sources.loading import load_file
 from ...runtime.files import write_atomically
 from ...vm import limits
 from ...vm.disassembler import counted

@@ -13,9 +13,8 @@ from rich.console import Console
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics import catalogue
 from ...compiler.diagnostics.findings import Diagnostic, escape, whole_file
-from ...compiler.ir import Disabled, FileRules
+from ...compiler.ir import SCHEMA_VERSION, Disabled, FileRules
 from ...compiler.pipeline import validate_sources
-from ...compiler.schema.fields import SCHEMA_VERSION
 from ...compiler.sources import discovery
 from ...runtime.guard.loading import compiled_program
 from ...vm import limits

@@ -8,8 +8,7 @@ from urllib.parse import quote
 import click
 from msgspec import Struct
 
-from ...compiler.ir import Span
-from ...compiler.schema.fields import SCHEMA_VERSION
+from ...compiler.ir import SCHEMA_VERSION, Span
 from ...runtime.coding.review import CANNOT_RUN, Review
 from ...runtime.coding.wording import message_for
 from ...vm.outcome import GateResult

@@ -16,7 +16,7 @@ from ...vm.program import Program
 from ...vm.shell import PhraseError, split_phrase
 from ...vm.vocabulary import COMMAND, MOMENTS, STAGES
 from .. import ir
-from ..syntax.conditions import parse_condition, parse_field, spell
+from ..conditions import parse_condition, parse_field, spell
 from .assembler import Assembler, Label
 from .conditions import lower_condition
 from .packing import assign_calls

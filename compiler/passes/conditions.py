@@ -5,21 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...vm.vocabulary import OUTPUT, TOOL_USE
+from ..conditions import ArgumentIs, ArgumentMatches, ConditionError, Fired, Term, ToolIs, parse_condition, parse_field
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, escape, quote
 from ..ir import Check, Policy, Text, TextCheck
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
-from ..syntax.conditions import (
-    ArgumentIs,
-    ArgumentMatches,
-    ConditionError,
-    Fired,
-    Term,
-    ToolIs,
-    parse_condition,
-    parse_field,
-)
 from ..syntax.nodes import narrow
 
 _MOST_GUESSES = 20  # each compares a name with every id

@@ -14,10 +14,10 @@ import re
 from collections.abc import Iterator
 
 from ...vm.match.globs import name_matches
+from ..conditions import ArgumentMatches
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, quote
 from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
-from ..syntax.conditions import ArgumentMatches
 from ..syntax.nodes import narrow
 from .globs import globs_of
 from .phrases import phrases_of, words_of

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ..conditions import ArgumentIs, ArgumentMatches, ConditionError, ToolIs, parse_condition, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, quote
 from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
-from ..syntax.conditions import ArgumentIs, ArgumentMatches, ConditionError, ToolIs, parse_condition, terms_of
 from ..syntax.nodes import as_typed, narrow
 from .globs import globs_of
 from .phrases import phrases_of

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ..diagnostics.findings import PolicyError
 from ..ir import BlocklistCheck, Check, FileRules, JudgeCheck, McpCheck, ModerationCheck, RegexCheck, ToolPatternCheck
-from ..sources.loading import load_bytes
+from ..loading import load_bytes
 
 # Name, title, tags and description. Everruns' seven come first, in Everruns' order.
 _CATALOGUE = (

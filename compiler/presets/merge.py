@@ -15,15 +15,15 @@ import msgspec
 import yaml
 from msgspec import Struct
 
+from ..conditions import ConditionError, parse_condition
 from ..diagnostics import catalogue
 from ..diagnostics.findings import PolicyError, quote
 from ..ir import Check, FileRules, Gate
+from ..loading import load_bytes
+from ..printing.otari import print_otari
 from ..printing.plain import plain_configs
-from ..printing.to_otari import print_otari
-from ..sources.loading import load_bytes
-from ..syntax.conditions import ConditionError, parse_condition
 from ..syntax.nodes import Items, Node, Problems, Table, as_typed
-from ..syntax.syntaxes import read_nodes
+from ..syntax.readers import read_nodes
 from .gallery import Preset
 from .outline import is_json
 from .splice import CannotSplice, Step, splice

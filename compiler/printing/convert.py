@@ -10,16 +10,16 @@ import yaml
 from msgspec import Struct
 
 from ..diagnostics.findings import PolicyError, quote
+from ..loading import load_bytes
 from ..pipeline import validate_loaded
 from ..schema.document import configs_of
-from ..sources.loading import load_bytes
 from ..syntax.nodes import Problems, SourceText
 from ..syntax.otari.parser import Parser
-from ..syntax.syntaxes import read_nodes
+from ..syntax.readers import read_nodes
 from .layout import as_json
+from .otari import print_otari
 from .plain import Config, plain_configs
-from .to_otari import print_otari
-from .to_yaml import print_yaml
+from .yaml import print_yaml
 
 PRINTERS: dict[str, Callable[[Config], str]] = {
     "otari": print_otari,

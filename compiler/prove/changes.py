@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ...vm.program import Program
 from ...vm.vocabulary import ASYNC_CHECKS, STAGES
-from ..syntax.conditions import spell_path
+from ..conditions import spell_path
 
 _Side = tuple[Program, Mapping[str, bytes]]
 

@@ -17,10 +17,10 @@ from ...vm.match.globs import NameSet, PathSet
 from ...vm.match.words import automaton, stands_alone
 from ...vm.shell import split_phrase
 from ...vm.text.folding import fold
+from ..conditions import And, Condition, Not, Path
 from ..regex.compiled import compile_pattern
 from ..regex.measure import walk
 from ..regex.tree import Chars, Node
-from ..syntax.conditions import And, Condition, Not, Path
 from .automata import Automaton, Budget, OutOfSteps, find_text
 from .entries import (
     OPAQUE,

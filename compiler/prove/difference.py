@@ -14,8 +14,8 @@ from ...vm.pools import Gate
 from ...vm.program import Program
 from ...vm.text.content import Content, content_of
 from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS, STAGES
+from ..conditions import And, Condition, Fired, Not, Or, terms_of
 from ..passes.globs import is_dead
-from ..syntax.conditions import And, Condition, Fired, Not, Or, terms_of
 from .automata import Budget, OutOfSteps
 from .changes import Change, changes_at
 from .coverage import Coverage, Gap

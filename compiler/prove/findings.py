@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from ...vm.shell import PhraseError, split_phrase
 from ...vm.vocabulary import OUTPUT
 from .. import ir
+from ..conditions import And, ArgumentMatches, Condition, ConditionError, Fired, Not, Or, ToolIs, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, describe_place, escape, listed, quote
 from ..passes.globs import is_dead, shallower_twins
@@ -20,7 +21,6 @@ from ..regex import measure
 from ..regex.assertions import WORD_EDGES
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Alt, Chars, Look, Node, RegexError
-from ..syntax.conditions import And, ArgumentMatches, Condition, ConditionError, Fired, Not, Or, ToolIs, terms_of
 from .automata import Budget, OutOfSteps, find_text
 from .coverage import Coverage
 from .entries import PATH, PATTERN, PHRASE, TOOL, WORD, Entry, example

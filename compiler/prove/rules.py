@@ -7,8 +7,8 @@ from msgspec import Struct
 from ...vm import pools
 from ...vm.program import Program
 from .. import ir
+from ..conditions import And, Condition, Path, ToolIs, parse_condition, parse_field
 from ..passes.globs import globs_of
-from ..syntax.conditions import And, Condition, Path, ToolIs, parse_condition, parse_field
 from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Entry
 from .situations import ALWAYS
 

@@ -7,21 +7,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ...vm.match.globs import name_matches
+from ..conditions import And, ArgumentIs, ArgumentMatches, Condition, Fired, Not, Or, Path, Term, ToolIs, terms_of
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Node
-from ..syntax.conditions import (
-    And,
-    ArgumentIs,
-    ArgumentMatches,
-    Condition,
-    Fired,
-    Not,
-    Or,
-    Path,
-    Term,
-    ToolIs,
-    terms_of,
-)
 from .automata import Automaton, Budget, find_text
 from .entries import name_tree, sample
 

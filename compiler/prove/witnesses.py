@@ -16,9 +16,9 @@ from ...vm.program import Program
 from ...vm.shell import PhraseError
 from ...vm.subjects import Evidence
 from ...vm.vocabulary import COMMAND, OUTPUT
+from ..conditions import And, ConditionError, Fired, Not, Path
 from ..passes.globs import is_dead
 from ..regex.tree import RegexError
-from ..syntax.conditions import And, ConditionError, Fired, Not, Path
 from .automata import Budget, OutOfSteps
 from .coverage import Gap
 from .entries import OPAQUE, PATH, TOOL, Entry, example, variations

@@ -12,9 +12,9 @@ from ...vm import limits, vocabulary
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, whole_file
 from ..ir import Example, Span, Text
-from ..syntax.from_json import read_json
+from ..syntax.json import read_json
 from ..syntax.nodes import Items, Node, Problems, SourceText, Table, Unreadable
-from ..syntax.syntaxes import read_nodes
+from ..syntax.readers import read_nodes
 from .examples import read_example
 from .fields import EXAMPLE_FIELDS, Field, Kind
 from .values import ValueReader, describe, is_absent, value_of

@@ -10,7 +10,6 @@ from ...vm import limits, vocabulary
 from .. import ir
 from ..diagnostics import catalogue
 
-SCHEMA_VERSION = "1.0"
 NAME_BYTES = 128
 _EXACT_INTEGER = 2**53 - 1
 
@@ -313,7 +312,7 @@ POLICY_FIELDS = (
 
 FILE_FIELDS = (
     Field("$schema", Kind.ANYTHING, "For editors only."),
-    Field("schema_version", Kind.CHOICE, "Required beside `gates`.", choices=(SCHEMA_VERSION,)),
+    Field("schema_version", Kind.CHOICE, "Required beside `gates`.", choices=(ir.SCHEMA_VERSION,)),
     Field("policy", Kind.NESTED, "The file's `id` and `description`. Required beside `gates`."),
     Field("gates", Kind.NESTED, "Rules for a coding agent in a repository. At least one, if present."),
     Field(

@@ -12,9 +12,9 @@ from ...vm.program import Program
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote, whole_file
 from ..ir import Policy, Text
-from ..passes.examples import trials
 from ..schema.cases import SUFFIXES, Case, read_cases
 from ..sources import discovery
+from .examples import trials
 from .exercise import Exercise, Unexercised
 from .observe import Observation, observe, stray_path
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics import catalogue
+from ...compiler.loading import LoadedFile, load_bytes
 from ...compiler.pipeline import Validation, validate_loaded
 from ...compiler.sources.discovery import SourceFile
-from ...compiler.sources.loading import LoadedFile, load_bytes
 from ...vm.program import Program
 from ..folders import name_for, state_folder, write_private
 

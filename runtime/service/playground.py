@@ -14,10 +14,10 @@ import msgspec
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic
+from ...compiler.loading import load_bytes
 from ...compiler.pipeline import validate_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
-from ...compiler.sources.loading import load_bytes
 from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
 from ...vm.program import Program

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic
+from ...compiler.loading import load_mapping
 from ...compiler.pipeline import validate_loaded
-from ...compiler.sources.loading import load_mapping
 from ...vm.program import Program
 from ...vm.vocabulary import MOMENTS, STAGES
 from ..guard.dry_run import dry_run

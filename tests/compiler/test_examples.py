@@ -5,10 +5,10 @@ import yaml
 from jsonschema import Draft7Validator
 
 from otari_guardrails.compiler import PolicyError, compile_policy
+from otari_guardrails.compiler.loading import load_bytes, load_mapping
 from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.schema.examples import written_examples
 from otari_guardrails.compiler.schema.json_schema import json_schema
-from otari_guardrails.compiler.sources.loading import load_bytes, load_mapping
 from otari_guardrails.compiler.syntax.nodes import as_typed
 from otari_guardrails.runtime import Guard
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import validate_sources
-from otari_guardrails.compiler.syntax import from_yaml as yaml_syntax
+from otari_guardrails.compiler.syntax import yaml as yaml_syntax
 from otari_guardrails.vm import limits
 from tests.support.sources import HEADER, analysed, check, gate, gates, underlined
 

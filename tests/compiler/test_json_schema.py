@@ -4,8 +4,8 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
+from otari_guardrails.compiler.loading import load_mapping
 from otari_guardrails.compiler.schema.json_schema import json_schema
-from otari_guardrails.compiler.sources.loading import load_mapping
 from tests.support.data import cases
 
 VALIDATOR = Draft7Validator(json_schema())

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler.printing.plain import plain_configs
 from otari_guardrails.compiler.syntax.nodes import Problems
 from otari_guardrails.compiler.syntax.otari import parser as otari_syntax_parser
-from otari_guardrails.compiler.syntax.syntaxes import read_nodes
+from otari_guardrails.compiler.syntax.readers import read_nodes
 from tests.support.data import ROOT
 from tests.support.sources import analysed, underlined
 

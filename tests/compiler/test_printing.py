@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.compiler.codegen.lower import lower
+from otari_guardrails.compiler.conditions import parse_condition
+from otari_guardrails.compiler.loading import load_bytes
 from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.presets.gallery import names, preset
 from otari_guardrails.compiler.printing.convert import PRINTERS, convert
-from otari_guardrails.compiler.sources.loading import load_bytes
-from otari_guardrails.compiler.syntax.conditions import parse_condition
 from tests.support import strategies
 from tests.support.data import cases, public_data
 

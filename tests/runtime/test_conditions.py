@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from otari_guardrails.cli.app import otari
 from otari_guardrails.compiler import PolicyError, compile_policy
-from otari_guardrails.compiler.syntax.conditions import And, ArgumentIs, Fired, Not, Or, ToolIs, parse_condition, spell
+from otari_guardrails.compiler.conditions import And, ArgumentIs, Fired, Not, Or, ToolIs, parse_condition, spell
 from otari_guardrails.compiler.syntax.nodes import as_typed
 from otari_guardrails.runtime import Reply, SessionRequiredError
 from otari_guardrails.runtime.service.openapi import DRY_RUN_PATH

@@ -5,13 +5,12 @@ import re
 import unicodedata
 from itertools import count
 
-from otari_guardrails.compiler import ir
+from otari_guardrails.compiler import conditions, ir
 from otari_guardrails.compiler.regex.charsets import contains
 from otari_guardrails.compiler.regex.measure import nullable, walk
 from otari_guardrails.compiler.regex.parser import parse
 from otari_guardrails.compiler.regex.properties import word
 from otari_guardrails.compiler.regex.tree import Alt, Chars, Concat, Edge, Look
-from otari_guardrails.compiler.syntax import conditions
 from otari_guardrails.vm.text.folding import Folded, fold
 
 # The replacement in generated policies. No generated text holds it.

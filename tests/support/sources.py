@@ -3,8 +3,8 @@
 import json
 import subprocess
 
+from otari_guardrails.compiler.loading import load_bytes
 from otari_guardrails.compiler.pipeline import validate_loaded
-from otari_guardrails.compiler.sources.loading import load_bytes
 
 HEADER = 'schema_version: "1.0"\npolicy: {id: sample}\n'
 RUNS = {

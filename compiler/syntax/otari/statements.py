@@ -10,8 +10,7 @@ from lark import Token, Tree
 from ....vm import vocabulary
 from ...diagnostics import catalogue
 from ...diagnostics.findings import describe_place, whole_file
-from ...ir import Span
-from ...schema.fields import SCHEMA_VERSION
+from ...ir import SCHEMA_VERSION, Span
 from ..nodes import Entry, Items, Node, Problems, Scalar, SourceText, Table, Unreadable
 from .parser import Parser
 

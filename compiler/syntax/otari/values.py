@@ -15,7 +15,7 @@ from ....vm import limits
 from ...diagnostics import catalogue
 from ...diagnostics.findings import quote
 from ...ir import Span
-from ..from_json import read_json_value
+from ..json import read_json_value
 from ..nodes import Items, JoinedSpan, Node, Problems, Scalar, SourceText, Unreadable, check_size
 
 NAME = re.compile(r"\w[\w./:-]*+")

@@ -9,10 +9,10 @@ from msgspec import structs
 
 from otari_guardrails.cli.app import otari
 from otari_guardrails.compiler import compile_policy
+from otari_guardrails.compiler.loading import load_mapping
 from otari_guardrails.compiler.presets.gallery import preset, presets
 from otari_guardrails.compiler.presets.merge import already_present, merge
 from otari_guardrails.compiler.schema.examples import written_examples
-from otari_guardrails.compiler.sources.loading import load_mapping
 from otari_guardrails.runtime import Guard
 from otari_guardrails.runtime.guard.dry_run import dry_run
 from tests.support.data import ROOT, public_data

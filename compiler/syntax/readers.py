@@ -10,9 +10,9 @@ from ...vm import limits
 from ...vm.program import is_compiled
 from ..diagnostics import catalogue
 from ..diagnostics.findings import whole_file
-from .from_json import read_json
-from .from_yaml import read_yaml
+from .json import read_json
 from .nodes import Node, Problems, SourceText, Unreadable
+from .yaml import read_yaml
 
 
 def _read_otari(source: SourceText, problems: Problems) -> Node:

@@ -11,8 +11,8 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 from msgspec import Struct
 
-from ... import grammar
-from ...vm import limits
+from .. import grammar
+from ..vm import limits
 
 Path = tuple[str, ...]
 

@@ -7,16 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from ...vm import limits
-from ..diagnostics import catalogue
-from ..diagnostics.findings import Diagnostic, escape, quote, whole_file
-from ..ir import FileRules
-from ..passes import conditions, entries, identity, sizes
-from ..schema.document import read_document
-from ..syntax.from_mapping import read_mapping
-from ..syntax.nodes import Node, Problems, Unreadable
-from ..syntax.syntaxes import read_nodes
-from . import discovery
+from ..vm import limits
+from .diagnostics import catalogue
+from .diagnostics.findings import Diagnostic, escape, quote, whole_file
+from .ir import FileRules
+from .passes import conditions, entries, sizes
+from .passes import ids as identity
+from .schema.document import read_document
+from .sources import discovery
+from .syntax.from_mapping import read_mapping
+from .syntax.nodes import Node, Problems, Unreadable
+from .syntax.readers import read_nodes
 
 Source = str | os.PathLike[str] | Mapping[str, object] | None
 

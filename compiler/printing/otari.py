@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...vm import limits, vocabulary
-from ..syntax.conditions import And, Condition, Not, Or, parse_condition, spell
+from ..conditions import And, Condition, Not, Or, parse_condition, spell
 from ..syntax.otari.values import NAME, PATTERN
 from .layout import WIDTH, as_json, filled, fits_a_block, wrapped
 from .plain import Config

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct, structs
 
 from .. import ir
+from ..conditions import Fired, ToolIs, parse_condition, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote
-from ..syntax.conditions import Fired, ToolIs, parse_condition, terms_of
-from ..testing.observe import Observation, alone, observe, stray_path
+from .observe import Observation, alone, observe, stray_path
 
 Rule = ir.Check | ir.Gate
 Complaint = tuple[str, str]  # a message and its help
