@@ -37,6 +37,9 @@ class Stage(Row):
     """A point in an agent's loop at which checks run."""
 
     noun: str
+    subject: str  # what its checks see, as `plan` heads the stage
+    content: str  # the same, within a sentence
+    streams = False  # its content may be shown while it arrives
     has_tool = False  # its content comes with a tool's name, and may be any value
     is_call = False  # its content is a tool's arguments, and a block tells the model how to correct them
     can_redact = False
@@ -46,26 +49,39 @@ class Stage(Row):
 
 _MCP_RESULT = ((), ("text",), ("content", "text"), ("structuredContent",), ("structured_content",))
 
-OUTPUT = Stage("output", noun="response", can_redact=True)
-TOOL_USE = Stage("tool_use", noun="call", has_tool=True, is_call=True)
-TOOL_OUTPUT = Stage("tool_output", noun="tool result", has_tool=True, can_redact=True, wrappers=_MCP_RESULT)
+OUTPUT = Stage(
+    "output", noun="response", subject="what the model says", content="the message", streams=True, can_redact=True
+)
+TOOL_USE = Stage(
+    "tool_use", noun="call", subject="a tool call, before it runs", content="the arguments", has_tool=True, is_call=True
+)
+TOOL_OUTPUT = Stage(
+    "tool_output",
+    noun="tool result",
+    subject="a tool's result, before the model reads it",
+    content="the result",
+    has_tool=True,
+    can_redact=True,
+    wrappers=_MCP_RESULT,
+)
 STAGES = _table(OUTPUT, TOOL_USE, TOOL_OUTPUT)
 
 
 class Moment(Row):
     """A point in a coding agent's turn at which gates run."""
 
+    subject: str  # what its gates see, as `plan` heads the moment
     at_stop = False
     has_command = False  # its evidence is a command, and not paths
     can_delegate = False  # a gate may hand its decision to a model or a script
 
 
-EDIT_TARGET = Moment("pre_tool_use.edit_target")
-READ_TARGET = Moment("pre_tool_use.read_target")
-COMMAND = Moment("pre_tool_use.command", has_command=True)
-WORKING_TREE = Moment("stop.working_tree", at_stop=True)
-SESSION = Moment("stop.session", at_stop=True, can_delegate=True)
-VERIFIER = Moment("stop.verifier", at_stop=True, can_delegate=True)
+EDIT_TARGET = Moment("pre_tool_use.edit_target", subject="a file that the agent is about to edit")
+READ_TARGET = Moment("pre_tool_use.read_target", subject="a file that the agent is about to read")
+COMMAND = Moment("pre_tool_use.command", subject="a command that the agent is about to run", has_command=True)
+WORKING_TREE = Moment("stop.working_tree", subject="the paths that changed, when the turn ends", at_stop=True)
+SESSION = Moment("stop.session", subject="what the agent did, when the turn ends", at_stop=True, can_delegate=True)
+VERIFIER = Moment("stop.verifier", subject="the repository, when the turn ends", at_stop=True, can_delegate=True)
 MOMENTS = _table(EDIT_TARGET, READ_TARGET, COMMAND, WORKING_TREE, SESSION, VERIFIER)
 STOP_MOMENTS = tuple(moment for moment in MOMENTS.values() if moment.at_stop)
 
@@ -112,6 +128,7 @@ class Kind(Row):
     backend = ""  # what decides it, if the VM cannot: a `judge`, an `mcp` server or a `script`
     shares_calls = False  # several rules of it fit in one outside call
     watches_changes = False  # its globs say when it applies, and not what is forbidden
+    only_warns = False  # it cannot be `required`
 
 
 _EVERY_STAGE = tuple(STAGES.values())
@@ -127,7 +144,7 @@ CHECK_KINDS = _table(REGEX, BLOCKLIST, TOOL_PATTERN, LLM_JUDGE, MCP, MODERATION)
 PATH_GATE = Kind("path", places=(EDIT_TARGET, READ_TARGET, WORKING_TREE), entry="glob")
 COMMAND_GATE = Kind("command", places=(COMMAND,), entry="phrase")
 COMMAND_IF_CHANGED_GATE = Kind("command_if_changed", places=(SESSION,), entry="glob", watches_changes=True)
-JUDGE_GATE = Kind("judge", places=(SESSION,), entry="glob", backend="judge", watches_changes=True)
+JUDGE_GATE = Kind("judge", places=(SESSION,), entry="glob", backend="judge", watches_changes=True, only_warns=True)
 VERIFIER_GATE = Kind("verifier", places=(VERIFIER,), entry="glob", backend="script", watches_changes=True)
 GATE_KINDS = _table(PATH_GATE, COMMAND_GATE, COMMAND_IF_CHANGED_GATE, JUDGE_GATE, VERIFIER_GATE)
 
