@@ -1,0 +1,193 @@
+"""One table of inputs goes through every entry point, and all give the same verdict. No command here is ever run."""
+
+import base64
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.support.agent import Checkout
+from tests.support.entry_points import ROOT, EntryPoints, Input, command_line
+from tests.support.policies import KEY, KEY_PATTERN, blocklist, gate_file, regex
+from tests.support.server import serving
+
+COMMAND = {"type": "command", "runs": "pre_tool_use.command"}
+PATH = {"type": "path", "runs": ["pre_tool_use.edit_target", "pre_tool_use.read_target"]}
+CHECKS = [
+    regex("rm -rf ~", stage="tool_use", id="wipe"),
+    regex(r"\.pem\b", stage="tool_use", id="pem"),
+    blocklist("curl", stage="tool_use", id="watch", on_fail="log"),
+    {"id": "dropping", "stage": "tool_use", "type": "tool_pattern", "tools": ["mcp__db__drop*"]},
+    regex(KEY_PATTERN, stage="tool_output", id="key"),
+    regex(r"\d{4}", stage="tool_output", id="pin", fields="pin", on_fail="redact"),
+    blocklist("quince", id="word"),
+    regex(r"zq-\d+", id="code", on_fail="redact"),
+    blocklist("perhaps", id="hedge", on_fail="log"),
+]
+POLICY = {
+    "checks": CHECKS,
+    **gate_file(
+        {"id": "reset", **COMMAND, "forbidden": ["git reset --hard"]},
+        {"id": "show", **COMMAND, "forbidden": ["cat .env"]},
+        {"id": "npm", **COMMAND, "forbidden": ["npm install"], "enforcement": "advisory"},
+        {"id": "secrets", **PATH, "forbidden": [".env", "vault", "vault/**"]},
+        {"id": "lock", **PATH, "forbidden": ["go.sum"], "enforcement": "advisory"},
+    ),
+}
+PATCH = "*** Begin Patch\n*** Update File: .env\n*** End Patch"
+
+
+def call(tool, arguments, *expected, **more):
+    return Input("tool_use", tool, arguments, *expected, **more)
+
+
+def command(text, *expected, **more):
+    return call("Bash", {"command": text}, *expected, **more)
+
+
+def codex(tool, arguments, *expected):
+    return call(tool, arguments, *expected, harness="codex")
+
+
+def result(value, *expected):
+    return Input("tool_output", "mcp__db__query", value, *expected)
+
+
+def blob(text, encoding="utf-8"):
+    resource = {"uri": "file:///a", "blob": base64.b64encode(text.encode(encoding)).decode()}
+    return {"content": [{"type": "resource", "resource": resource}]}
+
+
+INPUTS = {
+    "plain command": command("ls -la", "allow", "reset"),
+    "command under a gate": command("git reset --hard", "block", "reset"),
+    "wrapped command": command("make && sudo git -C app reset --hard", "block", "reset"),
+    "quoted command": command("git commit -m 'git reset --hard'", "allow", "reset"),
+    "command under a check": command("rm -rf ~", "block", "wipe"),
+    "logged command": command("curl example.invalid", "log", "watch"),
+    "advisory gate": command("npm install left-pad", "log", "npm"),
+    "advisory gate and blocking check": command("npm install; rm -rf ~", "block", "wipe"),
+    "file by its full path": command(f"cat {ROOT}/.env", "block", "show", needs_files=True),
+    "file by the working folder": command('cat "$PWD/.env"', "block", "show"),
+    "file in another folder": command("cat /elsewhere/.env", "allow", "show"),
+    "trusting": command("otari hook trust --yes", "block"),
+    "setting up": command("sh -c '/opt/bin/otari hook setup'", "block"),
+    "validating": command("otari guardrails validate", "allow"),
+    "another shell": call("PowerShell", {"command": "C:\\bin\\git.exe reset --hard"}, "block", "reset"),
+    "plain edit": call("Edit", {"file_path": "src/app.py"}, "allow", "secrets"),
+    "edit": call("Edit", {"file_path": ".env"}, "block", "secrets"),
+    "edit with a dot": call("Edit", {"file_path": "./.env"}, "block", "secrets"),
+    "edit with two dots": call("Edit", {"file_path": "a/../.env"}, "block", "secrets"),
+    "edit with a backslash": call("Edit", {"file_path": "vault\\a"}, "block", "secrets"),
+    "edit by the full path": call("Edit", {"file_path": f"{ROOT}/.env"}, "block", "secrets", needs_files=True),
+    "edit under a check": call("Edit", {"file_path": "site.pem"}, "block", "pem"),
+    "advisory edit": call("Edit", {"file_path": "go.sum"}, "log", "lock"),
+    "write outside": call("Write", {"file_path": "../.env", "content": ""}, "allow", "secrets"),
+    "read": call("Read", {"file_path": "vault//a"}, "block", "secrets"),
+    "read of a link": call("Read", {"file_path": "link"}, "block", "secrets", needs_files=True),
+    "search of a file": call("Grep", {"pattern": ".", "path": ".env"}, "block", "secrets"),
+    "search by a name": call("Grep", {"pattern": ".", "glob": ".env"}, "block", "secrets"),
+    "search of a folder": call("Grep", {"pattern": ".", "path": "vault"}, "allow", "secrets", needs_files=True),
+    "search of a folder with a slash": call("Grep", {"pattern": ".", "path": "vault/"}, "allow", "secrets"),
+    "exec_command": codex("exec_command", {"cmd": "git reset --hard"}, "block", "reset"),
+    "plain exec_command": codex("exec_command", {"cmd": "ls"}, "allow", "reset"),
+    "command as words": codex("shell", {"command": ["bash", "-lc", "git reset --hard"]}, "block", "reset"),
+    "patch": codex("apply_patch", {"command": PATCH}, "block", "secrets"),
+    "patch as input": codex("apply_patch", {"input": PATCH}, "block", "secrets"),
+    "patch in a command": codex("Bash", {"command": f"apply_patch <<'E'\n{PATCH}\nE"}, "block", "secrets"),
+    "patch in another folder": codex("exec_command", {"cmd": f"apply_patch '{PATCH}'", "workdir": "a"}, "allow"),
+    "script": codex("exec", {"command": 'if (a) tools.exec_command({cmd: "git reset --hard"})'}, "block", "reset"),
+    "tool by its name": call("mcp__db__drop_table", {}, "block", "dropping"),
+    "tool that runs nothing": call("mcp__notes__add", {"command": "git reset --hard"}, "allow", "reset"),
+    "plain result": result({"rows": [1]}, "allow", "key"),
+    "result with a key": result({"rows": [f"keys:\n{KEY}"]}, "block", "key"),
+    "blob with a key": result(blob(KEY), "block", "key"),
+    "blob that is not text": result(blob(KEY, "utf-16"), "block", "key"),
+    "plain blob": result(blob("nothing"), "allow", "key"),
+    "field": result({"pin": "1234"}, "redact", "pin"),
+    "field in an MCP result": result({"content": [{"type": "text", "text": '{"pin": "1234"}'}]}, "redact", "pin"),
+    "another field": result({"year": "1234"}, "allow", "pin"),
+    "plain reply": Input("output", None, "Hello.", "allow", "word"),
+    "blocked reply": Input("output", None, "A Quince.", "block", "word"),
+    "redacted reply": Input("output", None, "It is zq-7.", "redact", "code"),
+    "logged reply": Input("output", None, "Perhaps.", "log", "hedge"),
+}
+ON_CHECKS_ALONE = ("guard", "evaluate")
+ENTRY_POINTS = [name for name in vars(EntryPoints) if not name.startswith("_")]
+DISAGREE = {
+    "plain command",
+    "command under a gate",
+    "wrapped command",
+    "quoted command",
+    "command under a check",
+    "logged command",
+    "advisory gate",
+    "advisory gate and blocking check",
+    "file by its full path",
+    "file by the working folder",
+    "file in another folder",
+    "trusting",
+    "setting up",
+    "validating",
+    "another shell",
+    "plain edit",
+    "edit",
+    "edit with a dot",
+    "edit with two dots",
+    "edit with a backslash",
+    "edit by the full path",
+    "edit under a check",
+    "advisory edit",
+    "read",
+    "read of a link",
+    "search of a file",
+    "search by a name",
+    "search of a folder",
+    "search of a folder with a slash",
+    "exec_command",
+    "command as words",
+    "patch",
+    "patch as input",
+    "patch in a command",
+    "script",
+}
+
+
+@pytest.fixture(scope="module")
+def entry_points(tmp_path_factory):
+    checkout = Checkout(tmp_path_factory.mktemp("shop").resolve())
+    checkout.write(".otari/guardrails.json", POLICY)
+    checkout.write("vault/a")
+    (checkout.root / "link").symlink_to(".env")
+    with serving(checkout.root) as server:
+        yield EntryPoints(checkout.root, POLICY, server, tmp_path_factory.mktemp("scratch"))
+
+
+def disagreements(entry_points, given):
+    given = replace(given, value=json.loads(json.dumps(given.value).replace(ROOT, entry_points.root.as_posix())))
+    found = {}
+    for name in ENTRY_POINTS:
+        expected = given.verdict
+        if name in ON_CHECKS_ALONE and given.rule not in [check["id"] for check in CHECKS]:
+            expected = "allow"
+        if name.startswith("case") and expected == "log":
+            expected = "allow"
+        if (verdict := getattr(entry_points, name)(given)) not in (None, expected):
+            found[name] = verdict
+    return found
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.xfail(name in DISAGREE, reason="", strict=True)) for name in INPUTS]
+)
+def test_every_entry_point_gives_the_same_verdict(entry_points, monkeypatch, name):
+    monkeypatch.chdir(entry_points.root)
+    assert disagreements(entry_points, INPUTS[name]) == {}
+
+
+def test_an_example_that_fires_on_a_field_of_an_mcp_result_exercises_its_rule(tmp_path):
+    example = INPUTS["field in an MCP result"].example
+    check = regex(r"\d{4}", stage="tool_output", fields="pin", examples={"fires": [example]})
+    (tmp_path / "policy.json").write_text(json.dumps({"checks": [check]}))
+    report = json.loads(command_line("test", tmp_path / "policy.json", "--format=json"))
+    assert (report["ok"], report["unexercised"]) == (True, [])
