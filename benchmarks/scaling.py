@@ -12,10 +12,12 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+from otari_guardrails import vm
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.guard.dry_run import dry_run_gates
+from otari_guardrails.vm.model import MOMENTS
 from otari_guardrails.vm.subjects import Evidence
 
 from .timing import duration, report
@@ -83,20 +85,20 @@ def redactions(kind: str, size: int) -> Job:
     return partial(guard.tool_output_sync, "read", {"text": "Straße, quince\n" * size})
 
 
-def _gate(kind: str, moment: str, forbidden: list[str], evidence: Evidence) -> Job:
+def _gate(kind: str, moment: str, forbidden: list[str], **evidence: Any) -> Job:
     gate = {"id": "g", "type": kind, "runs": [moment], "enforcement": "required", "forbidden": forbidden}
     program = compile_policy({"schema_version": "1.0", "policy": {"id": "scaling"}, "gates": [gate]})
-    return partial(dry_run_gates, program, moment, evidence)
+    return partial(vm.run, program, Evidence(MOMENTS[moment], **evidence))
 
 
 def paths(size: int) -> Job:
     changed = [f"src/part{n % 50}/file{n}.{'pem' if n % 10 == 0 else 'py'}" for n in range(size)]
-    return _gate("path", "stop.working_tree", ["**/*.pem", "vendor/**"], Evidence(paths=changed))
+    return _gate("path", "stop.working_tree", ["**/*.pem", "vendor/**"], paths=changed)
 
 
 def command(size: int) -> Job:
     line = 'git -C "$HOME" log | head -n 3; '
-    return _gate("command", "pre_tool_use.command", ["git push"], Evidence(command=line * (size // len(line))))
+    return _gate("command", "pre_tool_use.command", ["git push"], command=line * (size // len(line)))
 
 
 def _seconds(job: Job) -> float:

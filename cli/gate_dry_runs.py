@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import click
 from msgspec import Struct
@@ -11,8 +12,9 @@ from rich.console import Console
 from rich.text import Text
 
 from ..runtime.coding.paths import forms_within, ignores_case
-from ..runtime.guard.dry_run import dry_run_gates
 from ..vm import limits
+from ..vm import run as run_gates
+from ..vm.model import MOMENTS
 from ..vm.outcome import GateResult
 from ..vm.program import Program
 from ..vm.subjects import Evidence
@@ -49,30 +51,30 @@ def gate_dry_runs(
     ignore_case = ignores_case(root)
     runs, changed = [], []
 
-    def run(moment: str, heading: str, subject: str, evidence: Evidence) -> None:
+    def run(moment: str, heading: str, subject: str, **evidence: Any) -> None:
         moments = STOP_MOMENTS if moment == "stop" else (moment,)
         rows = {}
-        for results, waiting in (dry_run_gates(program, name, evidence) for name in moments):
-            for result in results:
-                if row := _row(program, result, result.index in waiting, max_judges):
+        for name in moments:
+            for result in run_gates(program, Evidence(MOMENTS[name], **evidence), answers={}).gates:
+                if row := _row(program, result, result.waits, max_judges):
                     rows[result.index] = row
         runs.append(DryRun(moment, heading, subject, [rows[i] for i in sorted(rows)], len(program.gates) - len(rows)))
 
     for command in commands:
         if len(os.fsencode(command)) > limits.COMMAND_BYTES:
             raise click.ClickException(f"a command is over the limit of {limits.COMMAND_BYTES // limits.MIB} MiB")
-        run(COMMAND, "PreToolUse, Bash", command, Evidence(command=command))
+        run(COMMAND, "PreToolUse, Bash", command, command=command)
     for path in paths:
         if not (forms := forms_within(root, path, ignore_case)):
             raise click.ClickException(f"`{printable(path)}` is not a path inside the repository")
         changed += forms
-        run(EDIT_TARGET, "PreToolUse, Edit/Write", path, Evidence(paths=forms, ignore_case=ignore_case))
+        run(EDIT_TARGET, "PreToolUse, Edit/Write", path, paths=forms, ignore_case=ignore_case)
         if READ_TARGET in program.entries:
-            run(READ_TARGET, "PreToolUse, Read", path, Evidence(paths=forms, ignore_case=ignore_case))
+            run(READ_TARGET, "PreToolUse, Read", path, paths=forms, ignore_case=ignore_case)
     if commands or paths:
         history = [("command", command) for command in commands]
-        evidence = Evidence(paths=changed, history=lambda: history, ignore_case=ignore_case, max_judges=max_judges)
-        run("stop", "Stop, the finished turn", f"{len(paths)} changed path(s), {len(commands)} command(s)", evidence)
+        evidence = {"paths": changed, "history": lambda: history, "ignore_case": ignore_case, "max_judges": max_judges}
+        run("stop", "Stop, the finished turn", f"{len(paths)} changed path(s), {len(commands)} command(s)", **evidence)
     return runs
 
 

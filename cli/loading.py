@@ -12,7 +12,8 @@ from ..runtime.backends.settings import SettingsError, judge_from_settings, mcp_
 from ..runtime.guard.enforcer import close_backends
 from ..runtime.guard.guard import missing_backends
 from ..runtime.guard.loading import compiled_program
-from ..vm.program import Program, ProgramError
+from ..vm.errors import ProgramError
+from ..vm.program import Program
 from .render.terminal import console, printable
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from ..vm import limits
 from ..vm import vocabulary as names
 from ..vm.disassembler import counted, disassemble
 from ..vm.match.holdback import most_held
-from ..vm.pools import Check, Gate
-from ..vm.program import Program
+from ..vm.program import Check, Gate, Program
 from ..vm.verifier import Entry
 from .conditions import spell_path
 from .ir import Disabled
@@ -159,7 +158,7 @@ def _check(program: Program, check: Check) -> PlannedRule:
     if check.advisory and check.on_fail != "log":
         clauses.append(Clause(f"its file is advisory; once active, it will {check.on_fail}"))
     place = program.places[check.place]
-    rule = PlannedRule(check.id, check.type, check.action(None), clauses, place.file, place.line)
+    rule = PlannedRule(check.id, check.type, check.action(None).name, clauses, place.file, place.line)
     if check.stage == names.OUTPUT:
         rule.hold_back, words = _hold_back(program, check)
         clauses.append(Clause(f"stream hold-back: {words}"))

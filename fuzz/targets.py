@@ -9,6 +9,7 @@ import subprocess
 from contextlib import suppress
 from functools import cache, partial
 
+from otari_guardrails import vm
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.conditions import ConditionError, parse_condition, spell
@@ -20,12 +21,12 @@ from otari_guardrails.compiler.regex.tree import RegexError
 from otari_guardrails.runtime import Guard
 from otari_guardrails.runtime.coding.hook.dispatch import handle
 from otari_guardrails.runtime.coding.transcripts.history import Transcript
-from otari_guardrails.runtime.guard.dry_run import dry_run, dry_run_gates
 from otari_guardrails.runtime.replay.traffic import TrafficReader
+from otari_guardrails.vm import model
 from otari_guardrails.vm import shell as reader
-from otari_guardrails.vm.program import FORMAT_VERSION, MAGIC, Program, ProgramError
-from otari_guardrails.vm.subjects import Evidence
-from otari_guardrails.vm.vocabulary import STAGES
+from otari_guardrails.vm.errors import ProgramError
+from otari_guardrails.vm.program import FORMAT_VERSION, MAGIC, Program
+from otari_guardrails.vm.subjects import Content, Evidence, State
 
 from .seeds import EXAMPLES
 
@@ -93,14 +94,13 @@ def compiled(data):
 
 
 def run_every_entry(program):
-    evidence = Evidence(paths=["vendor/a.py", "grammar/a.lark"], command="git push -f", history=list)
     for name, entry in program.entries.items():
-        trace = []
-        if name in STAGES:
-            trace = dry_run(program, name, SAMPLE, "sql", fired=["injection"]).trace
+        if name in model.STAGES:
+            subject = Content(model.STAGES[name], SAMPLE, "sql")
         else:
-            dry_run_gates(program, name, evidence, trace)
-        assert len(trace) <= entry.steps
+            paths = ["vendor/a.py", "grammar/a.lark"]
+            subject = Evidence(model.MOMENTS[name], paths=paths, command="git push -f", history=list)
+        assert len(vm.run(program, subject, State(["injection"]), answers={}, trace=True).trace) <= entry.steps
 
 
 def confined(value):

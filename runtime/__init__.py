@@ -5,6 +5,7 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..vm.errors import ProgramError as ProgramError
+    from ..vm.errors import SessionRequiredError as SessionRequiredError
     from ..vm.outcome import CheckError as CheckError
     from ..vm.outcome import Hit as Hit
     from ..vm.program import Program as Program
@@ -17,12 +18,11 @@ if TYPE_CHECKING:
     from .backends.protocol import Reply as Reply
     from .backends.usage import Usage as Usage
     from .guard.decision import Decision as Decision
-    from .guard.enforcer import SessionRequiredError as SessionRequiredError
     from .guard.events import Event as Event
     from .guard.events import JsonLinesSink as JsonLinesSink
     from .guard.guard import Guard as Guard
     from .guard.guard import MissingBackendError as MissingBackendError
-    from .guard.session import Session as Session
+    from .guard.guard import Session as Session
     from .guard.stream import Stream as Stream
 else:
     _HOMES = {
@@ -42,8 +42,8 @@ else:
         "ProgramError": "..vm.errors",
         "Prompt": ".backends.protocol",
         "Reply": ".backends.protocol",
-        "Session": ".guard.session",
-        "SessionRequiredError": ".guard.enforcer",
+        "Session": ".guard.guard",
+        "SessionRequiredError": "..vm.errors",
         "Stream": ".guard.stream",
         "Usage": ".backends.usage",
     }

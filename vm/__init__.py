@@ -1,1 +1,78 @@
-"""The instruction set, program format, verifier, interpreter and matchers. Nothing here does I/O."""
+"""The virtual machine. `run(program, subject, state)` is the one way in, and nothing here does I/O.
+
+    model          the tables: stages, moments, actions, kinds of rule
+    opcodes        the instruction set
+    program        instructions and their constants, and the compiled file
+    verifier       proves that a program ends, and checks every rule
+    subjects       what a run is about, and what a session remembers
+    machine        the loop; `check_machine`, `conditions` and `gate_machine` have what each instruction does
+    outcome        what a run found, and its one verdict
+    disassembler   instructions as people read them
+
+`match/` finds patterns, words, globs and phrases, `text/` says what a text rule sees, and `shell/` reads commands.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from .errors import SessionRequiredError, Unchecked
+from .outcome import CLEAN
+from .subjects import Content
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from .machine import Machine
+    from .outcome import Answer, Outcome
+    from .program import Program
+    from .subjects import Evidence, State
+
+
+def run(
+    program: Program,
+    subject: Content | Evidence,
+    state: State | None = None,
+    mode: str | None = None,
+    answers: Mapping[int, Answer] | None = None,
+    *,
+    trace: bool = False,
+) -> Outcome:
+    """`mode` overrides that of each rule's file. With `answers`, even none, the run does not suspend."""
+    entry = program.entries.get(subject.place.name)
+    candidates: dict[int, Any] = {}
+    scanned = 0
+    if type(subject) is Content and subject.canary is None:
+        if entry is None:
+            return CLEAN
+        if entry.remembers and state is None:
+            raise SessionRequiredError(entry.name)
+        if entry.deciding_scans and not trace:
+            # Most content is clean, and making a machine would cost as much as the scans that show it.
+            try:
+                for scan in entry.deciding_scans:
+                    scanned += 1
+                    if candidates := program.scanners[scan].scan(subject):
+                        break
+                else:
+                    return CLEAN
+            except Unchecked:
+                scanned = 0
+    machine = _machine_for(type(subject) is Content)(program, entry, subject, state, mode)
+    machine.candidates, machine.trace = candidates, [] if trace else None
+    outcome = machine.run(entry.start + scanned) if entry else machine.outcome()
+    return outcome.resume(answers) if answers is not None and outcome.requests else outcome
+
+
+@cache
+def _machine_for(checks: bool) -> Callable[..., Machine]:
+    """A hook call on a policy of gates never loads what checks need, nor the other way round."""
+    if checks:
+        from .check_machine import CheckMachine
+
+        return CheckMachine
+    from .gate_machine import GateMachine
+
+    return GateMachine

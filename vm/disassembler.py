@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from .opcodes import JUMP, OPCODES, SCAN_COMMAND, SCAN_PATHS, SCAN_TEXT, SCAN_WORDS
+from itertools import pairwise
+
+from .opcodes import AWAIT, HIT, IF_MATCH, JUMP, OPCODES, REDACT, SCAN_COMMAND, SCAN_PATHS, SCAN_TEXT, SCAN_WORDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .pools import Place, Scan
-    from .program import Program
+    from .outcome import Outcome
+    from .program import Place, Program, Scan
 
 
 class Line:
@@ -56,3 +58,20 @@ def _describe(program: Program, scan: Scan) -> str:
         return counted(len({pattern for index in scan.rules for pattern in program.checks[index].patterns}), "pattern")
     entries = sum(len(program.checks[index].entries) for index in scan.rules)
     return counted(entries, "word" if scan.opcode == SCAN_WORDS else "glob")
+
+
+def remarks(program: Program, outcome: Outcome) -> dict[int, str]:
+    """What happened at some of the instructions that a traced run took, by address."""
+    hits = {hit.check_index: hit for hit in outcome.hits}
+    found = {}
+    for address, following in pairwise(outcome.trace):
+        code, operand, _ = program.code[address]
+        if OPCODES[code].name.startswith("IF_"):
+            found[address] = "yes" if following == address + 1 else "no"
+            if code == IF_MATCH and following == address + 1 and operand in hits:
+                found[address] = f"yes: `{hits[operand].entry}` in {hits[operand].where}"
+        elif code in (HIT, REDACT) and operand in hits:
+            found[address] = hits[operand].action
+        elif code == AWAIT and outcome.skipped:
+            found[address] = "skipped"
+    return found

@@ -5,8 +5,19 @@ class ProgramError(Exception):
     """A compiled program that is damaged, from another version, or refused by the verifier."""
 
 
+class SessionRequiredError(RuntimeError):
+    """A stage that uses `fired` was run with no memory of earlier hits."""
+
+    def __str__(self) -> str:
+        return f"a check on `{self.args[0]}` uses `fired`, which needs memory: run it on `guard.session()`"
+
+
 class Unchecked(Exception):
     """Content that a rule could not be applied to. The machine never lets it pass as if it had been checked."""
+
+
+class TooLarge(Exception):
+    """The content is more than the caller was ready to spend time on."""
 
 
 class Cancelled(Exception):

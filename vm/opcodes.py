@@ -2,19 +2,8 @@
 
 from __future__ import annotations
 
-from .vocabulary import (
-    COMMAND,
-    EDIT_TARGET,
-    MOMENTS,
-    OUTPUT,
-    READ_TARGET,
-    SESSION,
-    STAGES,
-    STOP_MOMENTS,
-    TOOL_OUTPUT,
-    TOOL_USE,
-    VERIFIER,
-)
+from . import model
+from .model import COMMAND, SESSION
 
 Instruction = tuple[int, int, int]
 
@@ -31,7 +20,7 @@ HIT = 9
 REDACT = 10
 REWRITE = 11
 IF_ALLOWED = 12
-ASK = 13
+QUEUE = 13
 AWAIT = 14
 IF_FLAGGED = 15
 IF_TOUCHED = 16
@@ -52,29 +41,34 @@ class Opcode:
     is false, or `call` for the number of an outside call. An unused operand is 0.
     """
 
-    __slots__ = ("a", "b", "entries", "meaning", "name", "rule_types")
+    __slots__ = ("a", "b", "kinds", "meaning", "name", "places")
 
     def __init__(
-        self, name: str, a: str, b: str, entries: tuple[str, ...], rule_types: tuple[str, ...], meaning: str
+        self, name: str, a: str, b: str, places: tuple[model.Row, ...], kinds: tuple[model.Kind, ...], meaning: str
     ) -> None:
         self.name = name
         self.a = a
         self.b = b
-        self.entries = entries
-        self.rule_types = rule_types
+        self.places = places
+        self.kinds = kinds
         self.meaning = meaning
 
 
-_ANYWHERE = (*STAGES, *MOMENTS)
-_REWRITABLE = (OUTPUT, TOOL_OUTPUT)
-_WITH_PATHS = (EDIT_TARGET, READ_TARGET, *STOP_MOMENTS)
-_SUSPENDING = (SESSION, VERIFIER)
-_TEXT = ("regex", "blocklist")
-_LOCAL = (*_TEXT, "tool_pattern")
-_ASYNC = ("llm_judge", "mcp", "moderation")
-_DELEGATED = ("judge", "verifier")
-_GLOBBED = ("path", "command_if_changed", *_DELEGATED)
-_DECIDED = ("path", "command", "command_if_changed")
+_STAGES, _MOMENTS = tuple(model.STAGES.values()), tuple(model.MOMENTS.values())
+_ANYWHERE = (*_STAGES, *_MOMENTS)
+_REWRITABLE = tuple(stage for stage in _STAGES if stage.can_redact)
+_WITH_TOOL = tuple(stage for stage in _STAGES if stage.has_tool)
+_CALLS = tuple(stage for stage in _STAGES if stage.is_call)
+_WITH_PATHS = tuple(moment for moment in _MOMENTS if not moment.has_command)
+_SUSPENDING = tuple(moment for moment in _MOMENTS if moment.can_delegate)
+
+_CHECKS, _GATES = tuple(model.CHECK_KINDS.values()), tuple(model.GATE_KINDS.values())
+_TEXT = tuple(kind for kind in _CHECKS if kind.reads_text)
+_LOCAL = tuple(kind for kind in _CHECKS if not kind.backend)
+_ASYNC = tuple(kind for kind in _CHECKS if kind.backend)
+_DELEGATED = tuple(kind for kind in _GATES if kind.backend)
+_DECIDED = tuple(kind for kind in _GATES if not kind.backend)
+_GLOBBED = tuple(kind for kind in _GATES if kind.entry == "glob")
 
 # fmt: off
 OPCODES = {
@@ -82,47 +76,47 @@ OPCODES = {
                    "End with the verdict reached so far."),
     JUMP: Opcode("JUMP", "", "target", _ANYWHERE, (),
                  "Go to the target."),
-    SCAN_TOOL: Opcode("SCAN_TOOL", "scan", "", (TOOL_USE,), ("tool_pattern",),
+    SCAN_TOOL: Opcode("SCAN_TOOL", "scan", "", _CALLS, (model.TOOL_PATTERN,),
                       "Match the tool's name against all the scan's globs, and note the candidates."),
-    SCAN_TEXT: Opcode("SCAN_TEXT", "scan", "", STAGES, ("regex",),
+    SCAN_TEXT: Opcode("SCAN_TEXT", "scan", "", _STAGES, (model.REGEX,),
                       "Pass over the content once for all the scan's patterns, and note the candidates."),
-    SCAN_WORDS: Opcode("SCAN_WORDS", "scan", "", STAGES, ("blocklist",),
+    SCAN_WORDS: Opcode("SCAN_WORDS", "scan", "", _STAGES, (model.BLOCKLIST,),
                        "Pass over the content for all the scan's words, and note the candidates."),
     SCAN_PATHS: Opcode("SCAN_PATHS", "scan", "", _WITH_PATHS, _GLOBBED,
                        "Match each path against all the scan's globs, and note the candidates."),
-    SCAN_COMMAND: Opcode("SCAN_COMMAND", "scan", "", (COMMAND,), ("command",),
+    SCAN_COMMAND: Opcode("SCAN_COMMAND", "scan", "", (COMMAND,), (model.COMMAND_GATE,),
                          "Read the command once for all the scan's phrases, and note the candidates."),
     IF_ANY: Opcode("IF_ANY", "", "target", _ANYWHERE, (),
                    "Test whether the scans noted any candidate."),
-    IF_MATCH: Opcode("IF_MATCH", "check", "target", STAGES, _LOCAL,
+    IF_MATCH: Opcode("IF_MATCH", "check", "target", _STAGES, _LOCAL,
                      "Test whether the check is a candidate and one of its entries matches exactly."),
-    HIT: Opcode("HIT", "check", "", STAGES, (*_LOCAL, *_ASYNC),
+    HIT: Opcode("HIT", "check", "", _STAGES, _CHECKS,
                 "Record a hit, which blocks or is logged."),
     REDACT: Opcode("REDACT", "check", "", _REWRITABLE, _TEXT,
-                   "Record a hit and mark every match of the check. Block if one cannot be replaced in place."),
+                   "Record a hit and mark every match of the check."),
     REWRITE: Opcode("REWRITE", "", "", _REWRITABLE, (),
-                    "Replace what was marked. Later instructions see the new content."),
-    IF_ALLOWED: Opcode("IF_ALLOWED", "", "target", STAGES, (),
+                    "Replace what was marked, and scan the result once more. Later instructions see it."),
+    IF_ALLOWED: Opcode("IF_ALLOWED", "", "target", _STAGES, (),
                        "Test whether nothing has blocked."),
-    ASK: Opcode("ASK", "check", "call", STAGES, _ASYNC,
-                "Add the check to an outside call."),
-    AWAIT: Opcode("AWAIT", "", "", (*STAGES, *_SUSPENDING), (),
+    QUEUE: Opcode("QUEUE", "check", "call", _STAGES, _ASYNC,
+                  "Add the check to an outside call."),
+    AWAIT: Opcode("AWAIT", "", "", (*_STAGES, *_SUSPENDING), (),
                   "Suspend with the queued requests, until the runtime resumes with their answers."),
-    IF_FLAGGED: Opcode("IF_FLAGGED", "check", "target", STAGES, _ASYNC,
+    IF_FLAGGED: Opcode("IF_FLAGGED", "check", "target", _STAGES, _ASYNC,
                        "Test whether the check's answer objects, or is an error under `on_error: block`."),
-    IF_TOOL: Opcode("IF_TOOL", "term", "target", (TOOL_USE, TOOL_OUTPUT), (),
+    IF_TOOL: Opcode("IF_TOOL", "term", "target", _WITH_TOOL, (),
                     "Test whether the tool's name matches the term's glob."),
-    IF_ARG: Opcode("IF_ARG", "term", "target", (TOOL_USE,), (),
+    IF_ARG: Opcode("IF_ARG", "term", "target", _CALLS, (),
                    "Test whether a value at the term's path matches its glob or its pattern."),
-    IF_FIRED: Opcode("IF_FIRED", "term", "target", STAGES, (),
+    IF_FIRED: Opcode("IF_FIRED", "term", "target", _STAGES, (),
                      "Test whether the check that the term names had a hit earlier in the session."),
-    IF_TOUCHED: Opcode("IF_TOUCHED", "gate", "target", MOMENTS, (*_GLOBBED, "command"),
+    IF_TOUCHED: Opcode("IF_TOUCHED", "gate", "target", _MOMENTS, _GATES,
                        "Test whether a scan matched one of the gate's globs or phrases."),
-    IF_RAN: Opcode("IF_RAN", "gate", "target", (SESSION,), ("command_if_changed",),
+    IF_RAN: Opcode("IF_RAN", "gate", "target", (SESSION,), (model.COMMAND_IF_CHANGED_GATE,),
                    "Test whether a required command ran after the last edit to a path that the gate watches."),
-    PASS: Opcode("PASS", "gate", "", MOMENTS, _DECIDED,
+    PASS: Opcode("PASS", "gate", "", _MOMENTS, _DECIDED,
                  "Give the gate the outcome `pass`."),
-    FAIL: Opcode("FAIL", "gate", "", MOMENTS, _DECIDED,
+    FAIL: Opcode("FAIL", "gate", "", _MOMENTS, _DECIDED,
                  "Give the gate the outcome `fail`, or `unknown` if its evidence is missing."),
     DELEGATE: Opcode("DELEGATE", "gate", "", _SUSPENDING, _DELEGATED,
                      "Queue the gate's model or script, or give it `not_run` if the cap is reached."),

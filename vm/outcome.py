@@ -1,13 +1,55 @@
-"""The plain values that pass between the machine and the runtime."""
+"""What a run gives back: one verdict, and the hits, errors and gate results that it rests on."""
 
 from __future__ import annotations
 
 from .limits import MATCHED_BYTES
+from .model import ALLOW, BLOCK, LOG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    from .machine import Machine
     from .match.checks import Match
-    from .pools import Check, Gate
+    from .model import Action
+    from .program import Check, Gate
+
+
+class Outcome:
+    """If the verdict `rewrites`, `passed_on` is the redacted content, in the types that it came in.
+
+    With `requests`, the run is suspended and the verdict is only that so far. They are about `text`.
+    """
+
+    requests: Sequence[Request] = ()
+    skipped: Sequence[int] = ()  # the rules that were to be asked about, and got no answer
+    trace: Sequence[int] = ()  # the address of each instruction taken, if that was asked for
+    machine: Machine
+
+    def __init__(
+        self,
+        verdict: Action,
+        hits: Sequence[Hit] = (),
+        errors: Sequence[CheckError] = (),
+        passed_on: Any = None,
+        text: str = "",
+        gates: Sequence[GateResult] = (),
+    ) -> None:
+        self.verdict = verdict
+        self.hits = hits
+        self.errors = errors
+        self.passed_on = passed_on
+        self.text = text
+        self.gates = gates
+
+    def resume(self, answers: Mapping[int, Answer]) -> Outcome:
+        """The rest of a suspended run. `answers` are by rule, and a rule that has none is skipped."""
+        return self.machine.resume(answers)
+
+
+# The outcome of every run whose scans find nothing.
+CLEAN = Outcome(ALLOW)
 
 
 class Value:
@@ -38,20 +80,31 @@ class Hit(Value):
     SHOWN = ("check_id", "stage", "rule_type", "action", "reason_code", "span")
     __slots__ = (*SHOWN, "check_index", "entry", "matched", "reason", "replacement", "where")
 
-    def __init__(self, index: int, check: Check, action: str, match: Match | None, reason: str | None = None) -> None:
+    def __init__(
+        self, index: int, check: Check, action: Action, match: Match | None, reason: str | None = None
+    ) -> None:
         self.check_index = index
         self.check_id = check.id
         self.stage = check.stage
         self.rule_type = check.type
-        self.action = action
-        self.reason_code = f"guardrail.{check.type}"
+        self.action = action.name
+        self.reason_code = check.reason_code
         # A redacting check's replacement stands in for a match, and would mislead as the notice of a block.
-        self.replacement = None if check.on_fail == "redact" and action == "block" else check.replacement
+        self.replacement = None if check.redacts and not action.passes else check.replacement
         self.reason = reason
-        self.span = match.span if match else None
-        self.where = match.where if match else None
-        self.entry = match.entry if match else None
-        self.matched = _clipped(match.matched) if match else None
+        self.span: tuple[int, int] | None
+        self.where: str | None
+        self.entry: str | None
+        self.matched: str | None
+        if match is None:
+            self.span = self.where = self.entry = self.matched = None
+        else:
+            self.span, self.where, self.entry, self.matched = (
+                match.span,
+                match.where,
+                match.entry,
+                _clipped(match.matched),
+            )
 
 
 def _clipped(text: str) -> str:
@@ -81,18 +134,33 @@ class CheckError(Value):
 class GateResult:
     """`touches` pairs a glob or phrase with what it matched. `detail` is a model's or script's words, or a cause."""
 
-    __slots__ = ("detail", "gate", "index", "outcome", "touches")
+    __slots__ = ("detail", "gate", "index", "outcome", "touches", "waits")
 
-    def __init__(self, index: int, gate: Gate, outcome: str, touches: list[tuple[str, str]], detail: str = "") -> None:
+    def __init__(
+        self,
+        index: int,
+        gate: Gate,
+        outcome: str,
+        touches: list[tuple[str, str]],
+        detail: str = "",
+        waits: bool = False,
+    ) -> None:
         self.index = index
         self.gate = gate
         self.outcome = outcome
         self.touches = touches
         self.detail = detail
+        self.waits = waits  # for a model or a script that has not been asked
 
     @property
     def passed(self) -> bool:
         return self.outcome in ("pass", "not_applicable")
+
+    @property
+    def action(self) -> Action:
+        if self.passed or self.waits:
+            return ALLOW
+        return BLOCK if self.gate.required else LOG
 
 
 class Request:
@@ -106,11 +174,15 @@ class Request:
 
 
 class Answer:
-    """What an outside call said of one rule: `pass`, `fail` or `error`, a reason, and for an error its kind."""
+    """What an outside call said of one rule: `pass`, `fail` or `error`, a reason, and for an error its kind.
 
-    __slots__ = ("detail", "error_kind", "outcome")
+    `unseen` says so if a `fail` rests on only part of the content.
+    """
 
-    def __init__(self, outcome: str, detail: str = "", error_kind: str = "error") -> None:
+    __slots__ = ("detail", "error_kind", "outcome", "unseen")
+
+    def __init__(self, outcome: str, detail: str = "", error_kind: str = "error", unseen: str = "") -> None:
         self.outcome = outcome
         self.detail = detail
         self.error_kind = error_kind
+        self.unseen = unseen

@@ -1,36 +1,205 @@
-"""What gates are decided on. The runtime collects it; the VM only reads it."""
+"""What a run is about: content at a stage, or evidence at a moment; and what a session remembers between runs.
+
+    Content(TOOL_USE, {"query": "DROP TABLE orders"}, tool_name="sql")
+    Evidence(COMMAND, command="git push --force")
+
+Every caller makes its subject here, so a dry run, an example and a live agent cannot read one value in two ways.
+"""
 
 from __future__ import annotations
 
-from .limits import DEFAULT_JUDGE_GATES
+from functools import cache
+
+from . import limits
+from .errors import TooLarge, Unchecked
+from .text.values import SCALARS, SPACES, STRUCTURE, json_text, leaves_of, utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
+    from typing import Any
+
+    from .match.canary import Canary
+    from .model import Moment, Stage
+    from .text.values import Leaves
+    from .text.views import Views
 
     # What the agent did, oldest first: ("command", text) for one that ran and did not fail, or ("edit", path).
     History = Sequence[tuple[str, str]]
 
+STATE_VERSION = 1
+
+# No character takes more than four bytes, so shorter text need not be measured.
+_SURELY_SMALL = limits.CONTENT_BYTES // 4
+_FEW_ARGUMENTS, _SHORT_ARGUMENT = 8, 256
+
+
+class Content:
+    """A message, a tool's arguments or a tool's result, as the host has it. It serves one run."""
+
+    # Most content is clean, so what only other content needs has its default on the class.
+    canary: Canary | None = None  # set it to also block a message that repeats the system prompt
+    most: int | None = None  # set it to have the run raise TooLarge, early, on more characters than this
+    cancelled: Sequence[bool] = ()  # another thread adds to it when nobody waits for the outcome any more
+    asides: Sequence[object] = ()  # what a host's objects could show beside their items
+    _leaves: Leaves | None = None
+    _views: Views | None = None
+    _is_plain = False  # a scan has shown that no leaf holds a code, or JSON with brackets
+
+    def __init__(self, stage: Stage, value: object, tool_name: str | None = None) -> None:
+        self.place = stage
+        self.value = value
+        self.tool_name = tool_name
+        # The value as text or plain JSON, once it has been read.
+        self.data: Any = value
+
+    def scannable(self, sight: int) -> str:
+        """One text in which all that a rule with this sight can match stands between quotes, or at an end.
+
+        A scan's anchors accept a quote, so it finds whatever matches in any one reading.
+        """
+        data = self.data
+        if type(data) is dict and len(data) <= _FEW_ARGUMENTS and not sight & SPACES:
+            # The usual tool call: a few short values, each of which stands in the JSON just as it reads.
+            for key, item in data.items():
+                if type(key) is not str or not (
+                    len(item) < _SHORT_ARGUMENT if type(item) is str else type(item) in SCALARS
+                ):
+                    break
+            else:
+                text = json_text(data)
+                if not (
+                    "\\" in text or "[" in text or text.rfind("{") or "blob" in data or "data" in data or self.asides
+                ):
+                    return text
+        leaves, literals, blocks, _ = self._leaves or self._read()
+        if sight & STRUCTURE and type(self.data) is not str:
+            joined = json_text(self.data)
+            is_all, may_nest = not (self.asides or sight & SPACES), "[" in joined or joined.rfind("{") > 0
+        else:
+            joined = '"'.join(leaves + literals if literals else leaves)
+            is_all, may_nest = "\x1b" not in joined, "{" in joined or "[" in joined or sight & STRUCTURE != 0
+        if is_all and "\\" not in joined and not blocks and not (may_nest and self._may_hold_json(leaves)):
+            self._is_plain = True
+            return joined
+        return self.views().scannable(sight)
+
+    def _read(self) -> Leaves:
+        data, most = self.data, self.most
+        if type(data) is str and not self.asides:
+            found: Leaves | None = [data], [], [], len(data)
+        else:
+            found = leaves_of(data if type(data) is dict and not self.asides else [data, *self.asides], most)
+        if found is None:
+            from .text.objects import plain
+
+            self.data, self.asides = plain(data, most)
+            return self._read()
+        size = found[3]
+        if most is not None and size > most:
+            raise TooLarge
+        if size > _SURELY_SMALL and (
+            size > limits.CONTENT_BYTES or sum(map(len, map(utf8, found[0]))) > limits.CONTENT_BYTES
+        ):
+            raise Unchecked(f"the content is over the limit of {limits.CONTENT_BYTES // limits.MIB} MiB")
+        self._leaves = found
+        return found
+
+    def _may_hold_json(self, leaves: list[str]) -> bool:
+        return self.place.has_tool and any(leaf[:1] in '{[" \t\r\n\ufeff' for leaf in leaves if leaf)
+
+    def views(self) -> Views:
+        """Raises Unchecked if the value cannot be read."""
+        if self._views is None:
+            leaves, literals, blocks, size = self._leaves or self._read()
+            views = _views_class()(self.data, leaves, literals, size)
+            if blocks:
+                from .text.binary import blocks_in
+
+                views.take_apart(self.place.has_tool, blocks_in(blocks))
+            elif not self._is_plain or ('"' in "".join(leaves) and self._may_hold_json(leaves)):
+                views.take_apart(self.place.has_tool, {})
+            self._views = views
+        return self._views
+
+    def text(self) -> str:
+        """The text, or a value's compact JSON."""
+        self._leaves = self._leaves or self._read()
+        return self.data if type(self.data) is str else json_text(self.data)
+
+    def redacted_to(self, data: object, asides: Sequence[object]) -> Content:
+        """The same content with other data, whose `value` is in the types that this came in. Raises Unchecked."""
+        new = Content(self.place, data, self.tool_name)
+        if self.data is not self.value:
+            from .text.objects import restored
+
+            new.value, new.asides = restored(self.value, self.data, data, asides), asides
+        return new
+
+
+@cache
+def _views_class() -> type[Views]:
+    """Clean content never needs it, and an `import` statement at each use would cost a microsecond."""
+    from .text.views import Views
+
+    return Views
+
 
 class Evidence:
-    """None stands for evidence that could not be collected, which leaves the gates that need it `unknown`.
+    """What gates are decided on. None stands for what could not be collected, which leaves a gate `unknown`.
 
     Paths are relative to the repository's root. `history` is called only if a gate needs it, and at most once a run.
+    `unreadable` says why the paths or the command are missing.
     """
-
-    __slots__ = ("command", "history", "ignore_case", "max_judges", "paths")
 
     def __init__(
         self,
+        moment: Moment,
         *,
         paths: Sequence[str] | None = None,
         command: str | None = None,
         history: Callable[[], History | None] | None = None,
         ignore_case: bool = False,
-        max_judges: int = DEFAULT_JUDGE_GATES,
+        max_judges: int = limits.DEFAULT_JUDGE_GATES,
+        unreadable: str = "",
     ) -> None:
+        self.place = moment
         self.paths = paths
         self.command = command
         self.history = history
         self.ignore_case = ignore_case
         self.max_judges = max_judges
+        self.unreadable = unreadable
+
+
+class State:
+    """What a session remembers: the ids of the checks that have had a hit. A finished run adds to it."""
+
+    __slots__ = ("fired",)
+
+    def __init__(self, fired: Iterable[str] = ()) -> None:
+        self.fired = set(fired)
+
+    @classmethod
+    def from_json(cls, stored: object) -> State:
+        """`{}` is the state of a new session. Raises ValueError for anything that is not a state."""
+        if not isinstance(stored, dict) or not set(stored) <= {"version", "fired"}:
+            raise ValueError(
+                "a session's state is the object that an earlier decision or `session.state` gave, or `{}`"
+            )
+        if stored.get("version", STATE_VERSION) != STATE_VERSION:
+            raise ValueError(f"this session's state is from another release: this one reads version {STATE_VERSION}")
+        fired = stored.get("fired", [])
+        if not isinstance(fired, list) or not all(isinstance(check_id, str) for check_id in fired):
+            raise ValueError("`fired` in a session's state is a list of check ids")
+        return cls(fired)
+
+    def as_json(self) -> dict[str, object]:
+        return {"version": STATE_VERSION, "fired": sorted(self.fired)}
+
+    def copy(self) -> State:
+        return State(self.fired)
+
+    def absorb(self, copy: State) -> None:
+        """Takes in what runs have added to a copy of this state."""
+        self.fired |= copy.fired

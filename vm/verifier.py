@@ -1,45 +1,39 @@
-"""Proves that a program is safe to run, trusting nothing from the compiler, and derives each entry point's bound."""
+"""Proves that a program is safe to run, trusting nothing from the compiler, and derives each entry point's bound.
+
+Jumps only go forward, so all that leads to an instruction is known on reaching it. One pass over an entry point then
+shows that every run ends, and another that no run can end without having checked each rule.
+"""
 
 from __future__ import annotations
 
 from . import limits
+from . import opcodes as op
 from .errors import ProgramError
-from .opcodes import (
-    ASK,
-    AWAIT,
-    DELEGATE,
-    FAIL,
-    HIT,
-    IF_ALLOWED,
-    IF_ANY,
-    IF_FIRED,
-    IF_FLAGGED,
-    IF_MATCH,
-    IF_RAN,
-    IF_TOUCHED,
-    JUMP,
-    OPCODES,
-    PASS,
-    REDACT,
-    RETURN,
-    REWRITE,
-    SETTLE,
-)
-from .pools import is_list_of
-from .vocabulary import ACTIONS, CHECK_STAGES, GATE_MOMENTS, MOMENTS, STAGES, TEXT_CHECKS, TOOL_USE
+from .model import CHECK_KINDS, GATE_KINDS, MOMENTS, ON_ERROR, ON_FAIL, STAGES
+from .opcodes import OPCODES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence, Sized
 
-    from .pools import Check, Gate
-    from .program import Program
+    from .program import Check, Gate, Program
 
 
 class Entry:
     """The code of one stage or moment, the rules that it decides, and the most that one run of it can cost."""
 
-    __slots__ = ("calls", "deciding_scans", "end", "name", "remembers", "rescanned", "rules", "scans", "start", "steps")
+    __slots__ = (
+        "calls",
+        "deciding_scans",
+        "end",
+        "name",
+        "reads_tool_name",
+        "remembers",
+        "rules",
+        "scans",
+        "start",
+        "steps",
+    )
 
     def __init__(self, name: str, start: int, end: int, rules: list[int], steps: int, scans: int, calls: int) -> None:
         self.name = name
@@ -49,12 +43,10 @@ class Entry:
         self.steps = steps
         self.scans = scans
         self.calls = calls
-        # Whether it needs a session's memory.
-        self.remembers = False
+        # Whether it needs a session's memory, and a tool's name.
+        self.remembers = self.reads_tool_name = False
         # Its scans, if it goes straight to its end when they find nothing.
         self.deciding_scans: list[int] = []
-        # For each mode, the checks that redacted content is scanned for again. The machine fills it in.
-        self.rescanned: dict[str | None, tuple[list[int], set[int]]] = {}
 
 
 def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
@@ -71,6 +63,10 @@ def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
     for entry in entries.values():
         _verify_no_rule_is_skipped(program, entry)
     return entries
+
+
+def is_list_of(kind: type, value: object) -> bool:
+    return isinstance(value, list | tuple) and set(map(type, value)) <= {kind}
 
 
 def _require(holds: object, problem: str) -> None:
@@ -103,10 +99,13 @@ def _verify_pools(program: Program) -> None:
         _require(pattern.breaks in ("lines", "crlf", "words"), "a pattern has an unknown kind of break")
         _require(pattern.longest is None or pattern.longest >= 0, "a pattern has a negative length")
     for check in program.checks:
-        _require(check.stage in CHECK_STAGES.get(check.type, ()), "a check has an unknown type or an illegal stage")
-        _require(check.on_fail in ACTIONS and check.on_error in ("allow", "block"), "a check has an unknown action")
-        redactable = check.type in TEXT_CHECKS and check.stage != TOOL_USE
-        _require(check.on_fail != "redact" or redactable, "a check redacts where nothing can be redacted")
+        _require(
+            check.type in CHECK_KINDS and STAGES.get(check.stage) in check.kind.places,
+            "a check has an unknown type or an illegal stage",
+        )
+        _require(check.on_fail in ON_FAIL and check.on_error in ON_ERROR, "a check has an unknown action")
+        redactable = check.kind.reads_text and STAGES[check.stage].can_redact
+        _require(not check.redacts or redactable, "a check redacts where nothing can be redacted")
         _require(_within(check.patterns, program.patterns), "a check names a pattern outside its pool")
         _require(all(check.entries), "a check has an empty entry")
     for term in program.terms:
@@ -114,18 +113,17 @@ def _verify_pools(program: Program) -> None:
             term.pattern is None or _within([term.pattern], program.patterns), "a term names a pattern outside its pool"
         )
     for gate in program.gates:
-        legal = GATE_MOMENTS.get(gate.type, ())
+        legal = [moment.name for moment in gate.kind.places] if gate.type in GATE_KINDS else []
         _require(gate.runs and set(gate.runs) <= set(legal), "a gate has an unknown type or an illegal moment")
         _require(len(gate.phrases) == len(gate.phrase_words), "a gate's phrases and their words differ in number")
         _require(all(gate.phrase_words), "a gate has an empty phrase")
 
 
 def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
-    """One forward pass: jumps only go forward, so all that leads to an instruction is known on reaching it."""
     rules: Sequence[Check | Gate] = program.checks if name in STAGES else program.gates
-    own = set(_rules_at(program, name))
+    place, own = STAGES.get(name) or MOMENTS[name], set(_rules_at(program, name))
     decided: set[int] = set()
-    calls: dict[int, list[str]] = {}
+    calls: dict[int, list[bool]] = {}
     delegated: set[int] = set()
     # For each instruction: the most steps and scans before it, and whether a request or a redaction may be waiting.
     reach = {start: (0, 0, False, False)}
@@ -135,39 +133,38 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
         where = f"instruction {at}"
         _require(at in reach, f"{where} can never run")
         _require(code in OPCODES, f"{where} has an unknown opcode")
-        op = OPCODES[code]
-        _require(name in op.entries, f"{where}: `{op.name}` is not legal in `{name}`")
-        _require((op.a or a == 0) and (op.b or b == 0), f"{where} has an operand that `{op.name}` does not take")
-        if op.a == "scan":
+        row = OPCODES[code]
+        _require(place in row.places, f"{where}: `{row.name}` is not legal in `{name}`")
+        _require((row.a or a == 0) and (row.b or b == 0), f"{where} has an operand that `{row.name}` does not take")
+        if row.a == "scan":
             _require(_within([a], program.scans) and program.scans[a].opcode == code, f"{where} names a wrong scan")
-        _require(op.a != "term" or _within([a], program.terms), f"{where} names a term outside its pool")
-        for index in program.scans[a].rules if op.a == "scan" else [a] if op.a in ("check", "gate") else []:
+        _require(row.a != "term" or _within([a], program.terms), f"{where} names a term outside its pool")
+        for index in program.scans[a].rules if row.a == "scan" else [a] if row.a in ("check", "gate") else []:
             _require(index in own, f"{where} names a rule that does not run in `{name}`")
-            _require(rules[index].type in op.rule_types, f"{where} names a rule of the wrong type")
-        if code in (HIT, REDACT):
-            redacts = program.checks[a].on_fail == "redact"
-            _require(redacts == (code == REDACT), f"{where} does not do what its check says")
-        if code in (HIT, REDACT, FAIL, SETTLE):
+            _require(rules[index].kind in row.kinds, f"{where} names a rule of the wrong type")
+        if code in (op.HIT, op.REDACT):
+            _require(program.checks[a].redacts == (code == op.REDACT), f"{where} does not do what its check says")
+        if code in (op.HIT, op.REDACT, op.FAIL, op.SETTLE):
             decided.add(a)
-        if code == ASK:
+        if code == op.QUEUE:
             _require(0 <= b < limits.CALLS, f"{where} passes the limit of {limits.CALLS} calls")
             shared = calls.setdefault(b, [])
-            shared.append(rules[a].type)
-            _require(len(shared) == 1 or set(shared) == {"llm_judge"}, f"{where} shares a call that only judges can")
-        if code == DELEGATE:
+            shared.append(rules[a].kind.shares_calls)
+            _require(len(shared) == 1 or all(shared), f"{where} shares a call that only judges can")
+        if code == op.DELEGATE:
             delegated.add(a)
-        awaits += code == AWAIT
+        awaits += code == op.AWAIT
         _require(awaits <= 1, f"{where} suspends a second time")
 
         steps, scans, asked, marked = reach.pop(at)
-        steps, scans = steps + 1, scans + (op.a == "scan")
-        _require(not (marked and code in (AWAIT, RETURN)), f"{where} can be reached with a redaction not applied")
-        _require(not (asked and code == RETURN), f"{where} can be reached with a request not made")
-        asked = code in (ASK, DELEGATE) or (asked and code != AWAIT)
-        marked = code == REDACT or (marked and code != REWRITE)
+        steps, scans = steps + 1, scans + (row.a == "scan")
+        _require(not (marked and code in (op.AWAIT, op.RETURN)), f"{where} can be reached with a redaction not applied")
+        _require(not (asked and code == op.RETURN), f"{where} can be reached with a request not made")
+        asked = code in (op.QUEUE, op.DELEGATE) or (asked and code != op.AWAIT)
+        marked = code == op.REDACT or (marked and code != op.REWRITE)
         most_steps, most_scans = max(most_steps, steps), max(most_scans, scans)
-        successors = [] if code in (RETURN, JUMP) else [at + 1]
-        if op.b == "target":
+        successors = [] if code in (op.RETURN, op.JUMP) else [at + 1]
+        if row.b == "target":
             _require(at < b < end, f"{where} jumps backward or out of its entry point")
             successors.append(b)
         for successor in successors:
@@ -177,9 +174,10 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
     # Judge gates and verifier gates never share an entry point, and both caps are the same.
     most_calls = len(calls) + min(len(delegated), max(limits.JUDGE_GATES, limits.VERIFIER_GATES))
     entry = Entry(name, start, end, sorted(decided), most_steps, most_scans, most_calls)
-    entry.remembers = any(code == IF_FIRED for code, _, _ in program.code[start:end])
+    used = {code for code, _, _ in program.code[start:end]}
+    entry.remembers, entry.reads_tool_name = op.IF_FIRED in used, op.SCAN_TOOL in used or op.IF_TOOL in used
     after_scans = next(at for at in range(start, end) if OPCODES[program.code[at][0]].a != "scan")
-    if program.code[after_scans] == (IF_ANY, 0, end - 1):
+    if program.code[after_scans] == (op.IF_ANY, 0, end - 1):
         entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]]
     return entry
 
@@ -191,8 +189,7 @@ def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
     are the bits of an integer, since the hook runs this at every call.
     """
     rules: Sequence[Check | Gate] = program.checks if entry.name in STAGES else program.gates
-    asking = (*OPCODES[ASK].rule_types, *OPCODES[DELEGATE].rule_types)
-    remote = sum(1 << index for index in entry.rules if rules[index].type in asking)
+    remote = sum(1 << index for index in entry.rules if rules[index].kind.backend)
     conditional = {rules[index].place: index for index in entry.rules if getattr(rules[index], "when", None)}
     # For each instruction: the rules that some path to it has not scanned for, asked about, had answered, or decided.
     reach = {entry.start: (-1, remote, remote, sum(1 << index for index in entry.rules))}
@@ -203,7 +200,7 @@ def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
         unscanned, unasked, unanswered, undecided = reach.pop(at)
         rule = 1 << a if kind in ("check", "gate") else 0
         # The rules that need no more if this instruction jumps. A `JUMP` straight after a term is its other branch.
-        excused, condition = condition if code == JUMP else 0, 0
+        excused, condition = condition if code == op.JUMP else 0, 0
         if kind == "scan":
             for index in program.scans[a].rules:
                 _require(not remote >> index & 1 or program.gates[index].globs, f"instruction {at} scans for nothing")
@@ -214,26 +211,26 @@ def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
             _require(is_own, f"instruction {at} tests a term that is not in its check's condition")
             excused = condition = 1 << owner
             unasked, undecided = unasked | (condition & remote), undecided | condition
-        elif code == IF_ANY:
+        elif code == op.IF_ANY:
             excused = ~unscanned
-        elif code in (IF_MATCH, IF_TOUCHED):
+        elif code in (op.IF_MATCH, op.IF_TOUCHED):
             excused = rule & ~unscanned
-        elif code == IF_FLAGGED:
+        elif code == op.IF_FLAGGED:
             excused = rule & ~unanswered
-        elif code == IF_ALLOWED:
+        elif code == op.IF_ALLOWED:
             excused = remote
-        elif code in (ASK, DELEGATE):
+        elif code in (op.QUEUE, op.DELEGATE):
             unasked, unanswered, undecided = unasked & ~rule, unanswered | rule, undecided | rule
-        elif code == AWAIT:
+        elif code == op.AWAIT:
             unanswered = unasked
-        elif code in (HIT, REDACT, FAIL, SETTLE):
+        elif code in (op.HIT, op.REDACT, op.FAIL, op.SETTLE):
             undecided &= ~(rule & ~unanswered)
-        elif code == PASS:
+        elif code == op.PASS:
             _require(not undecided & rule, f"instruction {at} passes a gate that was not tested")
-        elif code == RETURN and (skipped := undecided | unasked):
+        elif code == op.RETURN and (skipped := undecided | unasked):
             name = rules[skipped.bit_length() - 1].id
             raise ProgramError(f"`{entry.name}` can end without checking the rule {name!a:.80}")
-        edges = [] if code in (RETURN, JUMP) else [(at + 1, rule if code == IF_RAN else 0)]
+        edges = [] if code in (op.RETURN, op.JUMP) else [(at + 1, rule if code == op.IF_RAN else 0)]
         if OPCODES[code].b == "target":
             edges.append((b, excused))
         for target, done in edges:
@@ -248,4 +245,4 @@ def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
 
 
 def _asked(program: Program, entry: Entry) -> int:
-    return sum({1 << a for code, a, _ in program.code[entry.start : entry.end] if code in (ASK, DELEGATE)})
+    return sum({1 << a for code, a, _ in program.code[entry.start : entry.end] if code in (op.QUEUE, op.DELEGATE)})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import BinaryIO
 
@@ -14,8 +13,7 @@ from rich.text import Text
 from ...compiler.plan import planned_instruction
 from ...runtime.guard.dry_run import DryRun, dry_run
 from ...vm import limits
-from ...vm.disassembler import counted, disassemble
-from ...vm.opcodes import IF_TOOL, OPCODES, SCAN_TOOL
+from ...vm.disassembler import counted, disassemble, remarks
 from ...vm.outcome import Hit
 from ...vm.program import Program
 from ...vm.vocabulary import STAGES
@@ -76,13 +74,13 @@ def command(
         return
     out = console()
     _print_verdict(out, program, stage, result)
-    if tool_name is None and any(program.code[address][0] in (SCAN_TOOL, IF_TOOL) for address in result.trace):
+    if tool_name is None and entry is not None and entry.reads_tool_name:
         out.print(Text("\nWith no --tool-name, no rule on the tool's name could match.", "yellow"))
     if trace and result.trace:
         bound = program.entries[stage].steps
         out.print(Text(f"\nTrace: {counted(len(result.trace), 'step')}, of at most {bound:,}", "bold"))
         instructions = [planned_instruction(program, address) for address in result.trace]
-        print_instructions(out, instructions, _remarks(program, result))
+        print_instructions(out, instructions, remarks(program, result.outcome))
 
 
 def _read_sample(path: str) -> str:
@@ -136,20 +134,3 @@ def _why(hit: Hit) -> str:
         return f"`{hit.entry}` matches the tool's name, `{hit.matched}`"
     what = f"`{hit.entry}` occurs" if hit.rule_type == "blocklist" else f"`{hit.entry}` matches `{hit.matched}`"
     return f"{what} at characters {hit.span[0]:,} to {hit.span[1]:,} of {hit.where}"
-
-
-def _remarks(program: Program, result: DryRun) -> Mapping[int, str]:
-    hits = {hit.check_index: hit for hit in result.decision.hits}
-    remarks = {}
-    for address, following in zip(result.trace, [*result.trace[1:], None], strict=True):
-        opcode, operand, _ = program.code[address]
-        name = OPCODES[opcode].name
-        if name.startswith("IF_") and following is not None:
-            remarks[address] = "yes" if following == address + 1 else "no"
-            if name == "IF_MATCH" and following == address + 1 and operand in hits:
-                remarks[address] = f"yes: `{hits[operand].entry}` in {hits[operand].where}"
-        elif name in ("HIT", "REDACT") and operand in hits:
-            remarks[address] = hits[operand].action
-        elif name == "AWAIT" and result.skipped:
-            remarks[address] = "skipped"
-    return remarks

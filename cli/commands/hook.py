@@ -18,7 +18,7 @@ from ...runtime.coding.harnesses.registration import TARGETS, RegistrationError,
 from ...runtime.guard.enforcer import close_backends
 from ...runtime.guard.guard import missing_backends
 from ...vm import limits
-from ...vm.pools import Check
+from ...vm.program import Check
 from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ..hook_trust import at_terminal, review, script_names
 from ..render.findings import print_findings

@@ -18,7 +18,8 @@ from ...compiler.testing.exercise import Unexercised
 from ...compiler.testing.suite import Results, Tally, own_case_folder, run_suite
 from ...runtime.guard.loading import compiled_program
 from ...vm.disassembler import counted
-from ...vm.program import Program, ProgramError
+from ...vm.errors import ProgramError
+from ...vm.program import Program
 from ..loading import paths_argument
 from ..render.findings import print_findings
 from ..render.terminal import console, print_json, printable

@@ -18,7 +18,8 @@ from ...compiler.pipeline import validate_sources
 from ...compiler.sources import discovery
 from ...runtime.guard.loading import compiled_program
 from ...vm import limits
-from ...vm.program import Program, ProgramError
+from ...vm.errors import ProgramError
+from ...vm.program import Program
 from ..gate_dry_runs import DryRun, gate_dry_runs, print_dry_runs
 from ..loading import paths_argument
 from ..render.ci import annotation, sarif_log

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...vm import opcodes as op
-from ...vm.pools import Pattern, Place, Record, Scan
-from ...vm.program import Program
+from ...vm.program import Pattern, Place, Program, Record, Scan
 from ..ir import Span
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Ranges

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...vm import opcodes as op
-from ...vm.pools import Term
+from ...vm.program import Term
 from .. import ir
 from ..conditions import And, ArgumentIs, ArgumentMatches, Condition, Fired, Not, Or, ToolIs, parse_condition, spell
 from .assembler import Assembler, Label

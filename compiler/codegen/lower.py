@@ -11,8 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ...vm import opcodes as op
-from ...vm.pools import Check, Gate
-from ...vm.program import Program
+from ...vm.program import Check, Gate, Program
 from ...vm.shell import PhraseError, split_phrase
 from ...vm.vocabulary import COMMAND, MOMENTS, STAGES
 from .. import ir
@@ -145,7 +144,7 @@ def _async_checks(out: Assembler, checks: dict[int, ir.Check]) -> None:
         out.emit(op.IF_ALLOWED, b=end)
     for index, call in zip(remote, assign_calls(list(remote.values())), strict=True):
         lower_condition(out, index, remote[index], following := Label())
-        out.emit(op.ASK, index, call)
+        out.emit(op.QUEUE, index, call)
         out.put(following)
     out.emit(op.AWAIT)
     for index in remote:

@@ -12,11 +12,12 @@ from functools import cached_property
 from msgspec import Struct
 
 from ...vm.errors import Unchecked
-from ...vm.match.engine import RegexSet, repaired, utf8
+from ...vm.match.engine import RegexSet
 from ...vm.match.globs import NameSet, PathSet
 from ...vm.match.words import automaton, stands_alone
 from ...vm.shell import split_phrase
 from ...vm.text.folding import fold
+from ...vm.text.values import repaired, utf8
 from ..conditions import And, Condition, Not, Path
 from ..regex.compiled import compile_pattern
 from ..regex.measure import walk

@@ -10,10 +10,11 @@ from msgspec import Struct, structs
 from ...vm import limits
 from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
-from ...vm.pools import Gate
-from ...vm.program import Program
-from ...vm.text.content import Content, content_of
-from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS, STAGES
+from ...vm.model import STAGES, VERDICTS
+from ...vm.outcome import Outcome
+from ...vm.program import Gate, Program
+from ...vm.subjects import Content
+from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS
 from ..conditions import And, Condition, Fired, Not, Or, terms_of
 from ..passes.globs import is_dead
 from .automata import Budget, OutOfSteps
@@ -218,7 +219,7 @@ def _rules_of(program: Program, side: str) -> list[Rule]:
     redactions: dict[str, set[str]] = {stage: set() for stage in STAGES}
     rules = [from_check(program, index) for index in range(len(program.checks))]
     for rule, check in zip(rules, program.checks, strict=True):
-        if check.action(None) == "redact":
+        if check.action(None).rewrites:
             redactions[check.stage] |= {repr((e, rule.when, rule.fields, check.replacement)) for e in rule.entries}
     for index, check in enumerate(program.checks):
         if check.type in ASYNC_CHECKS:
@@ -230,35 +231,21 @@ def _rules_of(program: Program, side: str) -> list[Rule]:
 def _stops_more(stage: str, program: Program, other: Program, witness: Witness) -> bool:
     """Whether the first blocks what the second lets through, or redacts a character that the second shows."""
     first, second = run_checks(program, stage, witness), run_checks(other, stage, witness)
-    if first is None or not (first.blocked or first.redacted):
-        return False
-    if second is None:
-        return True
-    if second.blocked:
-        return False
-    if first.blocked or not second.redacted:
-        return True
-    content = content_of(witness.text or "", stage)
+    if not (first.verdict.rewrites and second.verdict.rewrites):
+        return first.verdict.enforces and first.verdict.strength > second.verdict.strength
+    content = Content(STAGES[stage], witness.text or "")
     try:
-        own, others = (
-            {
-                place
-                for hit in run.hits
-                if hit.action == "redact"
-                for place in _redacted(run.program, hit.check_index, content)
-            }
-            for run in (first, second)
-        )
+        own, others = _redacted(program, first, content), _redacted(other, second, content)
     except Unchecked:
         return False
-    return first.subject.text != second.subject.text and not own <= others
+    return bool(first.passed_on != second.passed_on) and not own <= others
 
 
 def _explained(stage: str, program: Program, other: Program, witness: Witness) -> Witness:
     """Adds what the input alone would leave a reader to wonder about."""
     first, second = run_checks(program, stage, witness), run_checks(other, stage, witness)
-    if first and second and not first.blocked and second.redacted:
-        witness = structs.replace(witness, passed_on=second.subject.text)
+    if first.verdict.passes and second.verdict.rewrites:
+        witness = structs.replace(witness, passed_on=second.passed_on)
     checks = [check for side in (program, other) for check in side.checks if check.stage == stage]
     text = witness.text or ""
     if has_marks(text) and any(check.type == "blocklist" and not check.case_sensitive for check in checks):
@@ -269,9 +256,11 @@ def _explained(stage: str, program: Program, other: Program, witness: Witness) -
     return witness
 
 
-def _redacted(program: Program, index: int, content: Content) -> Iterator[tuple[str, int]]:
-    for _, reading, start, end in matches_of(program, index, content):
-        yield from ((reading.source, offset) for offset in range(*reading.in_source(start, end)))
+def _redacted(program: Program, outcome: Outcome, content: Content) -> set[tuple[str, int]]:
+    """Each character that a run replaced, as a string of the content and an offset."""
+    checks = [hit.check_index for hit in outcome.hits if VERDICTS[hit.action].rewrites]
+    matches = matches_of(program, checks, content)
+    return {(reading.source, at) for _, _, reading, *span in matches for at in range(*reading.in_source(*span))}
 
 
 def _weighed(side: Side, moment: str) -> list[tuple[Gate, Rule]]:

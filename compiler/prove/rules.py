@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from ...vm import pools
+from ...vm import program as pools
 from ...vm.program import Program
 from .. import ir
 from ..conditions import And, Condition, Path, ToolIs, parse_condition, parse_field

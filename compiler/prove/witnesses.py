@@ -10,12 +10,13 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ...vm.gate_machine import GateMachine
-from ...vm.machine import CheckMachine, machine_for
+from ...vm import run
+from ...vm.model import MOMENTS, STAGES
+from ...vm.outcome import Outcome
 from ...vm.program import Program
 from ...vm.shell import PhraseError
-from ...vm.subjects import Evidence
-from ...vm.vocabulary import COMMAND, OUTPUT
+from ...vm.subjects import Content, Evidence, State
+from ...vm.vocabulary import OUTPUT
 from ..conditions import And, ConditionError, Fired, Not, Path
 from ..passes.globs import is_dead
 from ..regex.tree import RegexError
@@ -63,32 +64,23 @@ def can_be_retyped(text: str) -> bool:
 def fired_after(program: Program, steps: Iterable[Step]) -> tuple[str, ...]:
     fired: tuple[str, ...] = ()
     for step in steps:
-        if machine := run_checks(program, step.stage, Witness(step.text, step.tool_name, fired)):
-            fired += tuple(hit.check_id for hit in machine.hits)
+        outcome = run_checks(program, step.stage, Witness(step.text, step.tool_name, fired))
+        fired += tuple(hit.check_id for hit in outcome.hits)
     return fired
 
 
-def run_checks(program: Program, stage: str, witness: Witness) -> CheckMachine | None:
+def run_checks(program: Program, stage: str, witness: Witness) -> Outcome:
     """No outside call is made."""
-    if stage not in program.entries:
-        return None
-    machine = machine_for(program, stage, witness.text or "", witness.tool_name)
-    machine.fired = witness.fired + fired_after(program, witness.earlier)
-    machine.run()
-    return machine
+    state = State(witness.fired + fired_after(program, witness.earlier))
+    return run(program, Content(STAGES[stage], witness.text or "", witness.tool_name), state, answers={})
 
 
 def failing_gates(program: Program, moment: str, witness: Witness) -> list[int]:
     """No model or script is run."""
-    if (entry := program.entries.get(moment)) is None:
-        return []
-    text = witness.text or ""
+    text, place = witness.text or "", MOMENTS[moment]
     history = [("edit", text), *(("command", command) for command in witness.ran)]
-    evidence = Evidence(command=text) if moment == COMMAND else Evidence(paths=[text], history=lambda: history)
-    machine = GateMachine(program, entry, evidence)
-    if machine.run():
-        machine.resume({})
-    return [result.index for result in machine.results() if result.outcome == "fail"]
+    evidence = Evidence(place, command=text, paths=[text], history=lambda: history)
+    return [result.index for result in run(program, evidence, answers={}).gates if result.outcome == "fail"]
 
 
 def _nested(values: list[tuple[Path, str]]) -> Any:
@@ -153,8 +145,7 @@ def check_witness(program: Program, index: int) -> Witness | None:
     stage, budget = program.checks[index].stage, Budget(WITNESS_STEPS)
 
     def fires(witness: Witness) -> bool:
-        machine = run_checks(program, stage, witness)
-        return machine is not None and any(hit.check_index == index and hit.span for hit in machine.hits)
+        return any(hit.check_index == index and hit.span for hit in run_checks(program, stage, witness).hits)
 
     def found() -> Iterator[Witness]:
         with suppress(*UNDECIDED):

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from ...vm.match.checks import matches_of
 from ...vm.match.globs import PathSet, name_matches
-from ...vm.pools import Check
-from ...vm.program import Program
+from ...vm.model import STAGES
+from ...vm.program import Check, Program
 from ...vm.shell import satisfies
-from ...vm.text.content import content_of
+from ...vm.subjects import Content
 from ..ir import Example
 from .observe import paths_of, value_of
 
@@ -53,8 +53,8 @@ class Exercise:
             entries = [("glob", glob) for glob in check.entries if name_matches(glob, example.tool or "")]
         else:
             noun = "word" if check.type == "blocklist" else "pattern"
-            found = matches_of(self._program, index, content_of(value_of(example), check.stage))
-            entries = [(noun, entry) for entry, *_ in found]
+            found = matches_of(self._program, [index], Content(STAGES[check.stage], value_of(example)))
+            entries = [(noun, entry) for _, entry, *_ in found]
         for entry in entries:
             left.pop(entry, None)
 

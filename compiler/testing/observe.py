@@ -8,11 +8,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from ...vm import vocabulary
-from ...vm.gate_machine import GateMachine
-from ...vm.machine import machine_for
+from ...vm import run, vocabulary
+from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
-from ...vm.subjects import Evidence
+from ...vm.subjects import Content, Evidence, State
 from .. import ir
 from ..codegen.lower import lower
 from ..diagnostics.findings import quote
@@ -59,32 +58,25 @@ def observe(program: Program, places: Sequence[str], example: ir.Example) -> Obs
 
 
 def _run_checks(program: Program, stage: str, example: ir.Example, seen: Observation) -> None:
-    machine = machine_for(program, stage, value_of(example), example.tool)
-    machine.fired = example.fired
-    if machine.run():
-        machine.resume({})
-    # Nobody is asked about an empty message or result.
-    if stage == vocabulary.TOOL_USE or machine.subject.text:
-        seen.asked += machine.skipped
-    seen.undecided = {error.check_index: error.message for error in machine.errors if error.kind == "unchecked"}
-    for hit in machine.hits:
+    outcome = run(program, Content(STAGES[stage], value_of(example), example.tool), State(example.fired), answers={})
+    seen.asked += outcome.skipped
+    seen.undecided = {error.check_index: error.message for error in outcome.errors if error.kind == "unchecked"}
+    for hit in outcome.hits:
         if hit.entry is not None:
             seen.fired[hit.check_index] = f"{quote(hit.entry)} matches {quote(hit.matched or '')} in {hit.where}"
-    seen.verdict = "block" if machine.blocked else "redact" if machine.redacted else "allow"
+    seen.verdict = outcome.verdict.name if outcome.verdict.enforces else "allow"
 
 
 def _run_gates(program: Program, moment: str, example: ir.Example, seen: Observation) -> None:
     history = [("command", command) for command in example.commands]
     if moment == vocabulary.COMMAND:
-        evidence = [Evidence(command=command) for command in example.commands]
+        evidence = [Evidence(MOMENTS[moment], command=command) for command in example.commands]
     else:
-        evidence = [Evidence(paths=paths_of(example), history=lambda: history)]
+        evidence = [Evidence(MOMENTS[moment], paths=paths_of(example), history=lambda: history)]
     for each in evidence:
-        machine = GateMachine(program, program.entries[moment], each)
-        if machine.run():
-            machine.resume({})
-        seen.asked += machine.skipped
-        for result in machine.results():
+        outcome = run(program, each, answers={})
+        seen.asked += outcome.skipped
+        for result in outcome.gates:
             seen.touches.setdefault(result.index, []).extend(result.touches)
             if result.outcome == "unknown":
                 seen.undecided[result.index] = result.detail

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from ...vm import pools, vocabulary
+from ...vm import program as pools
+from ...vm import vocabulary
 from ...vm.program import Program
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote, whole_file
@@ -123,7 +124,7 @@ def _run_case(case: Case, program: Program, results: Results, exercise: Exercise
 
 
 def _may_block(rule: pools.Check | pools.Gate) -> bool:
-    return rule.action(None) == "block" if isinstance(rule, pools.Check) else rule.required
+    return rule.action(None).name == "block" if isinstance(rule, pools.Check) else rule.required
 
 
 def _bad_names(case: Case, rules: Rules) -> Iterator[Diagnostic]:

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ...vm.vocabulary import OUTPUT, STAGES
-from ..guard.guard import Guard
-from ..guard.session import Session
+from ..guard.guard import Guard, Session
 
 
 class Gap(NamedTuple):

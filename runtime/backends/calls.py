@@ -15,14 +15,13 @@ from typing import Any, Protocol
 import anyio
 
 from ...vm import limits
-from ...vm.outcome import Answer, CheckError, Request
+from ...vm.outcome import Answer, Request
 from ...vm.program import Program
 from . import prompts
 from .budget import Budget
 from .protocol import CallFailed, Judge, Prompt
 from .usage import Usage
 from .verdicts import Verdict, read_packed_verdicts, read_scores, read_verdict
-from .worker import run_apart
 
 
 class Servers(Protocol):
@@ -37,11 +36,10 @@ class Servers(Protocol):
 class Performed:
     """`answers` and `timings` (start and end, by `time.time_ns`) have an entry for every requested check's index.
 
-    A check that saw only part of the content and found nothing answers with an error. One that hit is in `partial`.
+    A check that saw only part of the content and found nothing answers with an error.
     """
 
     answers: dict[int, Answer] = field(default_factory=dict)
-    partial: list[CheckError] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     timings: dict[int, tuple[int, int]] = field(default_factory=dict)
 
@@ -59,19 +57,6 @@ async def perform(
     """`deadline` is in seconds from now. Only cancellation is raised: any other failure becomes an answer."""
     seconds = limits.DEADLINE_SECONDS if deadline is None else deadline
     return await _Round(program, stage, tool_name, text, judge, mcp, seconds).run(requests)
-
-
-def perform_sync(
-    program: Program,
-    requests: Sequence[Request],
-    stage: str,
-    tool_name: str | None,
-    text: str,
-    judge: Judge | None,
-    mcp: Servers | None,
-    deadline: float | None = None,
-) -> Performed:
-    return run_apart(perform, program, requests, stage, tool_name, text, judge, mcp, deadline)
 
 
 class _Round:
@@ -107,7 +92,6 @@ class _Round:
         async with anyio.create_task_group() as group:
             for request, calls in zip(admitted, self._share_calls(admitted), strict=True):
                 group.start_soon(self._settle, request, calls)
-        self._done.partial.sort(key=lambda error: error.check_index)
         self._done.usage = self._budget.usage
         return self._done
 
@@ -201,11 +185,9 @@ class _Round:
             self._done.timings[index] = (started, time.time_ns())
             verdicts = [outcome[position] for outcome in outcomes if not isinstance(outcome, CallFailed)]
             if block := next((verdict for verdict in verdicts if verdict.blocked), None):
-                answer = Answer("fail", block.reason)
+                answer = Answer("fail", block.reason, unseen=unseen if is_partial else "")
             elif failure is not None:
                 answer = Answer("error", failure.message, failure.kind)
             else:
                 answer = Answer("error", unseen, "partial") if is_partial else Answer("pass")
             self._done.answers[index] = answer
-            if is_partial and block:
-                self._done.partial.append(CheckError(index, self._checks[index], "partial", unseen))

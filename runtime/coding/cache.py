@@ -8,7 +8,8 @@ from _blake2 import blake2b
 
 from ...compiler.sources import discovery
 from ...vm import limits, model
-from ...vm.program import Program, ProgramError
+from ...vm.errors import ProgramError
+from ...vm.program import Program
 from ..folders import cache_folder, name_for, write_private
 
 TYPE_CHECKING = False

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from ...vm import limits
-from ...vm.gate_machine import GateMachine
+from ...vm import limits, run
+from ...vm.model import STOP_MOMENTS
 from ...vm.outcome import Answer
 from ...vm.subjects import Evidence
-from ...vm.vocabulary import STOP_MOMENTS
 from .paths import ignores_case
 
 TYPE_CHECKING = False
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection
 
     from ...vm.outcome import GateResult
-    from ...vm.pools import Gate
-    from ...vm.program import Program
+    from ...vm.program import Gate, Program
     from .delegates.jobs import Job
     from .delegates.options import JudgeOptions
     from .git.changes import Change
@@ -41,16 +39,18 @@ def evaluate(
 
     `script_for` gives a verifier gate's file, or the answer that stands in for running it.
     """
-    evidence = Evidence(
+    ignore_case = ignores_case(root)
+    evidence = partial(
+        Evidence,
         paths=change.paths if change else (),
         history=partial(transcript.history, root) if transcript else None,
-        ignore_case=ignores_case(root),
+        ignore_case=ignore_case,
         max_judges=options.max_judges,
     )
-    machines = [GateMachine(program, program.entries[at], evidence) for at in STOP_MOMENTS if at in program.entries]
-    suspended = [machine for machine in machines if machine.run()]
-    asked = [request.rules[0] for machine in suspended for request in machine.requests if request.kind in calls]
-    pending = {result.index: result for machine in suspended for result in machine.results()}
+    outcomes = [run(program, evidence(moment)) for moment in STOP_MOMENTS]
+    suspended = [outcome for outcome in outcomes if outcome.requests]
+    asked = [request.rules[0] for outcome in suspended for request in outcome.requests if request.kind in calls]
+    pending = {result.index: result for outcome in suspended for result in outcome.gates}
     notices += _cap_notices([result for index, result in pending.items() if index not in asked], calls, options)
 
     plans: dict[int, Job | Answer] = {}
@@ -64,14 +64,13 @@ def evaluate(
         from .delegates.judges import REPLY_CHARACTERS, Judges
 
         replies = transcript.replies(REPLY_CHARACTERS) if transcript else ""
-        judges = Judges(program, change, replies, options, evidence.ignore_case, notices)
+        judges = Judges(program, change, replies, options, ignore_case, notices)
         for index in judged:
             plans[index] = judges.prepare(program.gates[index], [path for _, path in pending[index].touches])
 
     answers = _perform(program, plans)
-    for machine in suspended:
-        machine.resume(answers)
-    return sorted((result for machine in machines for result in machine.results()), key=lambda result: result.index)
+    outcomes = [outcome.resume(answers) if outcome.requests else outcome for outcome in outcomes]
+    return sorted((result for outcome in outcomes for result in outcome.gates), key=lambda result: result.index)
 
 
 def _perform(program: Program, plans: dict[int, Job | Answer]) -> dict[int, Answer]:

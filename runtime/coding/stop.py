@@ -9,8 +9,7 @@ from .evaluation import evaluate
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ...vm.outcome import GateResult
-    from ...vm.pools import Gate
-    from ...vm.program import Program
+    from ...vm.program import Gate, Program
     from .delegates.options import JudgeOptions
     from .transcripts.history import Transcript
 

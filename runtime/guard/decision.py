@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...vm.vocabulary import OUTPUT, TOOL_USE
+from ...vm.model import STAGES, VERDICTS
 from ..backends.usage import NO_USAGE, Usage
 
 TYPE_CHECKING = False
@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from ...vm.outcome import CheckError, Hit
+    from ...vm.outcome import CheckError, Hit, Outcome
+    from ...vm.subjects import Content
 
 
 class Decision:
@@ -36,21 +37,31 @@ class Decision:
         # For a stream: what is still to be shown.
         self.tail = ""
 
+    @classmethod
+    def of(cls, content: Content, outcome: Outcome, usage: Usage = NO_USAGE) -> Decision:
+        verdict, hits, errors = outcome.verdict, list(outcome.hits), list(outcome.errors)
+        if not verdict.passes:
+            return cls(notice(hits, errors), True, False, hits, errors, usage)
+        return cls(
+            outcome.passed_on if verdict.rewrites else content.value, False, verdict.rewrites, hits, errors, usage
+        )
+
     def __repr__(self) -> str:
         return f"Decision(blocked={self.blocked}, redacted={self.redacted}, hits={self.hits}, errors={self.errors})"
 
 
 def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
     """What stands in for blocked content. The first blocking hit decides, and nothing inspected is repeated."""
-    hit = next(hit for hit in hits if hit.action == "block")
+    hit = next(hit for hit in hits if not VERDICTS[hit.action].passes)
     own = [error for error in errors if error.check_index == hit.check_index]
     # The VM's own causes name a limit and hold no content. A back end's message could hold anything.
     cause = next((f": {e.message}" for e in own if e.kind in ("unchecked", "cannot_redact", "partial")), "")
-    if hit.stage == TOOL_USE:
+    stage = STAGES[hit.stage]
+    if stage.is_call:
         advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
         return (
             f"This call was not run. Guardrail check `{hit.check_id}` refused it ({hit.reason_code}){cause}. {advice}"
         )
     if hit.replacement is not None:
         return hit.replacement
-    return f"[A guardrail withheld this {'response' if hit.stage == OUTPUT else 'tool result'}{cause}.]"
+    return f"[A guardrail withheld this {stage.noun}{cause}.]"

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ...vm.gate_machine import GateMachine
-from ...vm.opcodes import ASK
-from ...vm.outcome import GateResult, Hit
+from ...vm import run
+from ...vm.model import STAGES, VERDICTS
+from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
-from ...vm.subjects import Evidence
-from ...vm.vocabulary import ASYNC_CHECKS
+from ...vm.subjects import Content, State
 from ..backends.usage import NO_USAGE
 from .decision import Decision
+from .drivers import drive_sync
 from .enforcer import Enforcer
 
 if TYPE_CHECKING:
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 class DryRun:
     """`trace` has the address of each instruction taken, and `skipped` the id of each async check that did not run."""
 
-    def __init__(self, decision: Decision, trace: list[int], skipped: list[str]) -> None:
+    def __init__(self, decision: Decision, outcome: Outcome, skipped: list[str]) -> None:
         self.decision = decision
-        self.trace = trace
+        self.outcome = outcome
+        self.trace = outcome.trace
         self.skipped = skipped
 
     def response(self) -> dict[str, Any]:
@@ -45,28 +46,15 @@ def dry_run(
     fired: Iterable[str] = (),
 ) -> DryRun:
     """Outside calls are made only if `live` gives their back ends. Nothing is logged."""
-    trace: list[int] = []
-    enforcer = Enforcer(program, None, *(live or (None, None)), None, trace)
-    decision = enforcer.decide_sync(stage, tool_name, text, set(fired), asks=live is not None)
-    remote = {index: check.id for index, check in enforcer.checks_at(stage).items() if check.type in ASYNC_CHECKS}
+    content, enforcer = Content(STAGES[stage], text, tool_name), Enforcer(program, None, *(live or ()))
+    outcome, usage = drive_sync(
+        enforcer.answered(content, run(program, content, State(fired), None, None if live else {}, trace=True))
+    )
+    decision = Decision.of(content, outcome, usage)
+    remote = [index for index, check in enumerate(program.checks) if check.stage == stage and check.kind.backend]
     # A check behind a false condition would not have run anyway, so it was not skipped.
-    queued = {program.code[address][1] for address in trace if program.code[address][0] == ASK}
-    skipped = [name for index, name in remote.items() if decision.blocked or index in queued]
-    return DryRun(decision, trace, [] if decision.usage is not NO_USAGE else skipped)
-
-
-def dry_run_gates(
-    program: Program, moment: str, evidence: Evidence, trace: list[int] | None = None
-) -> tuple[list[GateResult], Sequence[int]]:
-    """Each gate's result, and the indexes of the judges and verifiers that would run."""
-    entry = program.entries.get(moment)
-    if entry is None:
-        return [], ()
-    machine = GateMachine(program, entry, evidence)
-    machine.trace = trace
-    if machine.run():
-        machine.resume({})
-    return machine.results(), machine.skipped
+    skipped = remote if decision.blocked and usage is NO_USAGE else outcome.skipped
+    return DryRun(decision, outcome, [program.checks[index].id for index in skipped])
 
 
 def _hit_json(hit: Hit) -> dict[str, Any]:
@@ -76,13 +64,13 @@ def _hit_json(hit: Hit) -> dict[str, Any]:
         "stage": hit.stage,
         "rule_type": hit.rule_type,
         # That shape knows two actions, and its client refuses any other.
-        "action": "block" if hit.action == "block" else "log",
+        "action": "log" if VERDICTS[hit.action].passes else "block",
         "reason_code": hit.reason_code,
     }
     if hit.replacement is not None:
         fields["replacement"] = hit.replacement
     if hit.matched is not None:
         fields["matched"] = hit.matched
-    if hit.action == "redact":
+    if VERDICTS[hit.action].rewrites:
         fields["redacted"] = True
     return fields

@@ -8,6 +8,7 @@ import sys
 import time
 from functools import cache
 
+from ...vm.model import ALLOW, BLOCK, VERDICTS
 from ...vm.text.printable import inert_json, printable
 
 TYPE_CHECKING = False
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...vm.outcome import Answer, CheckError, Hit
-    from ...vm.pools import Check
+    from ...vm.program import Check
 
     Sink = Callable[["Event"], object]
 
@@ -81,10 +82,10 @@ def events_of(
         if with_content:
             event.matched, event.reason = hit.matched, hit.reason
         yield event
-    blocking = {hit.check_index for hit in hits if hit.action == "block"}
+    blocking = {hit.check_index for hit in hits if not VERDICTS[hit.action].passes}
     for error in errors:
-        action = "block" if error.check_index in blocking else "allow"
-        event = Event("error", error, action, f"guardrail.{error.rule_type}", tool_name)
+        action = BLOCK if error.check_index in blocking else ALLOW
+        event = Event("error", error, action.name, f"guardrail.{error.rule_type}", tool_name)
         event.error, event.message = error.kind, error.message
         yield event
 

@@ -1,9 +1,15 @@
-"""The object that an agent holds."""
+"""The object that an agent holds. It has one method for each stage, and each gives a decision.
+
+    decision = await guard.tool_use("sql", {"query": "DROP TABLE orders"})
+
+A guard has no memory, so one serves every conversation. A `Session` is a guard with the memory of one.
+"""
 
 from __future__ import annotations
 
+from ...vm.model import MODES, OUTPUT, TOOL_OUTPUT, TOOL_USE
 from ...vm.program import Program
-from ...vm.vocabulary import MODES, OUTPUT, TOOL_OUTPUT, TOOL_USE
+from ...vm.subjects import Content, State
 from .enforcer import Enforcer
 from .events import Events, warn
 from .loading import anchored, load_program
@@ -13,15 +19,13 @@ if TYPE_CHECKING:
     from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
     from typing import Any, Self
 
-    from ...vm.pools import Check
+    from ...vm.program import Check
     from ..backends.judges import Judge
     from ..backends.mcp.servers import McpServers
     from .decision import Decision
     from .events import Sink
-    from .filter import Filter
     from .loading import Source
-    from .session import Session
-    from .stream import Stream
+    from .stream import Filter, Stream
 
 
 class MissingBackendError(ValueError):
@@ -31,10 +35,9 @@ class MissingBackendError(ValueError):
 def missing_backends(checks: Iterable[Check], judge: Judge | None, mcp: McpServers | None) -> list[str]:
     """A sentence for each check that has nothing to ask."""
     return [
-        f"`{check.id}` needs " + (f"the MCP server `{check.server}`" if check.type == "mcp" else "a judge")
+        f"`{check.id}` needs " + (f"the MCP server `{check.server}`" if check.server else "a judge")
         for check in checks
-        if (check.type in ("llm_judge", "moderation") and judge is None)
-        or (check.type == "mcp" and (mcp is None or check.server not in mcp))
+        if check.kind.backend and (mcp is None or check.server not in mcp if check.server else judge is None)
     ]
 
 
@@ -52,7 +55,7 @@ class Guard:
     events hold no matched text and no judge's reason unless `event_content` is true.
     """
 
-    _fired: set[str] | None = None
+    _state: State | None = None
 
     def __init__(
         self,
@@ -130,33 +133,31 @@ class Guard:
 
     def session(self, state: Mapping[str, object] | None = None) -> Session:
         """A new conversation, or a saved one restored, in which `fired` remembers earlier hits."""
-        from .session import Session
-
         return Session(self, state)
 
     async def tool_use(self, tool_name: str, arguments: object) -> Decision:
-        return await self._enforcer.decide(TOOL_USE, _named(tool_name), arguments, self._fired)
+        return await self._enforcer.decide(Content(TOOL_USE, arguments, _named(tool_name)), self._state)
 
     async def tool_output(self, tool_name: str, result: object) -> Decision:
-        return await self._enforcer.decide(TOOL_OUTPUT, _named(tool_name), result, self._fired)
+        return await self._enforcer.decide(Content(TOOL_OUTPUT, result, _named(tool_name)), self._state)
 
     async def output(self, text: str) -> Decision:
-        return await self._enforcer.decide(OUTPUT, None, text, self._fired)
+        return await self._enforcer.decide(Content(OUTPUT, text), self._state)
 
     def tool_use_sync(self, tool_name: str, arguments: object) -> Decision:
-        return self._enforcer.decide_sync(TOOL_USE, _named(tool_name), arguments, self._fired)
+        return self._enforcer.decide_sync(Content(TOOL_USE, arguments, _named(tool_name)), self._state)
 
     def tool_output_sync(self, tool_name: str, result: object) -> Decision:
-        return self._enforcer.decide_sync(TOOL_OUTPUT, _named(tool_name), result, self._fired)
+        return self._enforcer.decide_sync(Content(TOOL_OUTPUT, result, _named(tool_name)), self._state)
 
     def output_sync(self, text: str) -> Decision:
-        return self._enforcer.decide_sync(OUTPUT, None, text, self._fired)
+        return self._enforcer.decide_sync(Content(OUTPUT, text), self._state)
 
     def stream(self, system_prompt: str | None = None, *, canary_replacement: str | None = None) -> Stream:
         """For one message. Given the system prompt, it also blocks a message that repeats a long sentence of it."""
         from .stream import Stream
 
-        return Stream(self._enforcer, self._fired, system_prompt, canary_replacement)
+        return Stream(self._enforcer, self._state, system_prompt, canary_replacement)
 
     def filter(
         self,
@@ -165,7 +166,7 @@ class Guard:
         *,
         canary_replacement: str | None = None,
     ) -> Filter:
-        from .filter import Filter
+        from .stream import Filter
 
         return Filter(self.stream(system_prompt, canary_replacement=canary_replacement), deltas)
 
@@ -191,3 +192,32 @@ class Guard:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+
+class Session(Guard):
+    """One conversation. It shares its guard's policy, connections and sinks, and follows a reload."""
+
+    _state: State
+
+    def __init__(self, guard: Guard, state: Mapping[str, object] | None = None) -> None:
+        self._guard: Guard = guard._guard if isinstance(guard, Session) else guard
+        self._state = State() if state is None else State.from_json(state)
+
+    @property
+    def _enforcer(self) -> Enforcer:  # type: ignore[override]
+        return self._guard._enforcer
+
+    @property
+    def fired(self) -> frozenset[str]:
+        return frozenset(self._state.fired)
+
+    @property
+    def state(self) -> dict[str, object]:
+        """Plain JSON, which `guard.session(state)` restores. It holds check ids and no content."""
+        return self._state.as_json()
+
+    def reload(self, *sources: Source | Program) -> None:
+        self._guard.reload(*sources)
+
+    def close(self) -> None:
+        """The connections are the guard's, and other sessions use them."""

@@ -1,30 +1,40 @@
-"""A message that is checked while it arrives."""
+"""Checks a message while it arrives, so that it can be shown as it comes and still leak nothing.
+
+`feed` releases what can no longer become part of a match. `finish` then decides the whole message, exactly as
+`guard.output` would, and gives the rest. A `Filter` does both for a source of deltas.
+"""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import AsyncIterable
 from functools import lru_cache
 
+from ...vm import run
+from ...vm.check_machine import armed_checks
 from ...vm.limits import CONTENT_BYTES
 from ...vm.match.holdback import Holder
-from ...vm.outcome import Hit
-from ...vm.pools import Check
-from ...vm.vocabulary import OUTPUT
-from .decision import Decision, notice
+from ...vm.model import MODES, OUTPUT
+from ...vm.subjects import Content
 from .events import warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import AsyncGenerator, Generator, Iterable
+
     from ...vm.match.canary import Canary
+    from ...vm.subjects import State
+    from .decision import Decision
     from .enforcer import Enforcer
 
-_CANARY_NOTICE = "[A guardrail withheld this response, because it repeated the system prompt.]"
+_CLOSING_SECONDS = 5
 
 
 @lru_cache(maxsize=32)
-def _canary_of(system_prompt: str) -> Canary | None:
+def _canary_of(system_prompt: str, replacement: str | None) -> Canary | None:
     from ...vm.match.canary import Canary
 
-    canary = Canary.of(system_prompt)
+    canary = Canary.of(system_prompt, replacement)
     if canary is None and system_prompt.strip():
         warn("the system prompt has no sentence of 30 bytes or more, so the canary guards nothing")
     return canary
@@ -39,7 +49,7 @@ class Stream:
     def __init__(
         self,
         enforcer: Enforcer,
-        fired: set[str] | None,
+        state: State | None,
         system_prompt: str | None = None,
         canary_replacement: str | None = None,
     ) -> None:
@@ -49,15 +59,18 @@ class Stream:
         self.decision: Decision | None = None
         self._enforcer = enforcer
         # What is held back depends on the conditions, so they must not change while the message is under way.
-        self._fired = None if fired is None else fired.copy()
-        self._session_fired = fired
+        self._session_state, self._state = state, state and state.copy()
         self._deltas: list[str] = []
         self._received = self._released = 0
-        self._canary = _canary_of(system_prompt) if system_prompt else None
-        self._canary_notice = _CANARY_NOTICE if canary_replacement is None else canary_replacement
-        enforced_canary = None if enforcer.mode == "advisory" else self._canary
-        watch, self._withholds = enforcer.streaming(self._fired)
-        self._holder = Holder(watch, enforced_canary) if watch.patterns or watch.words or enforced_canary else None
+        self._canary = _canary_of(system_prompt, canary_replacement) if system_prompt else None
+        program, mode = enforcer.program, enforcer.mode
+        entry = program.entries.get(OUTPUT.name)
+        armed = armed_checks(program, OUTPUT, None, self._state) if entry and entry.remembers else entry and entry.rules
+        watch = program.scanners.watch(tuple(armed or ()), mode)
+        canary = self._canary if mode is None or MODES[mode].enforces else None
+        self._withholds = watch.withholds
+        self._holder = Holder(watch, canary) if watch.patterns or watch.words or canary else None
+        self._has_limit = bool(watch.checks)
 
     def feed(self, delta: str | None) -> str:
         """The text that may be shown now. None, which clients give for a chunk with no text, counts as empty."""
@@ -75,7 +88,7 @@ class Stream:
                 return ""
             delta = holder.feed(delta)
             self.blocked = holder.blocked
-            if self._received > CONTENT_BYTES and not self._enforcer.passes_unchecked(OUTPUT):
+            if self._received > CONTENT_BYTES and self._has_limit:
                 self.blocked = True
                 return ""
         if self._withholds:
@@ -84,20 +97,10 @@ class Stream:
         return delta
 
     async def finish(self) -> Decision:
-        if self.decision is None:
-            text = "".join(self._deltas)
-            leak = self._leak(text)
-            asks = leak is None or leak.action == "log"
-            return self._conclude(await self._enforcer.decide(OUTPUT, None, text, self._fired, asks), leak)
-        return self.decision
+        return self.decision or self._end(await self._enforcer.decide(self._message(), self._state))
 
     def finish_sync(self) -> Decision:
-        if self.decision is None:
-            text = "".join(self._deltas)
-            leak = self._leak(text)
-            asks = leak is None or leak.action == "log"
-            return self._conclude(self._enforcer.decide_sync(OUTPUT, None, text, self._fired, asks), leak)
-        return self.decision
+        return self.decision or self._end(self._enforcer.decide_sync(self._message(), self._state))
 
     def __enter__(self) -> Stream:
         return self
@@ -105,34 +108,103 @@ class Stream:
     def __exit__(self, *exception: object) -> None:
         """A message that was cut off has no decision, but what did arrive still gives its events."""
         if self.decision is None and self._deltas:
-            text, self._deltas = "".join(self._deltas), []
-            self._enforcer.decide_sync(OUTPUT, None, text, self._fired, asks=False)
+            enforcer, message, self._deltas = self._enforcer, self._message(), []
+            enforcer.conclude(message, run(enforcer.program, message, self._state, enforcer.mode, answers={}))
             self._remember()
-            if (leak := self._leak(text)) is not None:
-                self._enforcer.emit([leak], [], None)
+
+    def _message(self) -> Content:
+        message = Content(OUTPUT, "".join(self._deltas))
+        message.canary = self._canary
+        return message
 
     def _remember(self) -> None:
-        if self._session_fired is not None and self._fired:
-            self._session_fired.update(self._fired)
+        if self._session_state is not None and self._state is not None:
+            self._session_state.absorb(self._state)
 
-    def _leak(self, text: str) -> Hit | None:
-        if self._canary is None or not self._canary.leaks_in_any_reading(text):
-            return None
-        from ...vm.match.canary import REASON_CODE
-
-        check = Check(id="prompt-canary", type="prompt_canary", stage=OUTPUT, replacement=self._canary_notice)
-        hit = Hit(-1, check, check.action(self._enforcer.mode), None)
-        hit.reason_code = REASON_CODE
-        return hit
-
-    def _conclude(self, decision: Decision, leak: Hit | None) -> Decision:
-        if leak is not None:
-            self._enforcer.emit([leak], [], None)
-            decision.hits.append(leak)
-            if leak.action == "block":
-                decision.blocked, decision.redacted = True, False
-                decision.text = notice(decision.hits, decision.errors)
+    def _end(self, decision: Decision) -> Decision:
         self._remember()
         decision.tail = decision.text if decision.blocked else decision.text[self._released :]
         self.blocked, self.decision, self._deltas, self._holder = decision.blocked, decision, [], None
         return decision
+
+
+class Filter:
+    """The safe text of a source of deltas, ending with the notice if it is blocked. Iterate once, sync or async.
+
+    The source is closed on a block, and when the iteration ends early. Afterwards `decision` has the verdict.
+    """
+
+    def __init__(self, stream: Stream, deltas: AsyncIterable[str] | Iterable[str]) -> None:
+        self._stream = stream
+        self._deltas = deltas
+        self._chunks: AsyncGenerator[str, None] | None = None
+
+    @property
+    def decision(self) -> Decision | None:
+        return self._stream.decision
+
+    def __aiter__(self) -> Filter:
+        return self
+
+    async def __anext__(self) -> str:
+        self._chunks = self._chunks or self._filtered()
+        return await anext(self._chunks)
+
+    async def aclose(self) -> None:
+        await (self._chunks.aclose() if self._chunks else _close(self._deltas))
+
+    async def _filtered(self) -> AsyncGenerator[str, None]:
+        source = aiter(self._deltas) if isinstance(self._deltas, AsyncIterable) else _asynchronous(self._deltas)
+        with self._stream:
+            try:
+                async for delta in source:
+                    if safe := self._stream.feed(delta):
+                        yield safe
+                    if self._stream.blocked:
+                        break
+            finally:
+                await _close(source)
+                if source is not self._deltas:
+                    await _close(self._deltas)
+            if tail := (await self._stream.finish()).tail:
+                yield tail
+
+    def __iter__(self) -> Generator[str, None, None]:
+        if not hasattr(self._deltas, "__iter__"):
+            raise TypeError("this source of deltas is asynchronous: use `async for`")
+        with self._stream:
+            try:
+                for delta in self._deltas:
+                    if safe := self._stream.feed(delta):
+                        yield safe
+                    if self._stream.blocked:
+                        break
+            finally:
+                try:
+                    getattr(self._deltas, "close", tuple)()
+                except Exception as problem:
+                    warn(f"closing a source of deltas failed: {type(problem).__name__}")
+            if tail := self._stream.finish_sync().tail:
+                yield tail
+
+
+async def _asynchronous(deltas: Iterable[str]) -> AsyncGenerator[str, None]:
+    for delta in deltas:
+        yield delta
+
+
+async def _close(source: object) -> None:
+    close = getattr(source, "aclose", None) or getattr(source, "close", None)
+    try:
+        if close is None or not hasattr(closing := close(), "__await__"):
+            return
+        if "anyio" in sys.modules or "trio" in sys.modules:
+            import anyio
+
+            # Their cancellation is raised again at every await, so an unshielded close would never finish.
+            with anyio.move_on_after(_CLOSING_SECONDS, shield=True):
+                await closing
+        else:
+            await closing
+    except Exception as problem:
+        warn(f"closing a source of deltas failed: {type(problem).__name__}")

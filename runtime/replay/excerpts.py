@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from ...vm import run
 from ...vm.errors import Unchecked
 from ...vm.match.patterns import Budget, PatternMatcher, Span
 from ...vm.match.words import WordSet
+from ...vm.model import COMMAND
 from ...vm.program import Program
-from ...vm.subjects import Evidence
-from ...vm.text.content import LINES, SPACES, STRUCTURE, Content
+from ...vm.subjects import Content, Evidence
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
-from ...vm.vocabulary import COMMAND
-from ..guard.dry_run import dry_run_gates
+from ...vm.text.values import LINES, SPACES, STRUCTURE
 
 MASK = "***"
 _CONTEXT = 30
@@ -41,8 +41,8 @@ class Masker:
             return MASK
 
     def _excerpt(self, content: Content, check: int | None, own: Collection[str], touched: Collection[str]) -> str:
-        leaves = content.strings().plain
-        readings = [*map(Reading, leaves), *content.other_readings(LINES | STRUCTURE | SPACES)]
+        leaves = content.views().plain
+        readings = [*map(Reading, leaves), *content.views().other_readings(LINES | STRUCTURE | SPACES)]
         if not all(any(part in leaf for leaf in leaves) for part in touched):
             return MASK
         for reading in (reading for reading in readings if reading.source in leaves):
@@ -100,9 +100,10 @@ class Masker:
         """A gate reports one match for each phrase, and a command may hold another."""
         for part in touched:
             text = text.replace(part, "x")
-        evidence = Evidence(command=text)
         return any(
-            not each.passed for program in self._programs for each in dry_run_gates(program, COMMAND, evidence)[0]
+            not each.passed
+            for program in self._programs
+            for each in run(program, Evidence(COMMAND, command=text)).gates
         )
 
 

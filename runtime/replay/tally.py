@@ -10,15 +10,14 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
 
+from ...vm import run
 from ...vm.errors import Unchecked
+from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
-from ...vm.subjects import Evidence
-from ...vm.text.content import content_of
+from ...vm.subjects import Content, Evidence, State
 from ...vm.vocabulary import ASYNC_CHECKS, COMMAND, STOP_MOMENTS
 from ..coding.paths import forms_within, native, without_folder
 from ..coding.transcripts.records import Unreadable
-from ..guard.dry_run import dry_run_gates
-from ..guard.enforcer import Enforcer, worth_asking
 from .excerpts import MASK, Masker
 from .traffic import Step, TrafficReader, gate_subjects
 
@@ -100,7 +99,6 @@ class _Policy:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._enforcer = Enforcer(program, None, None, None, None)
         self._watched = {term.text for term in program.terms} & {check.id for check in program.checks}
         self._sessions: dict[Hashable, frozenset[str]] = {}
         self._shared = lru_cache(maxsize=1024)(lambda ids: ids)
@@ -108,7 +106,7 @@ class _Policy:
     def decide(self, step: Step, subjects: list[_Subject]) -> _Outcome:
         outcome = _Outcome()
         for subject in subjects:
-            for result in dry_run_gates(self.program, subject.moment, subject.evidence)[0]:
+            for result in run(self.program, subject.evidence).gates:
                 if result.outcome == "unknown":
                     outcome.undecided.append(result.gate.id)
                 elif not result.passed:
@@ -116,17 +114,14 @@ class _Policy:
                     outcome.gates.setdefault(result.index, []).extend(parts)
                 if not result.passed and result.gate.required:
                     outcome.verdict = "block"
-        fired = {*self._sessions.get(step.session, ()), *step.fired}
-        if (machine := self._enforcer.start(step.stage, step.tool, step.value, fired)) is None:
-            return outcome
-        if outcome.verdict != "block" and worth_asking(step.stage, machine):
-            outcome.asked = [index for request in machine.requests for index in request.rules]
-        decision = self._enforcer.conclude(machine, step.tool, step.value, None, fired)
-        outcome.checks = [hit.check_index for hit in decision.hits]
-        outcome.undecided += [error.check_id for error in decision.errors]
+        state = State([*self._sessions.get(step.session, ()), *step.fired])
+        checked = run(self.program, Content(STAGES[step.stage], step.value, step.tool), state, answers={})
+        outcome.checks = [hit.check_index for hit in checked.hits]
+        outcome.undecided += [error.check_id for error in checked.errors]
         if outcome.verdict != "block":
-            outcome.verdict = "block" if decision.blocked else "redact" if decision.redacted else "allow"
-        if step.session is not None and (kept := fired & self._watched):
+            outcome.asked = list(checked.skipped)
+            outcome.verdict = checked.verdict.name if checked.verdict.enforces else "allow"
+        if step.session is not None and (kept := state.fired & self._watched):
             self._sessions[step.session] = self._shared(frozenset(kept))
         return outcome
 
@@ -221,7 +216,7 @@ class Replay:
             return
         touched = {part for outcome in outcomes for parts in outcome.gates.values() for part in parts}
         try:
-            excerpt = self._masker.excerpt(content_of(step.value, step.stage), check, own, touched)
+            excerpt = self._masker.excerpt(Content(STAGES[step.stage], step.value), check, own, touched)
         except Unchecked:
             excerpt = MASK
         rule.samples.append(Sample(name, step.line, step.stage, excerpt))
@@ -237,11 +232,11 @@ class Replay:
         for moment, subject in gate_subjects(step):
             if moment == COMMAND:
                 for command in dict.fromkeys((subject, without_folder(subject, cwd))):
-                    yield _Subject(moment, subject, Evidence(command=command))
+                    yield _Subject(moment, subject, Evidence(MOMENTS[moment], command=command))
                 continue
             path = os.path.join(cwd, native(subject))
             if forms := forms_within(root, path) or forms_within(self._root_of(cwd), path):
-                yield _Subject(moment, subject, Evidence(paths=forms))
+                yield _Subject(moment, subject, Evidence(MOMENTS[moment], paths=forms))
 
 
 def files_in(path: str) -> list[str]:

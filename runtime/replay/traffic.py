@@ -7,12 +7,12 @@ from collections.abc import Hashable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from ...vm import limits
+from ...vm.subjects import State
 from ...vm.vocabulary import COMMAND, EDIT_TARGET, OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE
 from ..coding.harnesses.codex import Codex
 from ..coding.harnesses.harness import MalformedPayload
 from ..coding.transcripts.records import LINE_BYTES, Reply, ToolCall, ToolResult, Unreadable, json_object, records
 from ..coding.transcripts.steps import steps_of
-from ..guard.session import fired_in
 
 _CONTENT_KEYS = ("content", "text", "args", "arguments")
 # Claude Code's bookkeeping lines have one of these beside `type`.
@@ -107,7 +107,7 @@ class TrafficReader:
         if not isinstance(tool, str | None) or not isinstance(session, str | int | None):
             raise Trouble("its `tool_name` or its `session` is not text")
         try:
-            fired = frozenset(() if entry.get("state") is None else fired_in(entry["state"]))
+            fired = frozenset(() if entry.get("state") is None else State.from_json(entry["state"]).fired)
         except ValueError:
             raise Trouble("its `state` is not a session's state") from None
         tool = None if stage == OUTPUT else tool

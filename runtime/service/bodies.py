@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from ...vm import limits
-from ...vm.match.engine import utf8
+from ...vm.text.values import utf8
 from ...vm.vocabulary import STAGES
 
 # Set in a request's scope by our own server, once there is nothing left to wait for.

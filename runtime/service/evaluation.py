@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...vm import limits
-from ...vm.opcodes import IF_TOOL, SCAN_TOOL
+from ...vm import limits, model, run
 from ...vm.outcome import CheckError, Hit, Request
 from ...vm.program import Program
+from ...vm.subjects import Content, State
 from ...vm.vocabulary import OUTPUT, STAGES
 from ..backends.calls import Performed, perform
+from ..backends.usage import NO_USAGE
 from ..guard.decision import Decision
-from ..guard.enforcer import Enforcer, worth_asking
 from ..guard.guard import Guard
-from ..guard.session import fired_in, state_of
 from . import bodies
 from .bodies import Problem
 
@@ -25,10 +24,6 @@ FIELDS = frozenset(("stage", "content", "text", "tool_name", "state"))
 _INLINE_BYTES = 16 * limits.KIB
 # At its worst RE2 takes a step for each byte and each unit of a pattern's size.
 _INLINE_STEPS = 50_000_000
-
-
-# The stage, the tool's name, the content and the checks that have fired.
-Question = tuple[str, str | None, object, set[str]]
 
 
 class _Suspended(NamedTuple):
@@ -63,7 +58,7 @@ class Evaluator:
         if enforcer.program is not self._measured:
             self._measured, self._inline_bytes = enforcer.program, _inline_bytes(enforcer.program)
         if len(body) <= self._inline_bytes:
-            question = _question(body, enforcer)
+            question = _question(body, enforcer.program)
             return _response(await enforcer.decide(*question), question[-1])
         kept = (enforcer.program, enforcer.mode)
         outcome = await self._pool.run(_job, body, None, kept=kept)
@@ -72,7 +67,8 @@ class Evaluator:
             enforcer.report(performed)
             outcome = await self._pool.run(_job, body, performed, kept=kept)
         assert isinstance(outcome, _Decided)
-        enforcer.emit(outcome.hits, outcome.errors, outcome.tool_name)
+        if enforcer.events is not None:
+            enforcer.events.emit(outcome.hits, outcome.errors, outcome.tool_name)
         return outcome.response
 
 
@@ -85,19 +81,15 @@ def _inline_bytes(program: Program) -> int:
 
 def _job(program: Program, mode: str | None, body: bytes, performed: Performed | None) -> _Suspended | _Decided:
     """No process waits on an outside call: the machine is run again from the start, with the answers."""
-    enforcer = Enforcer(program, mode, None, None, None)
-    stage, tool_name, content, fired = _question(body, enforcer)
-    machine = enforcer.start(stage, tool_name, content, fired)
-    if machine is None:
-        decision = Decision(content)
-    elif machine.requests and performed is None and worth_asking(stage, machine):
-        return _Suspended(list(machine.requests), stage, tool_name, machine.subject.text)
-    else:
-        decision = enforcer.conclude(machine, tool_name, content, performed, fired)
-    return _Decided(_response(decision, fired), decision.hits, decision.errors, tool_name)
+    content, state = _question(body, program)
+    outcome = run(program, content, state, mode, performed.answers if performed else None)
+    if outcome.requests:
+        return _Suspended(list(outcome.requests), content.place.name, content.tool_name, outcome.text)
+    decision = Decision.of(content, outcome, performed.usage if performed else NO_USAGE)
+    return _Decided(_response(decision, state), decision.hits, decision.errors, content.tool_name)
 
 
-def _question(body: bytes, enforcer: Enforcer) -> Question:
+def _question(body: bytes, program: Program) -> tuple[Content, State]:
     fields = bodies.decode(body, FIELDS)
     if not FIELDS.issuperset(fields):
         unknown = bodies.shown(next(name for name in fields if name not in FIELDS))
@@ -106,25 +98,21 @@ def _question(body: bytes, enforcer: Enforcer) -> Question:
         raise bodies.invalid("`text` is another name for `content`: send only one")
     stage, tool_name = bodies.stage_of(fields), bodies.optional_string(fields, "tool_name")
     name = "text" if "text" in fields else "content"
-    entry, state = enforcer.program.entries.get(stage), fields.get("state")
+    entry, state = program.entries.get(stage), fields.get("state")
     if state is None and entry is not None and entry.remembers:
         raise bodies.invalid("a check here uses `fired`: send the last response's `state`, or `{}` for a new session")
     try:
-        fired = set() if state is None else fired_in(state)
+        memory = State() if state is None else State.from_json(state)
     except ValueError as problem:
         raise bodies.invalid(f"`state`: {problem}") from None
     if stage == OUTPUT:
-        return stage, None, bodies.string(fields, name), fired
-    if (
-        not tool_name
-        and entry
-        and any(op[0] in (SCAN_TOOL, IF_TOOL) for op in enforcer.program.code[entry.start : entry.end])
-    ):
+        return Content(model.OUTPUT, bodies.string(fields, name)), memory
+    if not tool_name and entry and entry.reads_tool_name:
         raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
-    return stage, tool_name, bodies.required(fields, name), fired
+    return Content(model.STAGES[stage], bodies.required(fields, name), tool_name), memory
 
 
-def _response(decision: Decision, fired: set[str]) -> bytes:
+def _response(decision: Decision, state: State) -> bytes:
     fields: dict[str, Any] = {
         "blocked": decision.blocked,
         "redacted": decision.redacted,
@@ -132,6 +120,6 @@ def _response(decision: Decision, fired: set[str]) -> bytes:
         "hits": [hit.as_dict() for hit in decision.hits],
         "errors": [error.as_dict() for error in decision.errors],
         "usage": decision.usage.as_dict(),
-        "state": state_of(fired),
+        "state": state.as_json(),
     }
     return bodies.encode(fields)

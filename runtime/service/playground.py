@@ -18,16 +18,17 @@ from ...compiler.loading import load_bytes
 from ...compiler.pipeline import validate_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
+from ...vm import model
+from ...vm import run as run_program
 from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
 from ...vm.program import Program
-from ...vm.subjects import Evidence
-from ...vm.text.content import content_of
+from ...vm.subjects import Content, Evidence
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
-from ...vm.vocabulary import COMMAND, MOMENTS, STAGES
+from ...vm.vocabulary import MOMENTS, STAGES
 from ..coding.wording import message_for
-from ..guard.dry_run import dry_run, dry_run_gates
+from ..guard.dry_run import dry_run
 
 _FILE_NAMES = {"yaml": "policy.yml", "json": "policy.json", "otari": "policy.otari"}
 _MOST_MARKS = 500
@@ -105,9 +106,9 @@ def _views(program: Program, stage: str, sample: str, actions: dict[int, str]) -
     """The sample with every match marked, then each decoded form in which a check matches but not in the sample."""
     marks: dict[tuple[str, str], list[tuple[int, int, int]]] = {}
     try:
-        content = content_of(sample, stage)
+        content = Content(model.STAGES[stage], sample)
         for check in actions:
-            for _, reading, start, end in islice(matches_of(program, check, content), _MOST_MARKS):
+            for _, _, reading, start, end in islice(matches_of(program, [check], content), _MOST_MARKS):
                 # A string that is written in the sample just as it reads is marked there.
                 text = reading.text if isinstance(reading, Form) else reading.source
                 start, end = reading.in_source(start, end)
@@ -119,7 +120,7 @@ def _views(program: Program, stage: str, sample: str, actions: dict[int, str]) -
                 if start < end and places and not program.checks[check].fields:
                     marks.setdefault((Reading.label, sample), []).extend((at + start, at + end, check) for at in places)
                 elif start < end:
-                    marks.setdefault((content.label(reading), text), []).append((start, end, check))
+                    marks.setdefault((content.views().label(reading), text), []).append((start, end, check))
     except Unchecked:
         pass  # the verdict already carries this error
     return [
@@ -144,12 +145,11 @@ def _parts(
 
 def _gated(program: Program, moment: str, text: str) -> dict[str, Any]:
     paths = [line.strip() for line in text.splitlines() if line.strip()]
-    evidence = Evidence(command=text) if moment == COMMAND else Evidence(paths=paths, history=list)
-    trace: list[int] = []
-    results, waiting = dry_run_gates(program, moment, evidence, trace)
+    evidence = Evidence(model.MOMENTS[moment], command=text, paths=paths, history=list)
+    ran = run_program(program, evidence, answers={}, trace=True)
     rows = []
-    for result in results:
-        if result.index in waiting:
+    for result in ran.gates:
+        if result.waits:
             rows.append({"effect": "skipped", "id": result.gate.id, "detail": "it needs a model or a script"})
         elif not result.passed:
             why = "; ".join(f"`{entry}` matches `{subject}`" for entry, subject in result.touches[:5])
@@ -157,4 +157,4 @@ def _gated(program: Program, moment: str, text: str) -> dict[str, Any]:
             rows.append({"effect": effect, "id": result.gate.id, "detail": f"{why}\n{message_for(result)}".strip()})
     effects = {row["effect"] for row in rows}
     outcome = "blocked" if "block" in effects else "warned" if "warn" in effects else "allowed"
-    return {"outcome": outcome, "rows": rows, "passed_on": None, "views": [], "trace": trace}
+    return {"outcome": outcome, "rows": rows, "passed_on": None, "views": [], "trace": ran.trace}

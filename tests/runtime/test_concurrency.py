@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from otari_guardrails.vm.match import fused
+from otari_guardrails.vm.match import engine as fused
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
 THREADS = 8

@@ -4,7 +4,7 @@ import pytest
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime.replay.excerpts import Masker
-from otari_guardrails.vm.text.content import content_of
+from tests.support.machine import subject_at
 from tests.support.policies import blocklist, regex
 
 CARD = regex(r"\b\d{4} \d{4} \d{4} \d{4}\b")
@@ -22,4 +22,4 @@ CARD = regex(r"\b\d{4} \d{4} \d{4} \d{4}\b")
 )
 def test_overlapping_matches_are_masked(check, text, excerpt):
     masker = Masker([compile_policy({"checks": [check]})])
-    assert masker.excerpt(content_of(text, "output"), 0, (), ()) == excerpt
+    assert masker.excerpt(subject_at("output", text), 0, (), ()) == excerpt

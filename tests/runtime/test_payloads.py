@@ -352,8 +352,9 @@ def test_an_iterator_blocks_and_is_not_used_up():
 
 def test_plain_json_loads_none_of_the_rare_paths():
     script = (
-        "import sys; from otari_guardrails.vm.text.content import content_of;"
-        "print(content_of({'data': 'x'}, 'tool_use').text, 'otari_guardrails.vm.text.objects' in sys.modules)"
+        "import sys; from otari_guardrails.vm import model, subjects;"
+        "print(subjects.Content(model.TOOL_USE, {'data': 'x'}).text(),"
+        "'otari_guardrails.vm.text.objects' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == '{"data":"x"} False\n'
 

@@ -6,9 +6,8 @@ import sys
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm import limits
-from otari_guardrails.vm.subjects import Evidence
+from tests.support.machine import gate_results
 
 MEMORY_BYTES = 3 << 30
 CPU_SECONDS = 120
@@ -52,7 +51,7 @@ def decided(source, text, stage="output", lowered=(), delta=None):
 
 
 def gated(source, command):
-    results, _ = dry_run_gates(_program(source), "pre_tool_use.command", Evidence(command=command))
+    results = gate_results(_program(source), "pre_tool_use.command", command=command)
     return [(result.outcome, result.detail) for result in results]
 
 

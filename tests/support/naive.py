@@ -58,7 +58,7 @@ def _ends(node, text, at, done=0):
 
 
 def regex_spans(pattern, text):
-    tree, spans, at = parse(pattern), [], 0
+    tree, spans, at, text = parse(pattern), [], 0, re.sub("[\ud800-\udfff]", "\ufffd", text)
     while at <= len(text):
         ends = _ends(tree, text, at)
         spans += [(at, end) for end in ends[:1]]

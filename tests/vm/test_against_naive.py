@@ -5,17 +5,15 @@ import json
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from otari_guardrails import vm
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.plan import plan_of
-from otari_guardrails.runtime.guard.enforcer import Enforcer
-from otari_guardrails.vm.gate_machine import GateMachine
-from otari_guardrails.vm.machine import machine_for
 from otari_guardrails.vm.opcodes import OPCODES
-from otari_guardrails.vm.outcome import Answer
-from otari_guardrails.vm.subjects import Evidence
+from otari_guardrails.vm.subjects import State
 from tests.support import naive
 from tests.support import strategies as some
+from tests.support.machine import subject_at, traced
 
 
 def compiled(source):
@@ -24,16 +22,14 @@ def compiled(source):
     return analysis.policy, lower(analysis.policy)
 
 
-def run_within_bound(machine, answer):
-    machine.trace = []
-    requests = machine.run()
-    if requests:
-        machine.resume({rule: answer(rule) for request in requests for rule in request.rules})
-    [planned] = plan_of(machine.program, machine.entry.name).stages
-    scans = sum(OPCODES[machine.program.code[at][0]].a == "scan" for at in machine.trace)
-    assert len(machine.trace) <= planned.bound.steps
+def run_within_bound(program, subject, fired=(), answer=lambda rule: "fail"):
+    outcome, requests = traced(program, subject, fired, answer)
+    [planned] = plan_of(program, subject.place.name).stages
+    scans = sum(OPCODES[program.code[at][0]].a == "scan" for at in outcome.trace)
+    assert len(outcome.trace) <= planned.bound.steps
     assert scans <= planned.bound.scans
     assert len(requests) <= planned.bound.calls
+    return outcome
 
 
 def assert_same_outcome(config, stage, tool_name, value, flagged=(), fired=()):
@@ -47,20 +43,22 @@ def assert_same_outcome(config, stage, tool_name, value, flagged=(), fired=()):
             naive.spells(check, entry.value, '"') for check in redacting for entry in getattr(check, "patterns", ())
         )
     )
-    machine = machine_for(program, stage, value, tool_name)
-    machine.fired = fired
-    run_within_bound(machine, lambda rule: Answer("fail" if program.checks[rule].id in flagged else "pass"))
+    subject = subject_at(stage, value, tool_name)
+    outcome = run_within_bound(
+        program, subject, fired, lambda rule: "fail" if program.checks[rule].id in flagged else "pass"
+    )
     # A host may repair arguments that only start as JSON, so a condition on them is `unchecked`.
-    assume(not any("not valid JSON" in error.message for error in machine.errors))
+    assume(not any("not valid JSON" in error.message for error in outcome.errors))
     expected = naive.hits(policy, stage, tool_name, value, flagged, fired)
-    assert [(hit.check_id, hit.action, hit.entry) for hit in machine.hits] == expected
-    assert machine.blocked == any(action == "block" for _, action, _ in expected)
-    assert not machine.errors
-    # A guard takes a short cut past the machine on clean content.
-    decision = Enforcer(program, None, None, None, None).decide_sync(stage, tool_name, value, set(fired))
-    assert decision.hits == [hit for hit in machine.hits if hit.rule_type != "llm_judge"]
-    if not decision.blocked:
-        assert decision.text == naive.redacted(policy, stage, tool_name, value, fired)
+    assert [(hit.check_id, hit.action, hit.entry) for hit in outcome.hits] == expected
+    assert (not outcome.verdict.passes) == any(action == "block" for _, action, _ in expected)
+    assert not outcome.errors
+    # With no trace, the run takes a short cut on clean content.
+    quick = vm.run(program, subject_at(stage, value, tool_name), State(fired), answers={})
+    assert list(quick.hits) == [hit for hit in outcome.hits if hit.rule_type != "llm_judge"]
+    if quick.verdict.passes:
+        passed_on = quick.passed_on if quick.verdict.rewrites else value
+        assert passed_on == naive.redacted(policy, stage, tool_name, value, fired)
 
 
 @given(some.configs("output", some.text_rules, ["block", "log", "redact", "redact"]), some.texts | some.coded_texts)
@@ -106,10 +104,10 @@ def test_tool_results(config, tool_name, result, fired):
 )
 def test_gates(source, paths, command, history, max_judges):
     policy, program = compiled(source)
-    for moment, entry in program.entries.items():
+    for moment in program.entries:
         given_command = command if moment == "pre_tool_use.command" else None
-        evidence = Evidence(paths=paths, command=given_command, history=lambda: history, max_judges=max_judges)
-        machine = GateMachine(program, entry, evidence)
-        run_within_bound(machine, lambda rule: Answer("fail"))
-        found = {result.gate.id: result.outcome for result in machine.results()}
+        evidence = subject_at(
+            moment, paths=paths, command=given_command, history=lambda: history, max_judges=max_judges
+        )
+        found = {result.gate.id: result.outcome for result in run_within_bound(program, evidence).gates}
         assert found == naive.outcomes(policy, moment, paths, command, history, max_judges)

@@ -4,16 +4,15 @@ import pytest
 
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import validate_sources
-from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm import limits
-from otari_guardrails.vm.subjects import Evidence
 from tests.support.data import cases
+from tests.support.machine import gate_results
 from tests.support.policies import gate_file
 
 
 def outcome(kind, moment, forbidden, **evidence):
     source = gate_file({"id": "g", "type": kind, "runs": [moment], "forbidden": forbidden})
-    [result], _ = dry_run_gates(lower(validate_sources([source]).policy), moment, Evidence(**evidence))
+    [result] = gate_results(lower(validate_sources([source]).policy), moment, **evidence)
     return result.outcome
 
 

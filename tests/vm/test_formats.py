@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.guard.dry_run import dry_run_gates
 from otari_guardrails.vm.program import FORMAT_VERSION
-from otari_guardrails.vm.subjects import Evidence
+from tests.support.machine import gate_results
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -18,8 +17,8 @@ def test_a_stored_program_still_runs(version):
     assert session.output_sync("QUINCE").blocked
     assert [hit.action for hit in session.tool_use_sync("bash", {"a": "kiwi"}).hits] == ["block", "log"]
     for moment, evidence in {
-        "pre_tool_use.command": Evidence(command="sudo git push"),
-        "stop.working_tree": Evidence(paths=["go.sum"]),
-        "stop.session": Evidence(paths=["go.mod"], history=list),
+        "pre_tool_use.command": {"command": "sudo git push"},
+        "stop.working_tree": {"paths": ["go.sum"]},
+        "stop.session": {"paths": ["go.mod"], "history": list},
     }.items():
-        assert dry_run_gates(guard.program, moment, evidence)[0][0].outcome == "fail"
+        assert gate_results(guard.program, moment, **evidence)[0].outcome == "fail"

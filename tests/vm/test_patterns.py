@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from otari_guardrails.compiler import PolicyError, compile_policy
 from otari_guardrails.runtime import Guard
-from otari_guardrails.vm.match import fused, patterns
+from otari_guardrails.vm.match import engine as fused
+from otari_guardrails.vm.match import patterns
 from otari_guardrails.vm.match.engine import RegexSet
 from tests.support import naive
 from tests.support import strategies as some

@@ -8,13 +8,9 @@ from hypothesis import strategies as st
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.vm import opcodes as op
-from otari_guardrails.vm.gate_machine import GateMachine
-from otari_guardrails.vm.machine import CheckMachine
-from otari_guardrails.vm.outcome import Answer
-from otari_guardrails.vm.program import Program, ProgramError
-from otari_guardrails.vm.subjects import Evidence
-from otari_guardrails.vm.text.content import content_of
-from otari_guardrails.vm.vocabulary import STAGES
+from otari_guardrails.vm.errors import ProgramError
+from otari_guardrails.vm.program import Program
+from tests.support.machine import subject_at, traced
 from tests.support.policies import EVERY_KIND, regex
 
 END = [op.RETURN, 0, 0]
@@ -57,13 +53,13 @@ def test_the_smallest_program_is_accepted():
         ("does not run in", tiny([op.HIT, 1, 0], END)),
         ("does not run in", tiny([op.HIT, -1, 0], END)),
         ("term outside", tiny([op.IF_FIRED, 0, 1], END)),
-        ("wrong type", tiny([op.ASK, 0, 0], END)),
+        ("wrong type", tiny([op.QUEUE, 0, 0], END)),
         ("wrong scan", tiny([op.SCAN_TEXT, 0, 0], END, scans=[{"opcode": op.SCAN_WORDS, "rules": [0]}])),
         ("not legal in", tiny([op.AWAIT, 0, 0], END, entries={"pre_tool_use.command": 0})),
-        ("limit of 4 calls", tiny([op.ASK, 0, 4], END, checks=[MCP])),
-        ("only judges can", tiny([op.ASK, 0, 0], [op.ASK, 1, 0], END, checks=[MCP, MCP])),
+        ("limit of 4 calls", tiny([op.QUEUE, 0, 4], END, checks=[MCP])),
+        ("only judges can", tiny([op.QUEUE, 0, 0], [op.QUEUE, 1, 0], END, checks=[MCP, MCP])),
         ("a second time", tiny([op.AWAIT, 0, 0], [op.AWAIT, 0, 0], END)),
-        ("request not made", tiny([op.ASK, 0, 0], END, checks=[MCP])),
+        ("request not made", tiny([op.QUEUE, 0, 0], END, checks=[MCP])),
         ("redaction not applied", tiny([op.REDACT, 0, 0], END, checks=[WORDS | {"on_fail": "redact"}])),
         ("what its check says", tiny([op.HIT, 0, 0], END, checks=[WORDS | {"on_fail": "redact"}])),
         ("nothing can be redacted", tiny(END, checks=[MCP | {"on_fail": "redact"}])),
@@ -113,7 +109,7 @@ _TEXTS = st.sampled_from(["", "(", "<9>", "(a)|b", "\u200b", "\ud800", "output",
 
 
 @pytest.mark.parametrize(
-    "address", _addresses(*range(op.SCAN_TOOL, op.IF_ANY), op.HIT, op.REDACT, op.ASK, op.AWAIT, op.FAIL, op.DELEGATE)
+    "address", _addresses(*range(op.SCAN_TOOL, op.IF_ANY), op.HIT, op.REDACT, op.QUEUE, op.AWAIT, op.FAIL, op.DELEGATE)
 )
 def test_a_step_that_a_rule_needs_cannot_be_edited_out(address):
     jumped = json.loads(SOUND)
@@ -146,7 +142,7 @@ TERM = [{"source": 'fired("x")', "place": 0, "text": "x"}]
         pytest.param(tiny(SCAN, [op.IF_ALLOWED, 0, 4], *HITS, **TWO), id="only if nothing has blocked"),
         pytest.param(tiny(SCAN, [op.IF_FIRED, 0, 3], *HITS, terms=TERM, **TWO), id="a condition that it lacks"),
         pytest.param(
-            tiny([op.ASK, 0, 0], [op.IF_FLAGGED, 0, 3], [op.HIT, 0, 0], [op.AWAIT, 0, 0], END, checks=[MCP]),
+            tiny([op.QUEUE, 0, 0], [op.IF_FLAGGED, 0, 3], [op.HIT, 0, 0], [op.AWAIT, 0, 0], END, checks=[MCP]),
             id="tested before the answer",
         ),
     ],
@@ -181,25 +177,18 @@ def test_a_mutated_program_is_refused_or_runs_to_an_end(mutations):
         return
     plan_of(program)
     for name, entry in program.entries.items():
-        if name in STAGES:
-            machine = CheckMachine(program, entry, content_of("a kiwi, café", name, "bash"))
-        else:
-            evidence = Evidence(paths=["go.sum"], command="git push", history=lambda: [("command", "go vet")])
-            machine = GateMachine(program, entry, evidence)
-        machine.trace = []
-        if requests := machine.run():
-            machine.resume({rule: Answer("fail") for request in requests for rule in request.rules})
-        assert 0 < len(machine.trace) <= entry.steps
+        evidence = {"paths": ["go.sum"], "command": "git push", "history": lambda: [("command", "go vet")]}
+        outcome, _ = traced(program, subject_at(name, "a kiwi, café", "bash", **evidence))
+        assert 0 < len(outcome.trace) <= entry.steps
 
 
 def test_a_pattern_that_does_not_compile_blocks_and_says_so():
     document = document_of({"checks": [regex("a")]})
     document["patterns"][0]["scan"] = "("
     program = Program(document)
-    machine = CheckMachine(program, program.entries["output"], content_of("b", "output"))
-    machine.run()
-    assert machine.blocked
-    assert [error.kind for error in machine.errors] == ["unchecked"]
+    outcome, _ = traced(program, subject_at("output", "b"))
+    assert outcome.verdict.name == "block"
+    assert [error.kind for error in outcome.errors] == ["unchecked"]
 
 
 @given(st.integers(0, 10**6), st.integers(1, 255), st.booleans())

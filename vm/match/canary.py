@@ -7,12 +7,14 @@ import re
 from ahocorasick_rs import AhoCorasick
 
 from ..errors import Unchecked
-from ..text.escapes import decodings
+from ..model import OUTPUT
+from ..program import Check
+from ..text.escapes import rounds
 from ..text.folding import is_alphanumeric, skeleton
-from .engine import repaired, utf8
-from .prefixes import Prefixes
+from ..text.values import repaired, utf8
+from .words import Prefixes
 
-REASON_CODE = "system_prompt_leak"
+_NOTICE = "[A guardrail withheld this response, because it repeated the system prompt.]"
 
 # A shorter sentence is too likely to be said innocently. Of a longer one, the start is enough.
 _FEWEST_BYTES = 30
@@ -57,21 +59,25 @@ def _long_sentences(prompt: str) -> set[str]:
 
 
 class Canary:
-    def __init__(self, sentences: set[str]) -> None:
+    def __init__(self, sentences: set[str], replacement: str | None) -> None:
+        notice = _NOTICE if replacement is None else replacement
+        self._check = Check(id="prompt-canary", type="prompt_canary", stage=OUTPUT.name, replacement=notice)
+        self._check.reason_code = "system_prompt_leak"
         self._find = AhoCorasick(sorted(sentences)).find_matches_as_indexes
         self.pending_from = Prefixes(sentences, _letters).pending_from
 
     @classmethod
-    def of(cls, system_prompt: str) -> Canary | None:
+    def of(cls, system_prompt: str, replacement: str | None = None) -> Canary | None:
         """None if the prompt has no sentence long enough to guard."""
         sentences = _long_sentences(system_prompt)
-        return cls(sentences) if sentences else None
+        return cls(sentences, replacement) if sentences else None
 
     def leaks(self, text: str) -> bool:
         return bool(self._find(_letters(text)))
 
-    def leaks_in_any_reading(self, text: str) -> bool:
+    def check_if_leaked(self, message: object) -> Check | None:
+        """The canary as a check, if the message repeats a sentence as it stands or decoded."""
         try:
-            return self.leaks(text) or any(self.leaks(reading.text) for reading in decodings(text))
+            return self._check if any(self.leaks(each.text) for each in dict.fromkeys(rounds(str(message)))) else None
         except Unchecked:
-            return True
+            return self._check

@@ -8,12 +8,13 @@ and its matches, not the rules times the strings.
 from __future__ import annotations
 
 from ..errors import Cancelled
+from ..model import BLOCKLIST
 from ..opcodes import SCAN_TEXT, SCAN_WORDS
-from ..text.content import LINES, SPACES, STRUCTURE
 from ..text.documents import Form
 from ..text.escapes import Batch, Reading
-from .engine import utf8
-from .fused import FusedScan
+from ..text.redaction import Allowance
+from ..text.values import LINES, SPACES, STRUCTURE, utf8
+from .engine import FusedScan
 from .globs import NameSet
 from .patterns import SHORT_TEXT, Budget
 
@@ -21,14 +22,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence
 
-    from ..pools import Check
-    from ..program import Program
-    from ..text.content import Content
+    from ..program import Check, Program
+    from ..subjects import Content
+    from ..text.documents import Position
+    from ..text.views import Views
     from .patterns import PatternMatcher, Span
     from .words import WordSet
 
     # An entry of a check, a reading, and where the entry matches in that.
     Located = tuple[str, Reading, Iterable[Span]]
+    # A pattern, a reading in which it may match, and its matches there if they have been found already.
+    Lead = tuple[PatternMatcher, Reading, list[Span] | None]
 
 _PUNCTUATION = frozenset('"{}[]:,\\')
 # Short strings are searched this many at a time.
@@ -42,24 +46,12 @@ class Match:
 
     __slots__ = ("entry", "matched", "span", "where")
 
-    def __init__(self, entry: str, matched: str, span: Span, where: str) -> None:
+    def __init__(self, entry: str, reading: Reading, start: int, end: int, views: Views | None) -> None:
         self.entry = entry
-        self.matched = matched
-        self.span = span
-        self.where = where
-
-    @classmethod
-    def of(cls, content: Content, entry: str, reading: Reading, start: int, end: int) -> Match:
+        self.matched = reading.text[start:end]
         reading, start, end = reading.narrowed(start, end)
-        return cls(entry, reading.text[start:end], reading.in_source(start, end), content.label(reading))
-
-
-class ToolCandidate:
-    def __init__(self, glob: str, name: str) -> None:
-        self._match = Match(glob, name, (0, len(name)), "the tool's name")
-
-    def first(self, content: Content) -> Match | None:
-        return self._match
+        self.span = reading.in_source(start, end)
+        self.where = views.label(reading) if views else "the tool's name"
 
 
 class ToolScanner:
@@ -67,159 +59,174 @@ class ToolScanner:
         self._owners = [(index, glob) for index in checks for glob in program.checks[index].entries]
         self._set = NameSet([glob for _, glob in self._owners])
 
-    def scan(self, content: Content) -> dict[int, ToolCandidate]:
-        name = content.tool_name
-        if name is None or not (found := self._set.match(name)):
+    def scan(self, content: Content) -> dict[int, _ToolSighting]:
+        if content.tool_name is None or not (found := self._set.match(content.tool_name)):
             return {}
         owners = [self._owners[index] for index in sorted(found, reverse=True)]
-        return {check: ToolCandidate(glob, name) for check, glob in owners}
+        return {check: _ToolSighting(glob, content.tool_name) for check, glob in owners}
+
+
+class _ToolSighting:
+    def __init__(self, glob: str, name: str) -> None:
+        self._match = Match(glob, Reading(name), 0, len(name), None)
+
+    def first(self, check: int, content: Content) -> Match:
+        return self._match
 
 
 class _Sightings:
-    """For each pattern or list of words that one scan found, the readings in which it may match."""
+    """What one scan found: some patterns or lists of words, and for each the readings in which it may match."""
 
-    __slots__ = ("_by_content", "_content", "_found", "_matching", "_sight", "_singly")
-
-    def __init__(
-        self, content: Content, sight: int, found: Sequence[int], matching: Callable[[str], Sequence[int]]
-    ) -> None:
-        self._content = content
+    def __init__(self, checks: Sequence[Check], sight: int, found: Sequence[int], cancelled: Sequence[bool]) -> None:
+        self._checks = checks
         self._sight = sight
         self._found = found
-        self._matching = matching
-        self._by_content: dict[Content, dict[int, list[Reading]]] = {}
-        self._singly: dict[Batch, dict[int, list[Reading]]] = {}
+        self._cancelled = cancelled
+        self._sorted: dict[Views | Batch, dict[int, list[Reading]]] = {}
 
-    def of(self, content: Content, index: int) -> Sequence[Reading]:
-        """`content` is that of the scan, or some of its fields."""
-        if content not in self._by_content:
-            self._by_content[content] = self._sorted(content)
-        return self._by_content[content].get(index, ())
+    def _matching(self, text: str) -> Iterable[int]:
+        """Those of the scan's findings that may match in this part of the content."""
+        raise NotImplementedError
 
-    def singly(self, batch: Batch, index: int) -> Sequence[Reading]:
+    def _readings(self, views: Views) -> dict[int, list[Reading]]:
+        if views not in self._sorted:
+            texts, others = list(views.plain), views.other_readings(self._sight)
+            if views.size * len(self._found) <= _NOT_WORTH_SORTING or len(texts) + len(others) == 1:
+                self._sorted[views] = dict.fromkeys(self._found, [Batch(texts), *others] if texts else others)
+            else:
+                self._sorted[views] = self._by_finding([*_batched(texts), *others])
+        return self._sorted[views]
+
+    def _singly(self, batch: Batch, finding: int) -> Sequence[Reading]:
         if len(batch.texts) == 1:
             return [Reading(batch.text)]
-        if batch not in self._singly:
-            self._singly[batch] = self._by_index(map(Reading, batch.texts))
-        return self._singly[batch].get(index, ())
+        if batch not in self._sorted:
+            self._sorted[batch] = self._by_finding(map(Reading, batch.texts))
+        return self._sorted[batch].get(finding, ())
 
-    def one_by_one(self, content: Content, index: int) -> Iterator[Reading]:
-        for reading in self.of(content, index):
-            yield from self.singly(reading, index) if type(reading) is Batch else [reading]
-
-    def _sorted(self, content: Content) -> dict[int, list[Reading]]:
-        texts, others = list(content.strings().plain), content.other_readings(self._sight)
-        if content.size * len(self._found) <= _NOT_WORTH_SORTING:
-            return dict.fromkeys(self._found, [Batch(texts), *others] if texts else others)
-        readings = [*_batched(texts), *others]
-        return dict.fromkeys(self._found, readings) if len(readings) == 1 else self._by_index(readings)
-
-    def _by_index(self, readings: Iterable[Reading]) -> dict[int, list[Reading]]:
-        sightings: dict[int, list[Reading]] = {}
+    def _by_finding(self, readings: Iterable[Reading]) -> dict[int, list[Reading]]:
+        sorted_readings: dict[int, list[Reading]] = {}
         for reading in readings:
-            if self._content.cancelled:
+            if self._cancelled:
                 raise Cancelled
-            for index in self._matching(reading.text):
-                sightings.setdefault(index, []).append(reading)
-        return sightings
+            for finding in self._matching(reading.text):
+                sorted_readings.setdefault(finding, []).append(reading)
+        return sorted_readings
 
 
-def _batched(texts: list[str]) -> list[Reading]:
-    readings: list[Reading] = []
+def _batched(texts: list[str]) -> Iterator[Batch]:
     for at in range(0, len(texts), _BATCH):
         some = texts[at : at + _BATCH]
-        if max(map(len, some)) > SHORT_TEXT:
-            readings += [Reading(text) for text in some if len(text) > SHORT_TEXT]
+        if sum(map(len, some)) > _NOT_WORTH_SORTING:
+            yield from (Batch([text]) for text in some if len(text) > SHORT_TEXT)
             some = [text for text in some if len(text) <= SHORT_TEXT]
         if some:
-            readings.append(Batch(some) if len(some) > 1 else Reading(some[0]))
-    return readings
-
-
-class PatternCandidate:
-    __slots__ = ("_in_batches", "_patterns", "_redacts", "_sightings")
-
-    def __init__(self, sightings: _Sightings, redacts: bool) -> None:
-        self._sightings = sightings
-        self._redacts = redacts
-        self._patterns: list[tuple[int, PatternMatcher]] = []
-        # A redacting check needs every match next, so what the search for the first one found is kept.
-        self._in_batches: dict[tuple[int, Batch], list[Span] | None] = {}
-
-    def first(self, content: Content) -> Match | None:
-        for entry, reading, spans in self.located(content, first_only=True):
-            for span in spans:
-                return Match.of(content, entry, reading, *span)
-        return None
-
-    def located(self, content: Content, *, first_only: bool = False) -> Iterator[Located]:
-        """Every match, pattern by pattern. With `first_only`, a reading need give no more than one."""
-        budget = None
-        for index, matcher in self._patterns:
-            entry = matcher.pattern.source
-            for reading in self._sightings.of(content, index):
-                strings: Sequence[Reading]
-                if type(reading) is Batch:
-                    spans = self._in_batches.pop((index, reading), None)
-                    if spans is None:
-                        spans = matcher.in_batch(reading, first_only=first_only and not self._redacts)
-                    if spans is not None:
-                        if first_only and self._redacts:
-                            self._in_batches[index, reading] = spans
-                        if spans:
-                            yield entry, reading, spans
-                        continue
-                    strings = self._sightings.singly(reading, index)
-                elif type(reading) is Form:
-                    if matcher.sight(self._redacts) & (SPACES if reading.has_spaces else STRUCTURE):
-                        yield entry, reading, matcher.in_form(reading, budget := budget or Budget(0))
-                    continue
-                else:
-                    strings = [reading] if reading.redactable or not self._redacts else []
-                for string in strings:
-                    if not first_only:
-                        budget = (budget or Budget(0)).with_room_for(string.text)
-                        yield entry, string, matcher.spans(string.text, budget)
-                    elif span := matcher.search(string.text):
-                        yield entry, string, [span]
+            yield Batch(some)
 
 
 class TextScanner:
     def __init__(self, program: Program, checks: Sequence[int]) -> None:
-        self._program = program
-        # For each pattern, the checks that have it, each with its place in that check's list.
-        owners: dict[int, list[tuple[int, int]]] = {}
+        self.checks = program.checks
         self._sight = 0
+        # Patterns are numbered by their place in the fused scan. Each has the checks that own it.
+        numbers: dict[int, int] = {}
+        self._owners: list[list[int]] = []
+        self.patterns_of: dict[int, list[tuple[int, PatternMatcher]]] = {index: [] for index in checks}
         for index in checks:
-            check = program.checks[index]
-            for place, pattern in enumerate(check.patterns):
-                owners.setdefault(pattern, []).append((place, index))
-                self._sight |= program.scanners.pattern(pattern).sight(check.on_fail == "redact")
-        self._patterns, self._owners = list(owners), list(owners.values())
-        self.fused = FusedScan([program.patterns[index] for index in self._patterns])
+            for pattern in self.checks[index].patterns:
+                if numbers.setdefault(pattern, len(numbers)) == len(self._owners):
+                    self._owners.append([])
+                self._owners[numbers[pattern]].append(index)
+                self.patterns_of[index].append((numbers[pattern], matcher := program.scanners.pattern(pattern)))
+                self._sight |= matcher.sight(self.checks[index].redacts)
+        self.fused = FusedScan([program.patterns[pattern] for pattern in numbers])
 
-    def scan(self, content: Content) -> dict[int, PatternCandidate]:
+    def scan(self, content: Content) -> dict[int, _PatternSightings]:
         found = self.fused.matching(utf8(content.scannable(self._sight)))
         if not found:
             return {}
-        program, sightings = self._program, _Sightings(content, self._sight, found, self.fused.among(found))
-        candidates: dict[int, PatternCandidate] = {}
-        for _, check, index in sorted([(*owner, at) for at in found for owner in self._owners[at]]):
-            if check not in candidates:
-                candidates[check] = PatternCandidate(sightings, program.checks[check].on_fail == "redact")
-            candidates[check]._patterns.append((index, program.scanners.pattern(self._patterns[index])))
-        return candidates
+        sightings = _PatternSightings(self.checks, self._sight, found, content.cancelled)
+        sightings.scanner = self
+        return {check: sightings for number in found for check in self._owners[number]}
+
+
+class _PatternSightings(_Sightings):
+    scanner: TextScanner
+    _among_found: Callable[[str], Sequence[int]] | None = None
+    # A redacting check needs every match next, so what the search for its first one found is kept.
+    _kept: tuple[int, list[Lead], Sequence[Position]] = (-1, [], ())
+
+    def _matching(self, text: str) -> Iterable[int]:
+        self._among_found = self._among_found or self.scanner.fused.among(self._found)
+        return self._among_found(text)
+
+    def _leads(self, index: int, views: Views, first_only: bool) -> list[Lead]:
+        redacts, readings = self._checks[index].redacts, self._readings(views)
+        leads: list[Lead] = []
+        for number, matcher in self.scanner.patterns_of[index]:
+            for reading in readings.get(number, ()):
+                if type(reading) is Batch:
+                    spans = matcher.in_batch(reading, first_only)
+                    if spans is None:
+                        leads += [(matcher, string, None) for string in self._singly(reading, number)]
+                    elif spans:
+                        leads.append((matcher, reading, spans))
+                        if first_only:
+                            return leads
+                elif type(reading) is Form:
+                    if matcher.sight(redacts) & (SPACES if reading.has_spaces else STRUCTURE):
+                        leads.append((matcher, reading, None))
+                elif reading.redactable or not redacts:
+                    leads.append((matcher, reading, None))
+        return leads
+
+    def first(self, index: int, content: Content) -> Match | None:
+        check, whole = self._checks[index], content.views()
+        views, positions = whole.at(check.paths)
+        leads = self._leads(index, views, not check.redacts)
+        if check.redacts:
+            self._kept = index, leads, positions
+        for matcher, reading, spans in leads:
+            if spans:
+                span: Span | None = spans[0]
+            elif type(reading) is Form:
+                span = next(matcher.in_form(reading, Budget(0)), None)
+            else:
+                span = matcher.search(reading.text)
+            if span:
+                return Match(matcher.pattern.source, reading, span[0], span[1], whole)
+        return None
+
+    def located(self, index: int, content: Content) -> tuple[list[Located], Sequence[Position]]:
+        """Every match, pattern by pattern, and the positions of the check's fields."""
+        kept, leads, positions = self._kept
+        if kept != index:
+            views, positions = content.views().at(self._checks[index].paths)
+            leads = self._leads(index, views, False)
+        located: list[Located] = []
+        budget = None
+        for matcher, reading, spans in leads:
+            if spans:
+                located.append((matcher.pattern.source, reading, spans))
+            else:
+                budget = budget or Budget(0)
+                located.append((matcher.pattern.source, reading, matcher.in_reading(reading, budget)))
+        return located, positions
+
+
+def word_groups(program: Program, checks: Iterable[int]) -> list[list[tuple[int, Check]]]:
+    """The blocklists among some checks, in groups that agree on `case_sensitive`."""
+    lists = [(index, program.checks[index]) for index in checks if program.checks[index].kind is BLOCKLIST]
+    groups = [[item for item in lists if item[1].case_sensitive == exact] for exact in (False, True)]
+    return [group for group in groups if group]
 
 
 class _WordGroup:
-    """The blocklists of a stage that agree on `case_sensitive`."""
-
     def __init__(self, checks: Sequence[tuple[int, Check]]) -> None:
         from .words import WordSet
 
-        self.checks = dict(checks)
         self.words = WordSet(checks)
-        self._redacting = [(index, check) for index, check in checks if check.on_fail == "redact"]
+        self._redacting = [(index, check) for index, check in checks if check.redacts]
         self._to_redact = self.words if len(self._redacting) == len(checks) else None
         used = set("".join(self.words.words))
         self.sight = (LINES if "\n" in used else 0) | (STRUCTURE if used & _PUNCTUATION else 0)
@@ -227,105 +234,92 @@ class _WordGroup:
             self.sight |= SPACES
 
     def to_redact(self) -> WordSet:
-        from .words import WordSet
-
-        self._to_redact = self._to_redact or WordSet(self._redacting)
+        self._to_redact = self._to_redact or type(self.words)(self._redacting)
         return self._to_redact
 
 
-class _WordPasses:
-    """The passes over each text, which all the candidates of one scan share."""
+class WordScanner:
+    def __init__(self, program: Program, checks: Sequence[int]) -> None:
+        self._checks = program.checks
+        self._groups = [_WordGroup(group) for group in word_groups(program, checks)]
 
-    def __init__(self, group: _WordGroup, content: Content, found: Sequence[int]) -> None:
-        self.group = group
-        self.sightings = _Sightings(content, group.sight, found, self._matching)
+    def scan(self, content: Content) -> dict[int, _WordSightings]:
+        candidates: dict[int, _WordSightings] = {}
+        for group in self._groups:
+            if found := group.words.firsts(group.words.comparable(content.scannable(group.sight))):
+                candidates |= dict.fromkeys(found, _WordSightings(self._checks, group, list(found), content.cancelled))
+        return candidates
+
+
+class _WordSightings(_Sightings):
+    """Each pass over a text serves all the lists that the scan found."""
+
+    def __init__(self, checks: Sequence[Check], group: _WordGroup, found: list[int], cancelled: Sequence[bool]) -> None:
+        super().__init__(checks, group.sight, found, cancelled)
+        self._group = group
         self._firsts: dict[str, dict[int, tuple[int, int, int]]] = {}
         self._every: dict[tuple[str, bool], dict[int, list[tuple[int, int, int]]]] = {}
 
-    def _matching(self, text: str) -> list[int]:
-        return list(self.group.words.firsts(self.group.words.comparable(text)))
+    def _matching(self, text: str) -> Iterable[int]:
+        return self._group.words.firsts(self._group.words.comparable(text))
 
-    def firsts(self, text: str) -> dict[int, tuple[int, int, int]]:
-        if text not in self._firsts:
-            self._firsts[text] = self.group.words.located_firsts(text)
-        return self._firsts[text]
+    def first(self, index: int, content: Content) -> Match | None:
+        check, whole = self._checks[index], content.views()
+        best = min(self._words(index, whole.at(check.paths)[0], True), key=lambda found: found[0], default=None)
+        if best is None:
+            return None
+        match = Match(check.entries[best[0]], *best[1:], whole)
+        match.matched = self._group.words.as_reported(match.entry)
+        return match
 
-    def every(self, text: str, redacts: bool) -> dict[int, list[tuple[int, int, int]]]:
-        """Each occurrence by check. Those to redact are sought apart, since others may be far more frequent."""
-        from ..text.redaction import Allowance
+    def located(self, index: int, content: Content) -> tuple[Iterable[Located], Sequence[Position]]:
+        check = self._checks[index]
+        views, positions = content.views().at(check.paths)
+        words = self._words(index, views, False)
+        return ((check.entries[entry], reading, [(start, end)]) for entry, reading, start, end in words), positions
 
+    def _words(self, index: int, views: Views, first_only: bool) -> Iterator[tuple[int, Reading, int, int]]:
+        check = self._checks[index]
+        for found in self._readings(views).get(index, ()):
+            for reading in self._singly(found, index) if type(found) is Batch else [found]:
+                if check.redacts and not reading.redactable:
+                    continue
+                if first_only and type(reading) is not Form:
+                    if reading.text not in self._firsts:
+                        self._firsts[reading.text] = self._group.words.located_firsts(reading.text)
+                    if first := self._firsts[reading.text].get(index):
+                        yield first[0], reading, first[1], first[2]
+                    continue
+                for entry, start, end in self._occurrences(reading.text, check.redacts).get(index, ()):
+                    if type(reading) is not Form or self._counts_in(reading, check, entry, start, end):
+                        yield entry, reading, start, end
+
+    def _counts_in(self, form: Form, check: Check, entry: int, start: int, end: int) -> bool:
+        word = self._group.words.comparable(check.entries[entry])
+        sees_it = '"' in word if check.redacts or form.has_spaces else not _PUNCTUATION.isdisjoint(word)
+        return sees_it and form.counts(start, end, "\\" in word)
+
+    def _occurrences(self, text: str, redacts: bool) -> dict[int, list[tuple[int, int, int]]]:
+        """By check. Those to redact are sought apart, since others may be far more frequent."""
         if (text, redacts) not in self._every:
             found: dict[int, list[tuple[int, int, int]]] = {}
-            allowance = Allowance()
-            for check, entry, start, end in (self.group.to_redact() if redacts else self.group.words).located(text):
+            allowance = Allowance(self._cancelled)
+            for check, entry, start, end in (self._group.to_redact() if redacts else self._group.words).located(text):
                 allowance.take("")
                 found.setdefault(check, []).append((entry, start, end))
             self._every[text, redacts] = found
         return self._every[text, redacts]
 
 
-class WordCandidate:
-    def __init__(self, passes: _WordPasses, index: int) -> None:
-        self._passes = passes
-        self._index = index
-        self._check = passes.group.checks[index]
-        self._redacts = self._check.on_fail == "redact"
-
-    def first(self, content: Content) -> Match | None:
-        best = min(self._found(content, first_only=True), key=lambda found: found[0], default=None)
-        if best is None:
-            return None
-        match = Match.of(content, self._check.entries[best[0]], *best[1:])
-        match.matched = match.entry
-        if self._passes.group.words.folds:
-            from ..text.folding import lower
-
-            match.matched = lower(match.entry)
-        return match
-
-    def located(self, content: Content) -> Iterator[Located]:
-        for entry, reading, start, end in self._found(content, first_only=False):
-            yield self._check.entries[entry], reading, [(start, end)]
-
-    def _found(self, content: Content, *, first_only: bool) -> Iterator[tuple[int, Reading, int, int]]:
-        passes, entries = self._passes, self._check.entries
-        for reading in passes.sightings.one_by_one(content, self._index):
-            if type(reading) is Form:
-                for entry, start, end in passes.every(reading.text, self._redacts).get(self._index, ()):
-                    word = passes.group.words.comparable(entries[entry])
-                    sees_it = '"' in word if self._redacts else not _PUNCTUATION.isdisjoint(word)
-                    if reading.has_spaces:
-                        sees_it = '"' in word
-                    if sees_it and reading.counts(start, end, "\\" in word):
-                        yield entry, reading, start, end
-            elif self._redacts and not reading.redactable:
-                continue
-            elif not first_only:
-                for entry, start, end in passes.every(reading.text, self._redacts).get(self._index, ()):
-                    yield entry, reading, start, end
-            elif first := passes.firsts(reading.text).get(self._index):
-                yield first[0], reading, first[1], first[2]
-
-
-class WordScanner:
-    def __init__(self, program: Program, checks: Sequence[int]) -> None:
-        groups = [[(i, program.checks[i]) for i in checks if program.checks[i].case_sensitive == s] for s in (0, 1)]
-        self._groups = [_WordGroup(group) for group in groups if group]
-
-    def scan(self, content: Content) -> dict[int, WordCandidate]:
-        candidates: dict[int, WordCandidate] = {}
-        for group in self._groups:
-            if found := group.words.firsts(group.words.comparable(content.scannable(group.sight))):
-                passes = _WordPasses(group, content, list(found))
-                candidates |= {check: WordCandidate(passes, check) for check in found}
-        return candidates
-
-
-def matches_of(program: Program, index: int, content: Content) -> Iterator[tuple[str, Reading, int, int]]:
-    """Every match of one text check in the content's fields, whatever its condition. For tools that show them."""
-    check = program.checks[index]
+def matches_of(
+    program: Program, checks: Iterable[int], content: Content
+) -> Iterator[tuple[int, str, Reading, int, int]]:
+    """Every match of some text checks in the content's fields, whatever their conditions, by check and entry."""
+    wanted = set(checks)
+    sightings: dict[int, _PatternSightings | _WordSightings] = {}
     for number, scan in enumerate(program.scans):
-        scans_it = scan.opcode in (SCAN_TEXT, SCAN_WORDS) and index in scan.rules
-        if scans_it and (candidate := program.scanners[number].scan(content).get(index)):
-            for entry, reading, spans in candidate.located(content.at(check.paths())[0]):
-                yield from ((entry, *reading.narrowed(*span)) for span in spans)
+        if scan.opcode in (SCAN_TEXT, SCAN_WORDS) and not wanted.isdisjoint(scan.rules):
+            sightings |= program.scanners[number].scan(content)
+    for index in sorted(wanted & sightings.keys()):
+        for entry, reading, spans in sightings[index].located(index, content)[0]:
+            yield from ((index, entry, *reading.narrowed(*span)) for span in spans)

@@ -10,16 +10,22 @@ from re2 import _re2
 
 from ..errors import Unchecked
 from ..limits import MIB
+from ..text.values import utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
+
+    from ..program import Pattern
 
 _ANYWHERE = _re2.RE2.Anchor.UNANCHORED
 _AT_START = _re2.RE2.Anchor.ANCHOR_START
 _FLAGS = "(?ms)"
 _NOTHING = r"[^\x00-\xff]"
 _ESCAPED = [chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in range(256)]
+# A process that scans only a few times, as the hook does, never builds the full set of a large policy.
+_COLD_SCANS = 4
+_FEW_PATTERNS = 24
 
 
 def _options() -> object:
@@ -28,20 +34,6 @@ def _options() -> object:
     options.log_errors = False
     options.max_mem = 64 * MIB
     return options
-
-
-def repaired(text: str) -> str:
-    """The text with U+FFFD for each lone surrogate, which JSON can carry and native matchers cannot."""
-    if text.isascii():
-        return text
-    return text.encode("utf-32-le", "surrogatepass").decode("utf-32-le", "replace")
-
-
-def utf8(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError:
-        return repaired(text).encode()
 
 
 def literal(data: bytes) -> str:
@@ -123,3 +115,31 @@ class RegexSet:
             raise Unchecked("RE2 ran out of memory")
         found.remove(self._count)
         return found
+
+
+class FusedScan:
+    """The one scan for all of a stage's patterns. `matching` gives every one that matches, and perhaps others."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        self._cold_scans = _COLD_SCANS if len(patterns) > _FEW_PATTERNS else 0
+        self._heads: RegexSet | None = None
+        self.matching: Callable[[bytes], list[int]] = self._while_cold
+
+    def _while_cold(self, data: bytes) -> list[int]:
+        """RE2 builds its automaton as it reads, which is slow for many patterns. Their heads rule most of them out."""
+        self._cold_scans -= 1
+        if self._cold_scans < 0:
+            self.matching, self._heads = RegexSet([pattern.scan for pattern in self._patterns]).matching, None
+            return self.matching(data)
+        heads = self._heads = self._heads or RegexSet([pattern.head for pattern in self._patterns])
+        begun = heads.matching(data)
+        return begun and [begun[at] for at in RegexSet([self._patterns[index].scan for index in begun]).matching(data)]
+
+    def among(self, found: Sequence[int]) -> Callable[[str], Sequence[int]]:
+        """Like `matching`, for parts of a text in which these patterns were found."""
+        if self._cold_scans < 0:
+            matching = self.matching
+            return lambda text: matching(utf8(text))
+        few = RegexSet([self._patterns[index].scan for index in found]).matching
+        return lambda text: [found[at] for at in few(utf8(text))]

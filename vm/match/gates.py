@@ -9,8 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..pools import Gate
-    from ..program import Program
+    from ..program import Gate, Program
     from ..subjects import Evidence, History
     from .globs import PathSet
 
@@ -28,7 +27,7 @@ class PathScanner:
 
     def scan(self, evidence: Evidence) -> Touches:
         if evidence.paths is None:
-            raise Unchecked("the changed paths could not be collected")
+            raise Unchecked(evidence.unreadable or "the changed paths could not be collected")
         if evidence.ignore_case not in self._sets:
             from .globs import PathSet
 
@@ -54,7 +53,7 @@ class CommandScanner:
 
     def scan(self, evidence: Evidence) -> Touches:
         if evidence.command is None:
-            raise Unchecked("the command could not be collected")
+            raise Unchecked(evidence.unreadable or "the command could not be collected")
         if len(evidence.command.encode(errors="replace")) > limits.COMMAND_BYTES:
             raise Unchecked(f"the command is over the limit of {limits.COMMAND_BYTES // limits.MIB} MiB")
         touches: Touches = {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .engine import RegexSet, literal, utf8
+from ..text.values import utf8
+from .engine import RegexSet, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -13,25 +13,25 @@ itself is the machine's, on the whole message.
 from __future__ import annotations
 
 from ..errors import Unchecked
+from ..model import ACTIVE
 from ..text.escapes import rounds
 from ..text.redaction import (
     Allowance,
     Joins,
     after_quote,
     escape_around,
-    replacement_of,
     sparing_escapes,
-    worth_rescanning,
 )
-from .engine import Regex, RegexSet, repaired, utf8
+from ..text.values import repaired, utf8
+from .checks import word_groups
+from .engine import Regex, RegexSet
 from .patterns import Budget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..pools import Check
-    from ..program import Program
+    from ..program import Check, Program
     from ..text.redaction import Mark
     from .canary import Canary
     from .patterns import PatternMatcher
@@ -54,7 +54,7 @@ def most_held(program: Program, check: Check) -> int | None:
     An escape counts as one character. Colour codes are not counted, nor, for a blocklist that folds, invisible
     characters and combining marks.
     """
-    if check.type == "regex":
+    if check.patterns:
         lengths = [program.patterns[index].longest for index in check.patterns]
     elif check.case_sensitive:
         lengths = [len(word) for word in check.entries]
@@ -80,8 +80,7 @@ class _WatchedPattern:
 class _WatchedWords:
     def __init__(self, checks: Sequence[tuple[int, Check]]) -> None:
         from ..text.folding import last_boundary, skeleton
-        from .prefixes import Prefixes
-        from .words import WordSet
+        from .words import Prefixes, WordSet
 
         self.set = WordSet(checks)
         self._prefixes = Prefixes(self.set.words, skeleton if self.set.folds else str)
@@ -94,33 +93,43 @@ class _WatchedWords:
         return max(self.boundary_before(text, offset), start) if self._starts_with_mark else offset
 
 
+def worth_rescanning(program: Program, indexes: Sequence[int], mode: str | None) -> list[int]:
+    """Those of these checks for which a replacement could make a match that counts."""
+    checks = {index: program.checks[index] for index in indexes}
+    checks = {index: check for index, check in checks.items() if check.kind.reads_text and check.enforces(mode)}
+    masks = [check.mask for check in checks.values() if check.redacts]
+    any_blank = not all(map(str.strip, masks))
+    return [index for index, check in checks.items() if masks and (any_blank or not check.redacts)]
+
+
 class Watch:
-    """What a stream must look out for: the text checks that block or redact. Many streams share one."""
+    """What a stream must look out for: the checks that block or redact. Many streams share one."""
 
     def __init__(self, program: Program, indexes: Sequence[int], *, of_joins: bool = False) -> None:
-        checks = [(index, program.checks[index]) for index in indexes]
-        self.blocking = {index for index, check in checks if check.on_fail == "block"}
+        self.checks = {index: program.checks[index] for index in indexes}
+        # Whether the whole message must wait for the end.
+        self.withholds = any(check.kind.backend for check in self.checks.values())
         # None where a match ends the message. In redacted text, each match must first be weighed.
         self.replacements = {
-            index: "" if of_joins else None if index in self.blocking else replacement_of(check)
-            for index, check in checks
+            index: "" if of_joins else check.mask if check.redacts else None for index, check in self.checks.items()
         }
-        self.joins: Watch | None = None
-        if not of_joins and (again := worth_rescanning(program, indexes, self.blocking)):
-            self.joins = Watch(program, again, of_joins=True)
         self.patterns = [
             _WatchedPattern(index, program.scanners.pattern(pattern), self.replacements[index])
-            for index, check in checks
+            for index, check in self.checks.items()
             for pattern in check.patterns
         ]
-        lists = [(index, check) for index, check in checks if check.type == "blocklist"]
-        groups = [[item for item in lists if item[1].case_sensitive == exact] for exact in (False, True)]
-        self.words = [_WatchedWords(group) for group in groups if group]
-        if self.patterns:
-            forms = [watched.matcher.pattern for watched in self.patterns]
-            self.begun = RegexSet([form.head for form in forms]).matching
-            self.pending = Regex(rf"(?:{'|'.join(dict.fromkeys(form.prefix for form in forms))})\z").search
-            self.trusted = min(_TRUSTED, max(_TRUSTED if form.longest is None else form.longest for form in forms))
+        self.joins: Watch | None = None
+        try:
+            self.words = [_WatchedWords(group) for group in word_groups(program, indexes)]
+            if forms := [watched.matcher.pattern for watched in self.patterns]:
+                self.begun = RegexSet([form.head for form in forms]).matching
+                self.pending = Regex(rf"(?:{'|'.join(dict.fromkeys(form.prefix for form in forms))})\z").search
+                self.trusted = min(_TRUSTED, max(_TRUSTED if form.longest is None else form.longest for form in forms))
+        except Unchecked:
+            self.patterns, self.words, self.withholds = [], [], True
+        if not of_joins and (again := worth_rescanning(program, indexes, ACTIVE.name)):
+            self.joins = Watch(program, again, of_joins=True)
+            self.withholds |= self.joins.withholds
 
 
 class Holder:
@@ -333,7 +342,9 @@ class _JoinHolder(Holder):
         offset, covered = self._fed - len(text), self._covered
         for (begin, check, end, _), _, _ in found:
             if begin < hold:
-                self.blocked |= self._joins.made(offset + begin, offset + end, blocks=check in self._watch.blocking)
+                self.blocked |= self._joins.made(
+                    offset + begin, offset + end, blocks=not self._watch.checks[check].redacts
+                )
                 covered = max(covered, end)
         self._advance(hold, keep, covered, found)
         return text[self._start : hold]

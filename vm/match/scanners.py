@@ -5,13 +5,17 @@ A scanner's `scan` maps each rule that may fire to what it found for that rule. 
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from ..opcodes import SCAN_COMMAND, SCAN_PATHS, SCAN_TEXT, SCAN_TOOL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any, Protocol
 
     from ..program import Program
+    from .holdback import Watch
     from .patterns import PatternMatcher
 
     class Scanner(Protocol):
@@ -24,6 +28,8 @@ class Scanners(dict[int, "Scanner"]):
     def __init__(self, program: Program) -> None:
         self._program = program
         self._patterns: dict[int, PatternMatcher] = {}
+        self._rescanned: dict[tuple[int, str | None], list[int]] = {}
+        self.watch = lru_cache(maxsize=16)(self._watch)
 
     def __missing__(self, index: int) -> Scanner:
         scan = self._program.scans[index]
@@ -46,3 +52,16 @@ class Scanners(dict[int, "Scanner"]):
 
             self._patterns[index] = PatternMatcher(self._program.patterns[index], self._program.classes)
         return self._patterns[index]
+
+    def rescanned(self, checks: Sequence[int], mode: str | None) -> list[int]:
+        """Those of a stage's checks for which a replacement could make a match that counts."""
+        if (checks[0], mode) not in self._rescanned:
+            from .holdback import worth_rescanning
+
+            self._rescanned[checks[0], mode] = worth_rescanning(self._program, checks, mode)
+        return self._rescanned[checks[0], mode]
+
+    def _watch(self, armed: tuple[int, ...], mode: str | None) -> Watch:
+        from .holdback import Watch
+
+        return Watch(self._program, [index for index in armed if self._program.checks[index].enforces(mode)])

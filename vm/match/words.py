@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
 from ahocorasick_rs import AhoCorasick
 
 from .. import limits
 from ..errors import Unchecked
-from ..text.folding import Folded, fold, is_alphanumeric
-from .engine import repaired
+from ..text.folding import Folded, fold, is_alphanumeric, lower
+from ..text.values import repaired
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
-    from ..pools import Check
+    from ..program import Check
 
     Found = tuple[int, int, int]
 
@@ -66,6 +68,9 @@ class WordSet:
 
     def comparable(self, text: str) -> str:
         return fold(repaired(text)) if self.folds else repaired(text)
+
+    def as_reported(self, word: str) -> str:
+        return lower(word) if self.folds else word
 
     def firsts(self, comparable: str) -> dict[int, Found]:
         """For each check that fires, its first entry that occurs, and the start and end of the first occurrence."""
@@ -132,3 +137,31 @@ class WordSet:
         folded = Folded(repaired(text))
         for check, entry, start, end in self.matches(folded.text):
             yield check, entry, *folded.origin(start, end)
+
+
+class Prefixes:
+    """Finds where the end of a text could be the start of a word.
+
+    It compares under `key`, for which `key(a + b) == key(a) + key(b)`, so that cutting a text changes nothing.
+    """
+
+    def __init__(self, words: Iterable[str], key: Callable[[str], str]) -> None:
+        self._key = key
+        self._words = sorted(set(map(key, words)))
+        self._longest = max(map(len, self._words))
+
+    def pending_from(self, text: str, start: int) -> int:
+        """The first offset from `start` on at which the rest of the text is a word, or the beginning of one."""
+        words, keyed = self._words, self._key(text[start:])
+        for at in range(max(len(keyed) - self._longest, 0), len(keyed)):
+            rest = keyed[at:]
+            place = bisect_left(words, rest)
+            if place < len(words) and words[place].startswith(rest):
+                if len(keyed) == len(text) - start and text.isascii():
+                    return start + at
+                offset, needed = len(text), len(rest)
+                while needed > 0:
+                    offset -= 1
+                    needed -= len(self._key(text[offset]))
+                return offset
+        return len(text)

@@ -14,10 +14,12 @@ from operator import itemgetter
 
 from ..errors import Unchecked
 from .escapes import ESCAPE, Offsets, Reading
+from .values import quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from typing import Literal
 
     # Which leaf of a document; then, if that one holds JSON too, which leaf of that, and so on.
     Position = tuple[int, ...]
@@ -28,40 +30,14 @@ _SCALAR = r"[-+.0-9A-Za-z]++"
 _TOKEN = rf"({_STRING})(\s*+:)?|({_SCALAR})|[][{{}},]"
 # A token's `lastindex`, which is None for a bracket or a comma.
 STRING, KEY, SCALAR = 1, 2, 3
-LITERALS = {True: "true", False: "false", None: "null"}
-
-COMPACT, SPACED = "the compact JSON", "the JSON with spaces"
 
 _OPENERS: tuple[str, ...] = ("{", "[", '"')
 _PADDING = " \t\r\n\ufeff"
 MAY_OPEN_JSON = frozenset([*_OPENERS, *_PADDING])
 _OFF_PATH = -1
 
-quoted = json.encoder.encode_basestring
 # Only validity matters, so nothing is kept. Python would refuse to convert a very long number.
 _validate = json.JSONDecoder(strict=False, parse_int=len, parse_float=len, object_pairs_hook=len).raw_decode
-
-
-def _encoder(colon: str, comma: str) -> object:
-    """`json.dumps` builds this anew at each call, which costs more than encoding a tool call does."""
-    return json.encoder.c_make_encoder(None, None, quoted, None, colon, comma, False, False, True)  # type: ignore[attr-defined]
-
-
-_compact, _spaced = _encoder(":", ","), _encoder(": ", ", ")
-
-
-def json_text(value: object, *, spaced: bool = False) -> str:
-    try:
-        return "".join((_spaced if spaced else _compact)(value, 0))  # type: ignore[operator]
-    except RecursionError:
-        raise Unchecked("the content is nested too deeply") from None
-    except ValueError:
-        raise Unchecked("the content has a number that is too long to write out") from None
-
-
-def spelt(number: float) -> str:
-    """As JSON writes it. Python does the same, more quickly, for all but infinities, NaN and giants."""
-    return f"{number}" if -1e300 < number < 1e300 else json_text(number)
 
 
 def holds_json(text: str) -> bool:
@@ -101,7 +77,7 @@ def distinct_leaves(document: str) -> dict[str, None]:
     return dict.fromkeys(map(itemgetter(0), re.finditer(f"{_STRING}|{_SCALAR}", document, re.DOTALL)))
 
 
-def respaced(document: str, *, spaced: bool) -> str:
+def respaced(document: str, spaced: bool) -> str:
     """The document as `json_text` would write it."""
 
     def respell(found: re.Match[str]) -> str:
@@ -165,12 +141,21 @@ class Form(Reading):
 
     __slots__ = ("_escapes", "_leaves", "_starts", "has_spaces", "label")
 
-    def __init__(self, text: str, source: str, label: str) -> None:
+    def __init__(self, text: str, source: str, label: str, has_spaces: bool) -> None:
         self.text = text
         self.source = source
         self.label = label
-        self.has_spaces = label == SPACED
+        self.has_spaces = has_spaces
         self._starts: Sequence[int] | None = None
+
+    @classmethod
+    def each_of(cls, written: str, compact: str, spaced: str | Literal[False]) -> list[Form]:
+        forms = [cls(compact, written, "the compact JSON", False)]
+        if written != compact:
+            forms.append(cls(written, written, Reading.label, False))
+        if spaced and spaced not in (written, compact):
+            forms.append(cls(spaced, written, "the JSON with spaces", True))
+        return forms
 
     def _index(self) -> Sequence[int]:
         if self._starts is None:

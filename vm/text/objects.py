@@ -17,10 +17,9 @@ from functools import partial
 from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 
 from .. import limits
-from ..errors import Unchecked
+from ..errors import TooLarge, Unchecked
 from .binary import text_in, with_text
-from .content import TooLarge, too_many_values
-from .documents import json_text
+from .values import json_text, too_many_values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,26 +11,23 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from itertools import islice
+from itertools import chain, islice
 
 from .. import limits
 from ..errors import Cancelled, Unchecked
 from . import documents
-from .content import Content
-from .documents import KEY, LITERALS, SCALAR, Form, json_text, spelt
+from .documents import KEY, SCALAR, Form
 from .escapes import ESCAPE, Offsets
+from .values import LITERALS, json_text, quoted, spelt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterable, Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
     from typing import Any
 
-    from ..match.checks import Located
-    from ..pools import Check
-    from ..program import Program
     from .documents import Position
-
-DEFAULT_REPLACEMENT = "[redacted]"
+    from .escapes import Reading, Span
+    from .views import Views
 
 # (start, check, end, replacement), so that where marks merge, sorting puts first the one that gives the replacement.
 Mark = tuple[int, int, int, str]
@@ -41,17 +38,6 @@ _LITERALS = frozenset(LITERALS.values())
 _CONTAINERS = (dict, list, tuple)
 _IS_NUMBER = re.compile(r"NaN|-?Infinity|[-+.e0-9]+").fullmatch
 _LETTERED_ESCAPE = r"\\(?:[bfnrt]|u[0-9a-fA-F]{4})"
-
-
-def replacement_of(check: Check) -> str:
-    return DEFAULT_REPLACEMENT if check.replacement is None else check.replacement
-
-
-def worth_rescanning(program: Program, checks: Sequence[int], blocking: Container[int]) -> list[int]:
-    """Those of these blocking and redacting checks for which a replacement could make a match that counts."""
-    replacements = [replacement_of(program.checks[index]) for index in checks if index not in blocking]
-    any_blank = not all(map(str.strip, replacements))
-    return [index for index in checks if replacements and (any_blank or index in blocking)]
 
 
 def merged(marks: Iterable[Mark]) -> list[Splice]:
@@ -143,6 +129,9 @@ class Allowance:
         self._matches = self._characters = 0
         self._cancelled = cancelled
 
+    def restart(self) -> None:
+        self._matches = self._characters = 0
+
     def take(self, replacement: str, times: int = 1) -> None:
         if self._cancelled:
             raise Cancelled
@@ -169,63 +158,66 @@ def _suffixes(keys: Sequence[tuple[object, object]]) -> Iterator[str]:
 
 
 class Redaction:
-    """The marks made on one piece of content. After `applied`, `joins` has each changed string's replacements."""
+    """The marks made on one piece of content. `rescanned` has the checks that must look at the result again."""
 
-    def __init__(self, content: Content, keeps_joins: bool) -> None:
-        self._content = content
-        self._keeps_joins = keeps_joins
-        self._strings = content.strings()
-        self._allowance = Allowance(content.cancelled)
+    _has_changed = False
+    # For a check with `fields`, the leaves that it applies to.
+    _only_at: Mapping[int, set[Position]] = {}
+    # While a value is rebuilt by position: the number of the last leaf, and the marks on the value's own structure.
+    _number = -1
+    _own: Mapping[int, list[Mark]] = {}
+
+    def __init__(self, views: Views, cancelled: Sequence[bool], rescanned: Sequence[int]) -> None:
+        self.rescanned = rescanned
+        self._views = views
+        self._allowance = Allowance(cancelled)
         self._marks: dict[str, list[Mark]] = {}
         # For each document, the marks that a match on its structure put on some of its leaves.
         self._covered: dict[str, dict[int, list[Mark]]] = {}
-        # For a check with `fields`, the leaves that it applies to.
-        self._only_at: dict[int, set[Position]] = {}
         self._in_documents: dict[str, list[Splice]] = {}
         self._changed: list[tuple[str, list[Splice]]] = []
-        self._has_changed = False
-        self._holders = {*self._strings.documents, *self._strings.encoded}
-        # While a value is rebuilt by position: the number of the last leaf, and the marks on its own structure.
-        self._number = -1
-        self._own: dict[int, list[Mark]] = {}
 
-    def mark(self, check: int, replacement: str, matches: Iterable[Located], within: Sequence[Position]) -> None:
+    def mark(
+        self,
+        check: int,
+        replacement: str,
+        matches: Iterable[tuple[str, Reading, Iterable[Span]]],
+        within: Sequence[Position],
+    ) -> None:
         if () not in within:
-            self._only_at[check] = set(within)
+            self._only_at = {**self._only_at, check: set(within)}
         marks = self._marks
-        for _, reading, found in matches:
-            spans = found
-            if not isinstance(spans, list):
-                spans = list(islice((span for span in found if span[0] < span[1]), limits.REDACTIONS + 1))
+        for _, reading, spans in matches:
+            if type(spans) is not list:
+                spans = list(islice((span for span in spans if span[0] < span[1]), limits.REDACTIONS + 1))
             self._allowance.take(replacement, len(spans))
             if type(reading) is Form:
+                leaves = self._covered.setdefault(reading.source, {})
                 for number, start, end in (part for span in spans for part in reading.covered(*span)):
-                    leaves = self._covered.setdefault(reading.source, {})
                     leaves.setdefault(number, []).append((start, check, end, replacement))
             else:
                 for text, start, end in reading.placed(spans):
-                    if text in marks:
-                        marks[text].append((start, check, end, replacement))
-                    else:
-                        marks[text] = [(start, check, end, replacement)]
+                    marks.setdefault(text, []).append((start, check, end, replacement))
 
-    def applied(self) -> Content | None:
-        """The redacted content, or None if nothing changes."""
-        old = self._content
-        self._allowance = Allowance(old.cancelled)  # a string that JSON text repeats is replaced each time
-        new = Content(None, old.tool_name, old.opens_json)
+    def applied(self, asides: Sequence[object]) -> tuple[object, Sequence[object]] | None:
+        """The value and its asides, redacted; or None if nothing changes."""
+        views = self._views
+        if views.documents:
+            self._allowance.restart()  # a string that JSON text repeats is replaced each time
         try:
-            if type(old.value) is str:
-                new.value = self._redacted(old.value, old.value, (), ())
+            if type(views.value) is str:
+                value = self._redacted(views.value, views.value, (), ())
+            elif self._covered or self._only_at:
+                self._own = self._covered.get(views.text(), {})
+                value = self._by_position(views.value)
             else:
-                self._own = self._covered.get(old.text, {}) if self._covered else {}
-                new.value = (self._by_position if self._own or self._only_at else self._by_text)(old.value)
-            if old.asides:
+                value = self._by_text(views.value)
+            if asides:
                 self._only_at = {}
-                new.asides = self._by_text(old.asides)
+                asides = self._by_text(list(asides))
         except RecursionError:
             raise Unchecked("the content is nested too deeply to redact") from None
-        return new if self._has_changed else None
+        return (value, asides) if self._has_changed else None
 
     def joins(self) -> dict[str, Joins]:
         found = {}
@@ -239,15 +231,21 @@ class Redaction:
 
     def _by_text(self, value: Any) -> Any:
         """The usual case, in which a string is redacted alike wherever it stands."""
-        changed = {text: self._redacted(text, text, (), ()) for text in self._holders}
+        changed = {}
         for text, marks in self._marks.items():
-            if len(marks) == 1 and not self._keeps_joins:
-                start, _, end, replacement = marks[0]
-                changed[text] = new = text[:start] + replacement + text[end:]
-                self._has_changed |= new != text
+            if len(marks) == 1 and not self.rescanned:
+                [(start, _, end, replacement)] = marks
+                new = text[:start] + replacement + text[end:]
             else:
-                changed[text] = self._redacted(text, text, (), ())
-
+                new = self._redacted(text, text, (), ())
+            if new != text:
+                changed[text] = new
+        for text in chain(self._views.documents, self._views.encoded):
+            if (new := self._redacted(text, text, (), ())) is not text:
+                changed[text] = new
+        if not changed:
+            return value
+        self._has_changed = True
         return _with_changes(value, changed, any(map(_IS_NUMBER, changed)))
 
     def _by_position(self, node: Any) -> Any:
@@ -276,16 +274,16 @@ class Redaction:
             marks = [mark for mark in marks if self._applies(mark[1], position)]
         if "\\" in text and len(marks) > 1:
             marks = sparing_escapes(text, marks)
-        if text in self._strings.documents:
+        if text in self._views.documents:
             if self._only_at or text not in self._in_documents:
                 self._in_documents[text] = self._in_document(text, position)
             inner = self._in_documents[text]
             splices = merged([*marks, *((start, -1, end, new) for start, end, new in inner)]) if marks else inner
-        elif text in self._strings.encoded and not marks:
-            block = self._strings.encoded[text]
+        elif text in self._views.encoded and not marks:
+            block = self._views.encoded[text]
             inner = self._splices_in(block.readable, position, ()) if block.readable != text else []
             splices = [(0, len(text), block.holding(spliced(block.readable, inner)))] if inner else []
-        elif (splices := merged(marks)) and self._keeps_joins:
+        elif (splices := merged(marks)) and self.rescanned:
             self._changed.append((text, splices))
         return splices
 
@@ -296,7 +294,8 @@ class Redaction:
     def _in_document(self, document: str, position: Position) -> list[Splice]:
         """The splices of each leaf, moved to where the leaf is written, and written as JSON."""
         splices: list[Splice] = []
-        own, number, holders = self._covered.get(document, {}), -1, self._holders
+        own, number = self._covered.get(document, {}), -1
+        marked, nested, encoded = self._marks, self._views.documents, self._views.encoded
         # For each open object, its keys: (old, new, where the closing quote is).
         objects: list[list[tuple[str, str, int]]] = []
         for token in documents.tokens(document):
@@ -312,7 +311,7 @@ class Redaction:
             written, start = token[1] or token[0], token.start()
             leaf = documents.leaf_of(written)
             inner: list[Splice] = []
-            if number in own or (written not in _LITERALS and (leaf in self._marks or leaf in holders)):
+            if number in own or (written not in _LITERALS and (leaf in marked or leaf in nested or leaf in encoded)):
                 inner = self._splices_in(leaf, (*position, number), own.get(number, ()))
             if kind == KEY:
                 objects[-1].append((leaf, spliced(leaf, inner) if inner else leaf, start + len(written) - 1))
@@ -321,10 +320,10 @@ class Redaction:
             for splice in inner:
                 self._allowance.take(splice[2])
             if kind == SCALAR:
-                splices.append((start, start + len(written), documents.quoted(spliced(leaf, inner))))
+                splices.append((start, start + len(written), quoted(spliced(leaf, inner))))
                 continue
             at = Offsets(written[1:-1], ESCAPE).start if "\\" in written else int
-            splices += [(start + 1 + at(a), start + 1 + at(b), documents.quoted(new)[1:-1]) for a, b, new in inner]
+            splices += [(start + 1 + at(a), start + 1 + at(b), quoted(new)[1:-1]) for a, b, new in inner]
         splices.sort()
         return splices
 

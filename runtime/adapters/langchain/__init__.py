@@ -29,8 +29,7 @@ except ImportError as missing:
     ) from missing
 
 from ....vm.vocabulary import TOOL_OUTPUT, TOOL_USE
-from ...guard.guard import Guard
-from ...guard.session import Session
+from ...guard.guard import Guard, Session
 from ..common import Gap, enforces, holds_output, refuse_gaps, session_for, stages_of
 
 __all__ = ["GuardrailsMiddleware", "WithheldError"]

@@ -19,7 +19,7 @@ from langgraph._internal._constants import CONFIG_KEY_STREAM
 
 from ....vm.vocabulary import OUTPUT
 from ...guard.decision import Decision
-from ...guard.session import Session
+from ...guard.guard import Session
 from ...guard.stream import Stream
 from ..common import stages_of
 from .messages import ANSWER, Key, chunk_of, closing_chunk, rewritten, texts, withheld

@@ -10,8 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ....vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
-from ...guard.guard import Guard
-from ...guard.session import Session
+from ...guard.guard import Guard, Session
 from ..common import Gap, refuse_gaps, session_for, stages_of
 
 try:

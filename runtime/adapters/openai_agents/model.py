@@ -15,7 +15,7 @@ from openai.types import responses
 
 from ....vm.vocabulary import OUTPUT
 from ...guard.decision import Decision
-from ...guard.session import Session
+from ...guard.guard import Session
 from ...guard.stream import Stream
 from ..common import Gap, holds_output, refuse_gaps
 

@@ -17,8 +17,7 @@ from agents.tool import _FailureHandlingFunctionToolInvoker
 
 from ....vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ...guard.decision import Decision
-from ...guard.guard import Guard
-from ...guard.session import Session
+from ...guard.guard import Guard, Session
 from ..common import enforces, require_private, stages_of
 
 require_private(

@@ -23,8 +23,7 @@ except ImportError as missing:
     ) from missing
 
 from ....vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
-from ...guard.guard import Guard
-from ...guard.session import Session
+from ...guard.guard import Guard, Session
 from ..common import Gap, enforces, refuse_gaps, require_private, session_for, stages_of
 from .model import GuardedModel, native_gaps
 

@@ -35,7 +35,7 @@ from pydantic_ai.usage import RequestUsage
 
 from ....vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
 from ...guard.decision import Decision
-from ...guard.session import Session
+from ...guard.guard import Session
 from ..common import Gap, enforces, holds_output, refuse_gaps, require_private, stages_of
 from .response import ResponseChecker, withheld
 

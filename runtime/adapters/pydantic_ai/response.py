@@ -21,7 +21,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 
 from ...guard.decision import Decision
-from ...guard.session import Session
+from ...guard.guard import Session
 from ...guard.stream import Stream
 
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from ....vm.limits import MIB
 from ....vm.match.globs import PathSet
 from ....vm.outcome import Answer
-from ....vm.pools import Gate
-from ....vm.program import Program
+from ....vm.program import Gate, Program
 from ....vm.vocabulary import READ_TARGET
 from ...backends.protocol import CallFailed
 from ...backends.settings import SettingsError, judge_from_settings

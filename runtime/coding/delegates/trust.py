@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from ....vm.pools import Gate
+    from ....vm.program import Gate
 
 FORMAT = 1
 _ADVICE = "review it with `otari hook trust`"

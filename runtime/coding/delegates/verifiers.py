@@ -9,7 +9,7 @@ from ..paths import native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ....vm.pools import Gate
+    from ....vm.program import Gate
     from .processes import Processes
 
 _OUTPUT_BYTES = 65_536

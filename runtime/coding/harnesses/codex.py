@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ....vm.text.documents import json_text
+from ....vm.text.values import json_text
 from ....vm.vocabulary import COMMAND, EDIT_TARGET
 from .codex_syntax import patch_targets, unescaped
 from .harness import Harness

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from ....vm import run
+from ....vm.model import STAGES
+from ....vm.subjects import Content, State
 from ....vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ...guard.decision import Decision
 from ...guard.enforcer import Enforcer
@@ -58,14 +61,9 @@ def _bottomless() -> object:
 
 
 def _is_clean(tool: str, value: object, scope: Scope) -> bool:
-    decisions = (
-        Enforcer(policy.program, None, None, None, None).decide_sync(
-            TOOL_OUTPUT, tool, value, set(scope.session.fired), asks=False
-        )
-        for policy in scope.policies()
-        if policy.program is not None
-    )
-    return not any(decision.blocked or decision.redacted for decision in decisions)
+    programs = [policy.program for policy in scope.policies() if policy.program is not None]
+    subjects = ((each, Content(STAGES[TOOL_OUTPUT], value, tool), State(scope.session.fired)) for each in programs)
+    return not any(run(*subject, answers={}).verdict.enforces for subject in subjects)
 
 
 def _error_notices(errors: list[CheckError]) -> list[str]:
@@ -90,7 +88,11 @@ def _decide(stage: str, tool: str, value: object, scope: Scope, report: Report) 
         judge, mcp = _backends(policy.program, stage, report)
         enforcer = Enforcer(policy.program, None, judge, mcp, None)
         try:
-            decision = enforcer.decide_sync(stage, tool, total.text, set(session.fired), asks=not report.blocks)
+            content, state = Content(STAGES[stage], total.text, tool), State(session.fired)
+            if report.blocks:
+                decision = Decision.of(content, run(policy.program, content, state, answers={}))
+            else:
+                decision = enforcer.decide_sync(content, state)
         finally:
             enforcer.close()
         total = Decision(

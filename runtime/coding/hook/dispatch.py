@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ....vm import limits
-from ....vm.gate_machine import GateMachine
+from ....vm import limits, run
+from ....vm.model import MOMENTS
 from ....vm.subjects import Evidence
 from ....vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT, TOOL_USE
 from ..harnesses.harness import MalformedPayload
@@ -124,7 +124,7 @@ def _before_tool(payload: dict[str, Any], too_deep: bool, harness: Harness, scop
         cause = f"the arguments are nested more than {DEPTH} deep"
         for policy in scope.policies():
             for moment in harness.moments(payload["tool_name"]):
-                _run_gates(policy, moment, Evidence(), report, unchecked=cause)
+                _run_gates(policy, Evidence(MOMENTS[moment], unreadable=cause), report)
     if _has_checks(scope, TOOL_USE):
         from .checks import check_call
 
@@ -150,7 +150,7 @@ def _judge_command(command: str, scope: Scope, report: Report) -> None:
     # A phrase names a file from the working folder, and agents often spell that folder out.
     for reading in dict.fromkeys((command, without_folder(command, scope.cwd))):
         for policy in scope.policies():
-            _run_gates(policy, COMMAND, Evidence(command=reading), report)
+            _run_gates(policy, Evidence(MOMENTS[COMMAND], command=reading), report)
         if report.blocks:
             break
 
@@ -161,18 +161,13 @@ def _judge_path(moment: str, path: str, scope: Scope, report: Report) -> None:
     for policy, forms, ignore_case in scope.holders(path):
         if moment == EDIT_TARGET and policy.program is not None:
             scope.work_in(policy.root)
-        _run_gates(policy, moment, Evidence(paths=forms, ignore_case=ignore_case), report)
+        _run_gates(policy, Evidence(MOMENTS[moment], paths=forms, ignore_case=ignore_case), report)
 
 
-def _run_gates(policy: LoadedPolicy, moment: str, evidence: Evidence, report: Report, unchecked: str = "") -> None:
-    if policy.program is None or moment not in policy.program.entries:
+def _run_gates(policy: LoadedPolicy, evidence: Evidence, report: Report) -> None:
+    if policy.program is None or evidence.place.name not in policy.program.entries:
         return
-    machine = GateMachine(policy.program, policy.program.entries[moment], evidence)
-    if unchecked:
-        machine.abandon(unchecked)
-    else:
-        machine.run()
-    for result in machine.results():
+    for result in run(policy.program, evidence).gates:
         if not result.passed:
             report.add_gate(policy.program, result, result.gate.required)
 

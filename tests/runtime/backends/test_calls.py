@@ -9,9 +9,10 @@ import pytest
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Usage
-from otari_guardrails.runtime.backends.calls import perform_sync
+from otari_guardrails.runtime.backends.calls import perform
 from otari_guardrails.runtime.backends.judges import Reply
 from otari_guardrails.runtime.backends.verdicts import Verdict
+from otari_guardrails.runtime.backends.worker import run_apart
 from otari_guardrails.vm import limits
 from otari_guardrails.vm.outcome import Request
 from tests.support.judge_server import ALLOW, BLOCK, JudgeServer, says, status, together
@@ -130,7 +131,7 @@ def test_every_check_gets_an_answer_and_a_timing():
     remote = [{"stage": "tool_output", "type": "mcp", "server": name, "tool": "scan"} for name in ("here", "absent")]
     program, servers = compile_policy({"checks": [*judges(1), *remote]}), Servers(["here"])
     requests = [Request(check.type, [index]) for index, check in enumerate(program.checks)]
-    done = perform_sync(program, requests, "tool_output", "bash", "x", None, servers)
+    done = run_apart(perform, program, requests, "tool_output", "bash", "x", None, servers)
     assert [done.answers[index].outcome for index in range(3)] == ["error", "fail", "error"]
     assert done.answers[0].error_kind == done.answers[2].error_kind == "missing_backend"
     assert servers[1:] == [("here", "scan", {"stage": "tool_output", "tool": "bash", "content": "x"})]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from otari_guardrails.runtime.coding.delegates.trust import TrustStore, trusted_script
-from otari_guardrails.vm.pools import Gate
+from otari_guardrails.vm.program import Gate
 
 GATE = Gate(id="g", verifier="./v.sh")
 CONTENT = b"#!/bin/sh\nexit 0\n"

@@ -1,0 +1,191 @@
+"""The instructions that decide checks, at a stage.
+
+They come in one order: the scans name candidates; each candidate is confirmed, and its condition tested; matches to
+redact are marked and then replaced together; and last, unless that has blocked, the outside calls are queued.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from . import opcodes as op
+from .conditions import TERMS
+from .errors import SessionRequiredError, Unchecked
+from .machine import Machine
+from .match.checks import Match, matches_of
+from .model import ALLOW, BLOCK, LOG, VERDICTS
+from .outcome import CheckError, Hit, Outcome, Request
+from .subjects import Content, State
+from .text.redaction import Redaction
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import ClassVar
+
+    from .machine import Instructions
+    from .model import Action, Stage
+    from .program import Program
+    from .verifier import Entry
+
+
+class CheckMachine(Machine):
+    subject: Content
+
+    def __init__(
+        self, program: Program, entry: Entry | None, content: Content, state: State | None, mode: str | None
+    ) -> None:
+        if entry is not None and entry.remembers and state is None:
+            raise SessionRequiredError(entry.name)
+        self.program = program
+        self.subject = self._original = content
+        self._rules: Sequence[int] = entry.rules if entry else ()
+        self._state = state
+        self._mode = mode
+        self._hits: list[Hit] = []
+        self._errors: list[CheckError] = []
+        self._match: Match | None = None
+        self._redaction: Redaction | None = None
+        self._text = ""
+        # The canary is the one check that a program cannot hold, since its sentences come with each message.
+        self._leak = content.canary and content.canary.check_if_leaked(content.value)
+        self._blocked = bool(self._leak and not self._leak.action(mode).passes)
+
+    def outcome(self, suspended: bool = False) -> Outcome:
+        hits, verdict = self._hits, ALLOW
+        if self._leak:
+            hits = [*hits, Hit(-1, self._leak, self._leak.action(self._mode), None)]
+        for hit in hits:
+            action = VERDICTS[hit.action]
+            if action.rewrites and self.subject is self._original:
+                action = LOG  # it matched nothing that could be replaced
+            if action.strength > verdict.strength:
+                verdict = action
+        if self._state is not None and not suspended:
+            self._state.fired.update([hit.check_id for hit in self._hits])
+        outcome = Outcome(verdict, hits, self._errors, self.subject.value, self._text)
+        return self.account(outcome, suspended) if self.calls or self.trace is not None else outcome
+
+    def abandon(self, cause: str) -> None:
+        self._match = None
+        decided = {hit.check_index for hit in self._hits if not VERDICTS[hit.action].rewrites}
+        for index in self._rules:
+            if index not in decided:
+                self._note_error(index, "unchecked", cause)
+                if not self._blocked and self.program.checks[index].enforces(self._mode):
+                    self._record(index, BLOCK)
+
+    def _record(self, index: int, action: Action, reason: str | None = None) -> None:
+        self._hits.append(Hit(index, self.program.checks[index], action, self._match, reason))
+        if not action.passes:
+            self._blocked = True
+
+    def _note_error(self, index: int, kind: str, message: str) -> None:
+        self._errors.append(CheckError(index, self.program.checks[index], kind, message))
+
+    def _if_match(self, index: int, _: int) -> bool:
+        sightings = self.candidates.get(index)
+        self._match = sightings and sightings.first(index, self.subject)
+        return self._match is not None
+
+    def _if_term(self, index: int, _: int, opcode: int) -> bool:
+        return TERMS[opcode](self.program, self.program.terms[index], self.subject, self._state or State())
+
+    def _if_allowed(self, _: int, __: int) -> bool:
+        return not self._blocked
+
+    def _hit(self, index: int, _: int) -> None:
+        answer = self.answers.get(index)
+        if answer is not None and answer.outcome == "error":
+            self._record(index, BLOCK)
+        else:
+            self._record(index, self.program.checks[index].action(self._mode), answer.detail if answer else None)
+
+    def _queue(self, index: int, call: int) -> None:
+        self._text = self._text or self.subject.text()
+        # An empty message or result has nothing to judge. A call with no arguments still has its tool's name.
+        if not self._blocked and (self._text or self.subject.place.is_call):
+            rules = self.calls[call].rules if call in self.calls else []
+            self.calls = {**self.calls, call: Request(self.program.checks[index].type, [*rules, index])}
+
+    def _if_flagged(self, index: int, _: int) -> bool:
+        self._match = None
+        answer = self.answers.get(index)
+        if answer is None:
+            return False
+        if answer.outcome == "error":
+            self._note_error(index, answer.error_kind, answer.detail)
+            return self.program.checks[index].blocks_on_error(self._mode)
+        if answer.unseen:
+            self._note_error(index, "partial", answer.unseen)
+        return answer.outcome == "fail"
+
+    def _redact(self, index: int, _: int) -> None:
+        check = self.program.checks[index]
+        action = check.action(self._mode)
+        if action.rewrites and index in self.candidates and not self._blocked:
+            if self._redaction is None:
+                again = self.program.scanners.rescanned(self._rules, self._mode)
+                self._redaction = Redaction(self.subject.views(), self.subject.cancelled, again)
+            try:
+                self._redaction.mark(index, check.mask, *self.candidates[index].located(index, self.subject))
+            except Unchecked as cause:
+                self._note_error(index, "cannot_redact", str(cause))
+                action = BLOCK
+        self._record(index, action)
+
+    def _rewrite(self, _: int, __: int) -> None:
+        redaction, self._redaction = self._redaction, None
+        if redaction is None or self._blocked:
+            return
+        try:
+            if changed := redaction.applied(self.subject.asides):
+                self.subject = self.subject.redacted_to(*changed)
+                if redaction.rescanned:
+                    self._check_joins(redaction)
+        except Unchecked as cause:
+            for hit in self._hits:
+                if VERDICTS[hit.action].rewrites:
+                    hit.action, hit.replacement, self._blocked = BLOCK.name, None, True
+                    self._note_error(hit.check_index, "cannot_redact", str(cause))
+
+    def _check_joins(self, redaction: Redaction) -> None:
+        """Scans the redacted content once more, since taking `**` out of `AK**IA` makes a key."""
+        joins = armed = None
+        for index, entry, reading, start, end in matches_of(self.program, redaction.rescanned, self.subject):
+            joins = joins or redaction.joins()
+            armed = armed or armed_checks(self.program, self.subject.place, self.subject.tool_name, self._state)
+            blocks, own = not self.program.checks[index].redacts, joins.get(reading.source)
+            if index in armed and (own.made(*reading.in_source(start, end), blocks=blocks) if own else blocks):
+                if not blocks:
+                    self._note_error(index, "cannot_redact", "taking matches out joined the rest into a new match")
+                self._match = Match(entry, reading, start, end, self.subject.views())
+                self._record(index, BLOCK)
+                return
+
+    INSTRUCTIONS: ClassVar[Instructions] = {
+        op.IF_MATCH: _if_match,
+        op.IF_ALLOWED: _if_allowed,
+        op.HIT: _hit,
+        op.REDACT: _redact,
+        op.REWRITE: _rewrite,
+        op.QUEUE: _queue,
+        op.IF_FLAGGED: _if_flagged,
+    }
+
+
+CheckMachine.INSTRUCTIONS |= {opcode: partial(CheckMachine._if_term, opcode=opcode) for opcode in TERMS}
+
+
+def armed_checks(program: Program, stage: Stage, tool_name: str | None, state: State | None) -> list[int]:
+    """The checks of a stage whose conditions hold, by taking the program's own jumps as if every check matched."""
+    entry, armed = program.entries[stage.name], []
+    probe = CheckMachine(program, entry, Content(stage, "", tool_name), state, None)
+    probe.candidates, probe.trace = {-1: None}, None
+    probe.INSTRUCTIONS = {  # type: ignore[misc]
+        **CheckMachine.INSTRUCTIONS,
+        **{opcode: lambda *_: None for opcode in (op.SCAN_TOOL, op.SCAN_TEXT, op.SCAN_WORDS, op.IF_MATCH)},
+        **{opcode: lambda _, index, __: armed.append(index) for opcode in (op.HIT, op.REDACT, op.QUEUE)},
+    }
+    probe.run(entry.start)
+    return armed

@@ -1,0 +1,127 @@
+"""Lists the leaves of a JSON value: its strings, keys and numbers. Most content needs no more than that.
+
+Limits are met during the walk. A value of 380 bytes can share its lists so often that it would be gigabytes as JSON.
+"""
+
+from __future__ import annotations
+
+import json
+
+from .. import limits
+from ..errors import TooLarge, Unchecked
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    # The leaves; each `true`, `false` and `null`; the objects that may hold base64; and the number of characters.
+    Leaves = tuple[list[str], list[str], list[dict[Any, Any]], int]
+
+# What some rule of a scan can see, as bits: a match across lines, the structure, and that with JSON's usual spaces.
+LINES, STRUCTURE, SPACES = 1, 2, 4
+LITERALS = {True: "true", False: "false", None: "null"}
+SCALARS = frozenset([int, float, bool, type(None)])
+
+# Past this many values, a list that is shared many times over, or holds itself, is worth looking for.
+_MANY_VALUES = 100_000
+_ONLY_TEXT = frozenset([str])
+
+quoted = json.encoder.encode_basestring
+
+
+def repaired(text: str) -> str:
+    """The text with U+FFFD for each lone surrogate, which JSON can carry and native matchers cannot."""
+    if text.isascii():
+        return text
+    return text.encode("utf-32-le", "surrogatepass").decode("utf-32-le", "replace")
+
+
+def utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return repaired(text).encode()
+
+
+def _encoder(colon: str, comma: str) -> Callable[[object, int], list[str]]:
+    """`json.dumps` builds this anew at each call, which costs more than encoding a tool call does."""
+    return json.encoder.c_make_encoder(None, None, quoted, None, colon, comma, False, False, True)  # type: ignore[attr-defined, no-any-return]
+
+
+_compact, _spaced = _encoder(":", ","), _encoder(": ", ", ")
+
+
+def json_text(value: object, spaced: bool = False) -> str:
+    try:
+        return "".join((_spaced if spaced else _compact)(value, 0))
+    except RecursionError:
+        raise Unchecked("the content is nested too deeply") from None
+    except ValueError:
+        raise Unchecked("the content has a number that is too long to write out") from None
+
+
+def spelt(number: float) -> str:
+    """As JSON writes it. Python does the same, more quickly, for all but infinities, NaN and giants."""
+    return f"{number}" if -1e300 < number < 1e300 else json_text(number)
+
+
+def too_many_values() -> Unchecked:
+    return Unchecked(f"the content has more values than the limit of {limits.JSON_STRINGS:,}")
+
+
+def leaves_of(root: dict[Any, Any] | list[Any], most: int | None) -> Leaves | None:
+    """None if the value holds anything but JSON's own types and tuples. Past `most` characters, it may give up."""
+    leaves, literals, blocks = [], [], []
+    keys: list[Any] = []
+    nodes: list[Any] = [root]
+    count, checkpoint = 0, _MANY_VALUES if most is None else most // 8
+    for node in nodes:  # breadth first: the list grows as it is read
+        if (count := count + len(node)) > checkpoint:
+            if most is not None:
+                raise TooLarge
+            _require_bounded(root)
+            checkpoint = limits.CONTENT_BYTES
+        if type(node) is dict:
+            keys += node
+            if "blob" in node or "data" in node:
+                blocks.append(node)
+            node = node.values()
+        for item in node:
+            kind = type(item)
+            if kind is str:
+                leaves.append(item)
+            elif kind is dict or kind is list or kind is tuple:
+                nodes.append(item)
+            elif kind is int or kind is float:
+                leaves.append(spelt(item))
+            elif item is None or kind is bool:
+                literals.append(LITERALS[item])
+            else:
+                return None
+    if not _ONLY_TEXT.issuperset(map(type, keys)):
+        if not SCALARS.issuperset(type(key) for key in keys if type(key) is not str):
+            return None
+        keys = [key if type(key) is str else json_text(key) for key in keys]
+    leaves += keys
+    return leaves, literals, blocks, sum(map(len, leaves))
+
+
+def _require_bounded(root: object) -> None:
+    """Counts the values as if they were written out, but visits a shared list only once."""
+    counts: dict[int, int] = {}
+
+    def count(node: Any) -> int:
+        total = len(node)
+        for item in node.values() if type(node) is dict else node:
+            if type(item) in (dict, list, tuple):
+                total += counts.get(id(item)) or count(item)
+        if total > limits.JSON_STRINGS:
+            raise too_many_values()
+        counts[id(node)] = total
+        return total
+
+    try:
+        count(root)
+    except RecursionError:
+        raise Unchecked("the content is nested too deeply, or holds itself") from None
