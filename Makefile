@@ -33,7 +33,8 @@ types: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 
-# The peers get an environment of their own, with their telemetry off. CHART=docs/performance.png redraws the chart.
+# The peers get an environment of their own, with their telemetry off.
+# CHART=docs/internals/performance.png redraws the chart.
 PEERS_VENV ?= .venv-peers
 bench-peers: $(PEERS_VENV)/.installed
 	LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_TELEMETRY=False OTEL_SDK_DISABLED=true DO_NOT_TRACK=1 \

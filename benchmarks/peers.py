@@ -154,7 +154,7 @@ def compare_redaction(results: list[object]) -> None:
 
 
 def show_vectorscans_miss() -> None:
-    """The reason that the product does not use it. See docs/performance.md."""
+    """The reason that the product does not use it. See docs/internals/performance.md."""
     pattern, text = r"[Aa](?:\s|\xc2[\x80-\xbf]+)", "zzzzzzzzz zzzzzzbza "
     found = [bool(make([pattern], text)()) for make in (re2_set, vectorscan)]
     print(f"\n`{pattern}` on {text!r}: RE2 finds it: {found[0]}. Vectorscan finds it: {found[1]}.")

@@ -120,11 +120,11 @@ def refreshed(page):
 
 
 def main():
-    for path in sorted(DOCS.glob("*.md")):
+    for path in sorted(DOCS.rglob("*.md")):
         page = path.read_text(encoding="utf-8")
         if (current := refreshed(page)) != page:
             path.write_text(current, encoding="utf-8")
-            print(f"updated docs/{path.name}")
+            print(f"updated {path.relative_to(DOCS.parent)}")
 
 
 if __name__ == "__main__":

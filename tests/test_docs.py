@@ -4,7 +4,7 @@ import pytest
 
 from scripts.generate_docs import DOCS, REGION, refreshed, regions
 
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in sorted(DOCS.glob("*.md"))}
+PAGES = {str(path.relative_to(DOCS)): path.read_text(encoding="utf-8") for path in sorted(DOCS.rglob("*.md"))}
 
 
 @pytest.mark.parametrize("name", PAGES)

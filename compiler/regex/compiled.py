@@ -1,4 +1,4 @@
-"""Turns a pattern into the forms that the VM runs. docs/regex.md explains them."""
+"""Turns a pattern into the forms that the VM runs. docs/internals/patterns.md explains them."""
 
 from __future__ import annotations
 

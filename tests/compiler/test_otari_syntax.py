@@ -13,7 +13,7 @@ from otari_guardrails.compiler.syntax.readers import read_nodes
 from tests.support.data import ROOT
 from tests.support.sources import analysed, underlined
 
-MANUAL = re.findall(r"```otari\n(.*?)```", (ROOT / "docs/language.md").read_text(encoding="utf-8"), re.DOTALL)
+MANUAL = re.findall(r"```otari\n(.*?)```", (ROOT / "docs/reference/language.md").read_text(encoding="utf-8"), re.DOTALL)
 EXAMPLE = (ROOT / "examples/operations-agent.otari").read_text(encoding="utf-8")
 
 

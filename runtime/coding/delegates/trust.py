@@ -69,7 +69,7 @@ def read_script(root: str, verifier: str) -> bytes:
 
 
 class TrustStore:
-    """One repository's record and copies, in the state folder. docs/hook-setup.md gives the format."""
+    """One repository's record and copies, in the state folder. docs/reference/hook.md gives the format."""
 
     def __init__(self, root: str) -> None:
         self.root = os.path.realpath(root)
