@@ -1,41 +1,37 @@
-"""A check's `when`: its tree, its parser, and its one canonical spelling."""
+"""A check's `when`, from text to a tree and back to its one canonical spelling.
+
+    tool is "send_*" and not fired("read-mail")        And((ToolIs("send_*"), Not(Fired("read-mail"))))
+
+A term is a line of `condition.lark`, a struct with a field for each operand, and a row of `TERMS`. Parsing, checking,
+lowering and printing follow the row. Only `prove/situations.py` has to be taught what a term means.
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from functools import cache, lru_cache
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
 
-from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
-from msgspec import Struct
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
+from msgspec import Struct, structs
 
 from .. import grammar
 from ..vm import limits
+from ..vm import opcodes as op
 
 Path = tuple[str, ...]
 
 _PLAIN_KEY = r"""[^\s."'()\[\]/*]+"""
 _KEY = re.compile(rf'({_PLAIN_KEY})|("(?:[^"\\\n]|\\.)*")')
 _FIELD = re.compile(rf"(?:{_KEY.pattern})(?:\.(?:{_KEY.pattern}))*")
+# Each terminal of the grammar, as a message names it.
 _EXPECTED = {
-    "TOOL": "`tool`", "PATH": "`args.NAME`", "_FIRED": "`fired`", "_NOT": "`not`", "LPAR": "`(`", "_IS": "`is`",
+    "_TOOL": "`tool`", "PATH": "`args.NAME`", "_FIRED": "`fired`", "_NOT": "`not`", "LPAR": "`(`", "_IS": "`is`",
     "_MATCHES": "`matches`", "STRING": "text in quotes", "REGEX": "a pattern between slashes", "_AND": "`and`",
     "_OR": "`or`", "RPAR": "`)`",
 }  # fmt: skip
-_TERMS = 'the terms are `tool is "glob"`, `args.a is "glob"`, `args.a matches /regex/` and `fired("check-id")`'
-
-
-class ConditionError(Exception):
-    """`start` and `end` are offsets into the condition's text."""
-
-    def __init__(self, message: str, start: int, end: int, help: str = _TERMS) -> None:
-        super().__init__(message)
-        self.message = message
-        self.start = start
-        self.end = end
-        self.help = help
+KEYWORDS = tuple(re.findall(r"`(\w+)", " ".join(_EXPECTED.values())))
 
 
 class ToolIs(Struct, frozen=True):
@@ -72,16 +68,45 @@ Term = ToolIs | ArgumentIs | ArgumentMatches | Fired
 Condition = Term | Not | And | Or
 
 
+class TermKind(Struct, frozen=True):
+    """A term may stand on the stages where its opcode may."""
+
+    rule: str  # in the grammar, where its operands come in the order of the struct's fields
+    opcode: int
+    wording: str
+    reads: str  # the key of an example that gives what it looks at
+    misplaced: tuple[str, str] = ("this term can never hold on `{stage}`", "remove it")
+
+
+_NO_TOOL = ("`tool is` can never hold on `{stage}`, where there is no tool", "remove the term, or use a tool stage")
+_NO_CALL = (
+    "`args` can never hold on `{stage}`, which does not see a call's arguments",
+    "put a `log` check on `tool_use`, and test it here with `fired`",
+)
+TERMS: dict[type[Term], TermKind] = {
+    ToolIs: TermKind("tool_is", op.IF_TOOL, "tool is {glob}", "tool", _NO_TOOL),
+    ArgumentIs: TermKind("argument_is", op.IF_ARG, "args.{path} is {glob}", "args", _NO_CALL),
+    ArgumentMatches: TermKind("argument_matches", op.IF_ARG, "args.{path} matches /{pattern}/", "args", _NO_CALL),
+    Fired: TermKind("fired", op.IF_FIRED, "fired({check_id})", "fired"),
+}
+
+
+class ConditionError(Exception):
+    """`start` and `end` are offsets into the condition's text."""
+
+    def __init__(self, message: str, start: int, end: int, help: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.start = start
+        self.end = end
+        self.help = help
+
+
 class Parsed(Struct, frozen=True):
-    """`terms` has each term with the offsets of its glob, pattern or id, less the quotes or slashes."""
+    """`terms` has each term with the offsets of its last operand, less the quotes or slashes."""
 
     tree: Condition
     terms: tuple[tuple[Term, int, int], ...]
-
-
-class _Built(Struct):
-    tree: Condition
-    terms: list[tuple[Term, int, int]]
     depth: int = 0
 
 
@@ -100,16 +125,22 @@ def _keys(text: str, token: Token) -> Path:
     return tuple(plain or _string(quoted, token) for plain, quoted in _KEY.findall(text))
 
 
-def _leaf(term: Term, token: Token) -> _Built:
-    start = token.start_pos or 0
-    return _Built(term, [(term, start + 1, start + len(token) - 1)])
+def _operand(token: Token) -> object:
+    if token.type == "PATH":
+        return _keys(token, token)[1:]
+    return token[1:-1] if token.type == "REGEX" else _string(token, token)
 
 
-def _joined(tree: Condition, parts: tuple[_Built, ...]) -> _Built:
-    built = _Built(tree, [term for part in parts for term in part.terms], max(part.depth for part in parts) + 1)
-    if built.depth > limits.NESTING:
-        raise _too_deep(built.terms[0][1])
-    return built
+def _leaf(build: Callable[..., Term], operands: list[Token]) -> Parsed:
+    term, start = build(*map(_operand, operands)), operands[-1].start_pos or 0
+    return Parsed(term, ((term, start + 1, start + len(operands[-1]) - 1),))
+
+
+def _joined(tree: Condition, parts: list[Parsed]) -> Parsed:
+    parsed = Parsed(tree, tuple(term for part in parts for term in part.terms), max(part.depth for part in parts) + 1)
+    if parsed.depth > limits.NESTING:
+        raise _too_deep(parsed.terms[0][1])
+    return parsed
 
 
 def _too_deep(offset: int) -> ConditionError:
@@ -118,42 +149,31 @@ def _too_deep(offset: int) -> ConditionError:
     )
 
 
-@v_args(inline=True)
-class _Builder(Transformer[Token, Any]):
-    def start(self, built: _Built) -> Parsed:
-        return Parsed(built.tree, tuple(built.terms))
+class _ConditionBuilder(Transformer[Token, Parsed]):
+    def __init__(self) -> None:
+        super().__init__()
+        for term, kind in TERMS.items():
+            setattr(self, kind.rule, partial(_leaf, term))
 
-    def any(self, *parts: _Built) -> _Built:
+    def any(self, parts: list[Parsed]) -> Parsed:
         return _joined(Or(tuple(part.tree for part in parts)), parts)
 
-    def all(self, *parts: _Built) -> _Built:
+    def all(self, parts: list[Parsed]) -> Parsed:
         return _joined(And(tuple(part.tree for part in parts)), parts)
 
-    def negated(self, part: _Built) -> _Built:
-        return _joined(Not(part.tree), (part,))
-
-    def tool_is(self, _: Token, glob: Token) -> _Built:
-        return _leaf(ToolIs(_string(glob, glob)), glob)
-
-    def argument_is(self, path: Token, glob: Token) -> _Built:
-        return _leaf(ArgumentIs(_keys(path, path)[1:], _string(glob, glob)), glob)
-
-    def argument_matches(self, path: Token, pattern: Token) -> _Built:
-        return _leaf(ArgumentMatches(_keys(path, path)[1:], pattern[1:-1]), pattern)
-
-    def fired(self, check_id: Token) -> _Built:
-        return _leaf(Fired(_string(check_id, check_id)), check_id)
+    def negated(self, parts: list[Parsed]) -> Parsed:
+        return _joined(Not(parts[0].tree), parts)
 
 
 @cache
-def _parser() -> Lark:
-    return grammar.load("condition", transformer=_Builder())
+def condition_parser() -> Lark:
+    return grammar.load("condition", transformer=_ConditionBuilder())
 
 
 @lru_cache(maxsize=limits.CHECKS)
 def parse_condition(text: str) -> Parsed:
     """Raises ConditionError."""
-    parser, depth, tokens = _parser().parse_interactive(text), 0, []
+    parser, depth, tokens = condition_parser().parse_interactive(text), 0, []
     try:
         for token in parser.iter_parse():
             tokens.append(token)
@@ -166,16 +186,21 @@ def parse_condition(text: str) -> Parsed:
         start = len(text.rstrip()) if at_end else error.pos_in_stream or 0
         found = text[start:].split(maxsplit=1)[0][:30] if not at_end else ""
         # The parser may have reduced before it failed, and would then offer too few ways to go on.
-        parser = _parser().parse_interactive("")
+        parser = condition_parser().parse_interactive("")
         for token in tokens:
             if (token.start_pos or 0) < start:
                 parser.feed_token(token)
         accepted = parser.accepts()  # type: ignore[no-untyped-call]
-        names = [words for name, words in _EXPECTED.items() if name in accepted]
-        expected = " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+        expected = _series([words for name, words in _EXPECTED.items() if name in accepted], "or")
         message = f"expected {expected}, found {f'`{found}`' if found else 'the end'}"
-        raise ConditionError(message, start, start + max(len(found), 1)) from None
+        samples = {"glob": '"glob"', "path": "a", "pattern": "regex", "check_id": '"check-id"'}
+        terms = _series([f"`{kind.wording.format_map(samples)}`" for kind in TERMS.values()], "and")
+        raise ConditionError(message, start, start + max(len(found), 1), f"the terms are {terms}") from None
     return parsed
+
+
+def _series(names: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def parse_field(text: str) -> Path | None:
@@ -205,6 +230,9 @@ def spell_path(path: Path) -> str:
     return ".".join(key if re.fullmatch(_PLAIN_KEY, key) else _quoted(key) for key in path)
 
 
+_SPELLINGS: dict[str, Callable[..., str]] = {"path": spell_path, "pattern": str}
+
+
 def spell(condition: Condition) -> str:
     """On one line. Parsing it gives the same tree."""
 
@@ -212,17 +240,11 @@ def spell(condition: Condition) -> str:
         return f"({spell(item)})" if isinstance(item, And | Or) and not isinstance(item, bare) else spell(item)
 
     match condition:
-        case ToolIs(glob):
-            return f"tool is {_quoted(glob)}"
-        case ArgumentIs(path, glob):
-            return f"args.{spell_path(path)} is {_quoted(glob)}"
-        case ArgumentMatches(path, pattern):
-            return f"args.{spell_path(path)} matches /{pattern}/"
-        case Fired(check_id):
-            return f"fired({_quoted(check_id)})"
         case Not(item):
             return f"not {inner(item, ())}"
         case And(items):
             return " and ".join(inner(item, ()) for item in items)
         case Or(items):
             return " or ".join(inner(item, (And,)) for item in items)
+    operands = {name: _SPELLINGS.get(name, _quoted)(value) for name, value in structs.asdict(condition).items()}
+    return TERMS[type(condition)].wording.format_map(operands)

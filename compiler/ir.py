@@ -1,8 +1,17 @@
-"""The one representation that every syntax is read into. Each value that a finding can point at keeps its place."""
+"""The one representation that every syntax is read into, and that every later step works on.
+
+Each value that a finding can point at keeps its place. Conditions and `fields` are held parsed. There is a struct for
+each kind of rule, whose fields have the names that a policy file gives them.
+"""
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from msgspec import Struct
+
+from ..vm import model
+from .conditions import Condition, Path, Term
 
 SCHEMA_VERSION = "1.0"
 
@@ -25,6 +34,17 @@ class Text(Struct, frozen=True):
     span: Span
 
 
+class When(Text, frozen=True):
+    """A condition. `terms` has each term with the offsets of its glob, pattern or id in `value`."""
+
+    tree: Condition
+    terms: tuple[tuple[Term, int, int], ...]
+
+
+class FieldPath(Text, frozen=True):
+    keys: Path
+
+
 class Example(Struct, frozen=True, kw_only=True):
     """An input for one rule. One given as bare text is stored under the field that it stands for."""
 
@@ -42,102 +62,125 @@ class Examples(Struct, frozen=True):
     quiet: tuple[Example, ...] = ()
 
 
-class Check(Struct, frozen=True, kw_only=True):
-    id: str  # as written, or `<type>#<index>`
-    index: int  # position among all the composed checks
+class _Rule(Struct, frozen=True, kw_only=True):
+    kind: ClassVar[model.Kind]
+    family: ClassVar[str]  # `check` or `gate`
+    # For each sort of entry that it has (`pattern`, `word`, `glob` or `phrase`), the field that lists them.
+    lists: ClassVar[dict[str, str]] = {}
+
+    id: str  # as written, or `<type>#<index>`; with `user:` in front for the user's own gate
     span: Span
-    stage: str
-    on_fail: str = "block"
-    advisory: bool = False  # its file's mode
-    replacement: str | None = None
-    when: Text | None = None  # `conditions.parse_condition` gives its tree
     accept_warnings: tuple[Text, ...] = ()
     examples: Examples = Examples()
     user: bool = False  # from the user's own `~/.otari/`
 
     @property
     def type(self) -> str:
-        return str(self.__struct_config__.tag)
+        return self.kind.name
+
+    def entries(self, *sorts: str) -> tuple[Text, ...]:
+        """Those of these sorts, or else all."""
+        return sum((getattr(self, self.lists[sort]) for sort in sorts or self.lists if sort in self.lists), ())
 
 
-class TextCheck(Check, frozen=True, kw_only=True):
-    fields: tuple[Text, ...] = ()  # `conditions.parse_field` gives each one's path
+class Check(_Rule, frozen=True, kw_only=True):
+    family = "check"
+    index: int  # position among all the composed checks
+    stage: str
+    on_fail: str = model.BLOCK.name
+    advisory: bool = False  # its file's mode
+    replacement: str | None = None
+    when: When | None = None
+    fields: tuple[FieldPath, ...] = ()  # only where its kind reads text
+    on_error: str = model.ALLOW.name  # only where its kind has a backend
+
+    @property
+    def action(self) -> model.Action:
+        return model.ON_FAIL[self.on_fail]
 
 
-class RegexCheck(TextCheck, frozen=True, kw_only=True, tag="regex"):
+class RegexCheck(Check, frozen=True, kw_only=True):
+    kind = model.REGEX
+    lists: ClassVar = {"pattern": "patterns"}
     patterns: tuple[Text, ...]
 
 
-class BlocklistCheck(TextCheck, frozen=True, kw_only=True, tag="blocklist"):
+class BlocklistCheck(Check, frozen=True, kw_only=True):
+    kind = model.BLOCKLIST
+    lists: ClassVar = {"word": "words"}
     words: tuple[Text, ...]
     case_sensitive: bool = False
     whole_words: bool = False
 
 
-class ToolPatternCheck(Check, frozen=True, kw_only=True, tag="tool_pattern"):
+class ToolPatternCheck(Check, frozen=True, kw_only=True):
+    kind = model.TOOL_PATTERN
+    lists: ClassVar = {"glob": "tools"}
     tools: tuple[Text, ...]
 
 
-class AsyncCheck(Check, frozen=True, kw_only=True):
-    on_error: str = "allow"
-
-
-class JudgeCheck(AsyncCheck, frozen=True, kw_only=True, tag="llm_judge"):
+class JudgeCheck(Check, frozen=True, kw_only=True):
+    kind = model.LLM_JUDGE
     prompt: str
 
 
-class McpCheck(AsyncCheck, frozen=True, kw_only=True, tag="mcp"):
+class McpCheck(Check, frozen=True, kw_only=True):
+    kind = model.MCP
     server: str
     tool: str
 
 
-class ModerationCheck(AsyncCheck, frozen=True, kw_only=True, tag="moderation"):
+class ModerationCheck(Check, frozen=True, kw_only=True):
+    kind = model.MODERATION
     categories: tuple[str, ...]  # never empty: the built-in six are filled in
     threshold: int = 50
 
 
-class Gate(Struct, frozen=True, kw_only=True):
-    id: str  # with `user:` in front for the user's own
-    span: Span
+class Gate(_Rule, frozen=True, kw_only=True):
+    family = "gate"
     runs: tuple[str, ...]
     enforcement: str
     message: str | None = None  # trimmed; None when absent or blank
-    accept_warnings: tuple[Text, ...] = ()
-    examples: Examples = Examples()
-    user: bool = False
-
-    @property
-    def type(self) -> str:
-        return str(self.__struct_config__.tag)
+    priority: int = 0  # only where its kind has a backend
 
 
-class PathGate(Gate, frozen=True, kw_only=True, tag="path"):
+class PathGate(Gate, frozen=True, kw_only=True):
+    kind = model.PATH_GATE
+    lists: ClassVar = {"glob": "forbidden"}
     forbidden: tuple[Text, ...]
 
 
-class CommandGate(Gate, frozen=True, kw_only=True, tag="command"):
+class CommandGate(Gate, frozen=True, kw_only=True):
+    kind = model.COMMAND_GATE
+    lists: ClassVar = {"phrase": "forbidden"}
     forbidden: tuple[Text, ...]
 
 
 class ChangeGate(Gate, frozen=True, kw_only=True):
     """A gate that runs at Stop when a changed path matches, or always if it has no globs."""
 
+    lists: ClassVar = {"glob": "when_changed"}
     when_changed: tuple[Text, ...] = ()
 
 
-class CommandIfChangedGate(ChangeGate, frozen=True, kw_only=True, tag="command_if_changed"):
+class CommandIfChangedGate(ChangeGate, frozen=True, kw_only=True):
+    kind = model.COMMAND_IF_CHANGED_GATE
+    lists: ClassVar = {"glob": "when_changed", "phrase": "require"}
     require: tuple[Text, ...]
 
 
-class JudgeGate(ChangeGate, frozen=True, kw_only=True, tag="judge"):
+class JudgeGate(ChangeGate, frozen=True, kw_only=True):
+    kind = model.JUDGE_GATE
     rubric: str
     judge_cli: tuple[str, ...] = ()
-    priority: int = 0
 
 
-class VerifierGate(ChangeGate, frozen=True, kw_only=True, tag="verifier"):
+class VerifierGate(ChangeGate, frozen=True, kw_only=True):
+    kind = model.VERIFIER_GATE
     verifier: Text
-    priority: int = 0
+
+
+Rule = Check | Gate
 
 
 class Disabled(Struct, frozen=True):
@@ -178,3 +221,7 @@ class FileRules(Struct, frozen=True, kw_only=True):
     unnamed: frozenset[Span] = frozenset()  # the checks whose id is generated
     faulty: frozenset[Span] = frozenset()  # the rules in which a blank stands for a field that could not be read
     complete: bool = True  # false if some rule, or the whole file, could not be read at all
+
+
+def rules_of(holder: Policy | FileRules) -> tuple[Rule, ...]:
+    return (*holder.checks, *holder.gates)

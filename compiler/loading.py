@@ -1,4 +1,7 @@
-"""Loads each source by itself, with every load error that it has when it stands alone."""
+"""Takes each source by itself through syntax, schema and the passes that need no other file.
+
+One broken file then costs only its own rules: a caller such as the hook can go on with the rest.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,12 @@ from msgspec import Struct, structs
 from ..vm import limits
 from .diagnostics import catalogue
 from .diagnostics.findings import Diagnostic, escape, quote, whole_file
-from .ir import FileRules
-from .passes import conditions, entries, sizes
-from .passes import ids as identity
+from .ir import FileRules, rules_of
+from .passes import entries, ids, sizes
 from .schema.document import read_document
 from .sources import discovery
-from .syntax.from_mapping import read_mapping
-from .syntax.nodes import Node, Problems, Unreadable
-from .syntax.readers import read_nodes
+from .syntax.nodes import Node, Problems, UnreadableSource
+from .syntax.readers import read_mapping, read_nodes
 
 Source = str | os.PathLike[str] | Mapping[str, object] | None
 
@@ -134,13 +135,9 @@ def _load(parse: Callable[[Problems], Node], name: str, user: bool) -> LoadedFil
         rules = read_document(parse(problems), name, problems, user=user)
         if excess := list(sizes.counts(rules.checks, rules.gates)):
             return LoadedFile(unread, (*problems.found, *excess))
-        problems.extend(identity.duplicate_gate_ids(gate for gate in rules.gates if gate.span not in rules.unnamed))
-        for check in rules.checks:
-            problems.extend(entries.invalid_entries(check))
-            problems.extend(conditions.invalid_condition(check))
-            problems.extend(conditions.invalid_fields(check))
-        for gate in rules.gates:
-            problems.extend(entries.invalid_entries(gate))
-    except Unreadable as refusal:
+        problems.extend(ids.duplicate_gate_ids(gate for gate in rules.gates if gate.span not in rules.unnamed))
+        for rule in rules_of(rules):
+            problems.extend(entries.invalid_entries(rule))
+    except UnreadableSource as refusal:
         return LoadedFile(unread, (*problems.found, refusal.diagnostic))
     return LoadedFile(rules, tuple(problems.found))

@@ -1,4 +1,10 @@
-"""The compiler from end to end: load each source, compose, run the passes, lower."""
+"""The compiler from end to end.
+
+    sources/   finds the files          syntax/   reads each into nodes      schema/   makes rules, and composes them
+    passes/    finds what is wrong      codegen/  writes the program
+
+`validate_sources` takes the first four steps, and `compile_policy` all five.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +22,9 @@ from ..vm.text.printable import printable
 from .codegen.lower import lower
 from .diagnostics import catalogue
 from .diagnostics.findings import Diagnostic, PolicyError
-from .ir import FileRules, Policy, VerifierGate
+from .ir import CommandGate, FileRules, Policy, VerifierGate
 from .loading import Gathered, LoadedFile, Source, gather, gather_discovered
-from .passes import conditions, coverage, globs, habits, phrases, repository, sizes, spelling
-from .passes import ids as identity
+from .passes import entries, gates, globs, habits, ids, repository, sizes, spelling
 from .schema.compose import compose
 from .sources import discovery
 from .testing import examples
@@ -186,12 +191,12 @@ def _validate(gathered: Gathered, max_judges: int, warnings: bool, notices: bool
 def _errors(policy: Policy, files: Sequence[FileRules], root: str | None) -> Iterator[Diagnostic]:
     # Each file has already reported the ids that it repeats itself.
     distinct = [{g.id: g for g in reversed(file.gates) if g.span not in file.unnamed}.values() for file in files]
-    yield from identity.duplicate_gate_ids(gate for gates in distinct for gate in gates)
+    yield from ids.duplicate_gate_ids(gate for each in distinct for gate in each)
     yield from sizes.stage_budgets(policy.checks)
     if all(file.complete for file in files):
-        yield from conditions.unknown_checks(policy)
+        yield from ids.unknown_checks(policy)
     yield from globs.dead_globs(policy)
-    yield from phrases.separators(policy)
+    yield from entries.separators(policy)
     if root is not None:
         yield from repository.unusable_verifiers(policy, root)
 
@@ -213,13 +218,13 @@ def _cheap_warnings(sound: Policy) -> Iterator[Diagnostic]:
 
 
 def _warnings(policy: Policy, sound: Policy, files: Sequence[FileRules], max_judges: int) -> Iterator[Diagnostic]:
-    yield from identity.duplicate_check_ids(sound)
-    yield from phrases.single_words(sound)
-    yield from coverage.unseen_writes(sound)
-    lost_commands = any(gate.type == "command" and gate not in sound.gates for gate in policy.gates)
+    yield from ids.duplicate_check_ids(sound)
+    yield from gates.single_words(sound)
+    yield from gates.unseen_writes(sound)
+    lost_commands = any(isinstance(gate, CommandGate) and gate not in sound.gates for gate in policy.gates)
     if all(file.complete for file in files) and not lost_commands:
-        yield from coverage.unseen_reads(sound)
-    yield from coverage.caps(sound, max_judges)
+        yield from gates.unseen_reads(sound)
+    yield from gates.caps(sound, max_judges)
     # Imported here, so that loading a policy to enforce it never pays for the validation.
     from .prove.findings import proved_warnings
 

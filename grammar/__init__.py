@@ -1,4 +1,4 @@
-"""The Lark grammars and their loader."""
+"""The Lark grammars and their loader. What we use of Lark beyond its documented interface is here alone."""
 
 from __future__ import annotations
 
@@ -16,3 +16,8 @@ def load(name: str, *, transformer: Transformer[Any, Any] | None = None, lexer: 
     """
     source = files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
     return Lark(source, parser="lalr", lexer=lexer or "contextual", transformer=transformer)
+
+
+def terminals(parser: Lark) -> dict[str, str]:
+    """Each terminal's keyword or regex, by its name."""
+    return {terminal.name: terminal.pattern.value for terminal in parser.terminals}

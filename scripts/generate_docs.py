@@ -7,8 +7,8 @@ from pathlib import Path
 from otari_guardrails.compiler.diagnostics import catalogue
 from otari_guardrails.compiler.diagnostics.findings import LINT, LOAD, TOLERATED, WARNING
 from otari_guardrails.compiler.schema import fields
-from otari_guardrails.compiler.schema.fields import Kind
-from otari_guardrails.vm import limits, opcodes, vocabulary
+from otari_guardrails.compiler.schema.fields import Shape
+from otari_guardrails.vm import limits, model, opcodes
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 REGION = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end generated -->)", re.DOTALL)
@@ -20,7 +20,7 @@ def table(header, rows):
 
 
 def names(values):
-    return ", ".join(f"`{value}`" for value in values)
+    return ", ".join(f"`{getattr(value, 'name', value)}`" for value in values)
 
 
 def value_form(field):
@@ -29,13 +29,13 @@ def value_form(field):
     if field.name == "examples":
         return "mapping"
     form = {
-        Kind.TEXT: "text",
-        Kind.CHOICE: names(field.choices),
-        Kind.BOOLEAN: "boolean",
-        Kind.INTEGER: "integer" if field.bounds[0] < 0 else f"{field.bounds[0]} to {field.bounds[1]}",
-        Kind.NESTED: "see below",
-        Kind.ANYTHING: "anything",
-    }[field.kind]
+        Shape.TEXT: "text",
+        Shape.CHOICE: names(field.choices),
+        Shape.BOOLEAN: "boolean",
+        Shape.INTEGER: "integer" if field.bounds[0] < 0 else f"{field.bounds[0]} to {field.bounds[1]}",
+        Shape.NESTED: "see below",
+        Shape.ANYTHING: "anything",
+    }[field.shape]
     return f"list of {form}" if field.many else form
 
 
@@ -52,10 +52,11 @@ def field_table(described):
     return table(["Field", "Value", "Default", "Meaning"], rows)
 
 
-def rule_sections(types, places):
+def rule_sections(kinds):
+    rows = {kind: fields.RULE_TYPES[kind] for kind in kinds.values()}
     return "\n".join(
-        f"### `{name}`\n\n{rule.doc} Runs at {names(places[name])}.\n\n{field_table(rule.own)}"
-        for name, rule in types.items()
+        f"### `{kind.name}`\n\n{row.doc} Runs at {names(kind.places)}.\n\n{field_table(row.own)}"
+        for kind, row in rows.items()
     )
 
 
@@ -106,9 +107,9 @@ def regions():
         "file-fields": field_table(fields.FILE_FIELDS),
         "header-fields": field_table(fields.POLICY_FIELDS),
         "check-fields": field_table(fields.check_fields(None)),
-        "check-types": rule_sections(fields.CHECK_TYPES, vocabulary.CHECK_STAGES),
+        "check-types": rule_sections(model.CHECK_KINDS),
         "gate-fields": field_table(fields.gate_fields(None)),
-        "gate-types": rule_sections(fields.GATE_TYPES, vocabulary.GATE_MOMENTS),
+        "gate-types": rule_sections(model.GATE_KINDS),
         **{f"{kind}-example-fields": field_table(own) for kind, own in fields.EXAMPLE_FIELDS.items()},
         "limits": limit_table(),
     }

@@ -44,22 +44,10 @@ class Assembler:
     def pattern(self, source: str) -> int:
         if source not in self._pattern_indexes:
             compiled = compile_pattern(source)
-            pattern = Pattern(
-                source=source,
-                scan=compiled.scan,
-                head=compiled.head,
-                prefix=compiled.prefix,
-                exact=compiled.exact,
-                classes=[self._class(ranges) for ranges in compiled.classes],
-                breaks=compiled.breaks,
-                word_class=None if compiled.word_class is None else self._class(compiled.word_class),
-                nullable=compiled.nullable,
-                looks_ahead=compiled.looks_ahead,
-                size=compiled.size,
-                settles=compiled.settles,
-                longest=compiled.longest,
-            )
-            self._pattern_indexes[source] = self.add("patterns", pattern)
+            fields = {name: getattr(compiled, name) for name in Pattern.__annotations__ if name != "source"}
+            fields["classes"] = [self._class(ranges) for ranges in compiled.classes]
+            fields["word_class"] = None if compiled.word_class is None else self._class(compiled.word_class)
+            self._pattern_indexes[source] = self.add("patterns", Pattern(source=source, **fields))
         return self._pattern_indexes[source]
 
     def _class(self, ranges: Ranges) -> int:

@@ -7,20 +7,21 @@ stage with no rules, a scan with no entries, a repeated entry, a phrase that can
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 
-from ...vm import opcodes as op
-from ...vm.program import Check, Gate, Program
-from ...vm.shell import PhraseError, split_phrase
-from ...vm.vocabulary import COMMAND, MOMENTS, STAGES
-from .. import ir
-from ..conditions import parse_condition, parse_field, spell
-from .assembler import Assembler, Label
-from .conditions import lower_condition
-from .packing import assign_calls
+from msgspec import structs
 
-_SCANS = ((op.SCAN_TOOL, ir.ToolPatternCheck), (op.SCAN_TEXT, ir.RegexCheck), (op.SCAN_WORDS, ir.BlocklistCheck))
+from ...vm import limits, model
+from ...vm import opcodes as op
+from ...vm.program import Check, Gate, Term
+from ...vm.program import Program
+from ...vm.shell import PhraseError, split_phrase
+from .. import ir
+from ..conditions import TERMS, And, Condition, Not, Or, spell
+from ..schema.fields import own_values
+from .assembler import Assembler, Label
+
+_SCANS = {model.TOOL_PATTERN: op.SCAN_TOOL, model.REGEX: op.SCAN_TEXT, model.BLOCKLIST: op.SCAN_WORDS}
 
 
 def lower(policy: ir.Policy) -> Program:
@@ -28,48 +29,27 @@ def lower(policy: ir.Policy) -> Program:
     out = Assembler(policy.files)
     checks = {out.add("checks", _check(out, check)): check for check in policy.checks}
     gates = {out.add("gates", _gate(out, gate)): gate for gate in policy.gates}
-    for stage in STAGES:
+    for stage in model.STAGES:
         if own_checks := {index: check for index, check in checks.items() if check.stage == stage}:
             out.begin(stage)
-            _local_checks(out, {i: check for i, check in own_checks.items() if not isinstance(check, ir.AsyncCheck)})
+            _local_checks(out, {i: check for i, check in own_checks.items() if not check.kind.backend})
             _async_checks(out, own_checks)
             out.emit(op.RETURN)
-    for moment in MOMENTS:
-        if own_gates := {index: gate for index, gate in gates.items() if moment in gate.runs}:
-            out.begin(moment)
-            _local_gates(out, own_gates, op.SCAN_COMMAND if moment == COMMAND else op.SCAN_PATHS)
+    for name, moment in model.MOMENTS.items():
+        if own_gates := {index: gate for index, gate in gates.items() if name in gate.runs}:
+            out.begin(name)
+            _local_gates(out, own_gates, op.SCAN_COMMAND if moment.has_command else op.SCAN_PATHS)
             _delegated_gates(out, own_gates)
             out.emit(op.RETURN)
     return out.finish()
 
 
-def _distinct(texts: Iterable[ir.Text]) -> list[str]:
-    return list(dict.fromkeys(text.value for text in texts))
+def _settings(rule: ir.Rule) -> dict[str, object]:
+    """A kind's own fields keep their names in a program, except for its lists of entries."""
+    return {name: value for name, value in own_values(rule).items() if name not in (*rule.lists.values(), "fields")}
 
 
 def _check(out: Assembler, check: ir.Check) -> Check:
-    own: dict[str, object] = {}
-    match check:
-        case ir.RegexCheck():
-            own = {"patterns": [out.pattern(source) for source in _distinct(check.patterns)]}
-        case ir.BlocklistCheck():
-            own = {
-                "entries": _distinct(check.words),
-                "case_sensitive": check.case_sensitive,
-                "whole_words": check.whole_words,
-            }
-        case ir.ToolPatternCheck():
-            own = {"entries": _distinct(check.tools)}
-        case ir.JudgeCheck():
-            own = {"prompt": check.prompt}
-        case ir.McpCheck():
-            own = {"server": check.server, "tool": check.tool}
-        case ir.ModerationCheck():
-            own = {"categories": list(check.categories), "threshold": check.threshold}
-    if isinstance(check, ir.TextCheck):
-        own["fields"] = [
-            list(path) for path in dict.fromkeys(parse_field(field.value) for field in check.fields) if path
-        ]
     return Check(
         id=check.id,
         type=check.type,
@@ -78,72 +58,59 @@ def _check(out: Assembler, check: ir.Check) -> Check:
         on_fail=check.on_fail,
         advisory=check.advisory,
         replacement=check.replacement,
-        when=check.when and spell(parse_condition(check.when.value).tree),
-        on_error=check.on_error if isinstance(check, ir.AsyncCheck) else "allow",
-        **own,
+        when=check.when and spell(check.when.tree),
+        fields=[list(keys) for keys in dict.fromkeys(field.keys for field in check.fields)],
+        patterns=[out.pattern(pattern.value) for pattern in check.entries("pattern")],
+        entries=[entry.value for entry in check.entries("word", "glob")],
+        **_settings(check),
     )
 
 
-def _phrases(texts: Iterable[ir.Text]) -> dict[str, object]:
-    words = {}
-    for phrase in _distinct(texts):
-        with suppress(PhraseError):  # a lint error, which validation has reported
-            words[phrase] = split_phrase(phrase)
-    return {"phrases": list(words), "phrase_words": list(words.values())}
-
-
 def _gate(out: Assembler, gate: ir.Gate) -> Gate:
-    own: dict[str, object] = {}
-    match gate:
-        case ir.PathGate():
-            own = {"globs": _distinct(gate.forbidden)}
-        case ir.CommandGate():
-            own = _phrases(gate.forbidden)
-        case ir.CommandIfChangedGate():
-            own = _phrases(gate.require)
-        case ir.JudgeGate():
-            own = {"rubric": gate.rubric, "judge_cli": list(gate.judge_cli), "priority": gate.priority}
-        case ir.VerifierGate():
-            own = {"verifier": gate.verifier.value, "priority": gate.priority}
-    if isinstance(gate, ir.ChangeGate):
-        own["globs"] = _distinct(gate.when_changed)
+    words = {}
+    for phrase in gate.entries("phrase"):
+        with suppress(PhraseError):  # a lint error, which validation has reported
+            words[phrase.value] = split_phrase(phrase.value)
     return Gate(
         id=gate.id,
         type=gate.type,
-        runs=[moment for moment in MOMENTS if moment in gate.runs],
+        runs=[moment for moment in model.MOMENTS if moment in gate.runs],
         required=gate.enforcement == "required",
         place=out.place(gate.span),
         message=gate.message,
         user=gate.user,
-        **own,
+        globs=[glob.value for glob in gate.entries("glob")],
+        phrases=list(words),
+        phrase_words=list(words.values()),
+        **_settings(gate),
     )
 
 
 def _local_checks(out: Assembler, checks: dict[int, ir.Check]) -> None:
     if not checks:
         return
-    for opcode, kind in _SCANS:
-        out.scan(opcode, [index for index, check in checks.items() if isinstance(check, kind)])
+    for kind, opcode in _SCANS.items():
+        out.scan(opcode, [index for index, check in checks.items() if check.kind is kind])
     out.emit(op.IF_ANY, b=(clean := Label()))
     for index, check in checks.items():
         out.emit(op.IF_MATCH, index, following := Label())
-        lower_condition(out, index, check, following)
-        out.emit(op.REDACT if check.on_fail == "redact" else op.HIT, index)
+        _condition(out, index, check, following)
+        out.emit(op.REDACT if check.action.rewrites else op.HIT, index)
         out.put(following)
-    if any(check.on_fail == "redact" for check in checks.values()):
+    if any(check.action.rewrites for check in checks.values()):
         out.emit(op.REWRITE)
     out.put(clean)
 
 
 def _async_checks(out: Assembler, checks: dict[int, ir.Check]) -> None:
-    remote = {index: check for index, check in checks.items() if isinstance(check, ir.AsyncCheck)}
+    remote = {index: check for index, check in checks.items() if check.kind.backend}
     if not remote:
         return
     end = Label()
-    if any(check.on_fail != "log" for index, check in checks.items() if index not in remote):
+    if any(check.action.enforces for index, check in checks.items() if index not in remote):
         out.emit(op.IF_ALLOWED, b=end)
-    for index, call in zip(remote, assign_calls(list(remote.values())), strict=True):
-        lower_condition(out, index, remote[index], following := Label())
+    for index, call in zip(remote, _assign_calls(list(remote.values())), strict=True):
+        _condition(out, index, remote[index], following := Label())
         out.emit(op.QUEUE, index, call)
         out.put(following)
     out.emit(op.AWAIT)
@@ -154,15 +121,59 @@ def _async_checks(out: Assembler, checks: dict[int, ir.Check]) -> None:
     out.put(end)
 
 
+def _assign_calls(checks: list[ir.Check]) -> list[int]:
+    """The outside call of each check. They share only when they must, and then neighbours share, in even groups."""
+    sharing = sum(check.kind.shares_calls for check in checks)
+    room = min(sharing, limits.CALLS - (len(checks) - sharing))
+    numbers: dict[tuple[bool, int], int] = {}
+    calls, seen = [], 0
+    for position, check in enumerate(checks):
+        shares = check.kind.shares_calls
+        calls.append(numbers.setdefault((shares, seen * room // sharing if shares else position), len(numbers)))
+        seen += shares
+    return calls
+
+
+def _condition(out: Assembler, index: int, check: ir.Check, otherwise: Label) -> None:
+    """Code that goes on if the check's condition holds, and jumps if it does not."""
+    if check.when is not None:
+        _jump(out, out.place_of(index), check.when.tree, False, otherwise)
+
+
+def _jump(out: Assembler, place: int, condition: Condition, when: bool, target: Label) -> None:
+    """Jumps if the condition's value is `when`, testing no more terms than it must."""
+    past = Label()
+    if isinstance(condition, Not):
+        _jump(out, place, condition.item, not when, target)
+    elif isinstance(condition, And | Or):
+        decisive = isinstance(condition, Or)
+        for item in condition.items[:-1]:
+            _jump(out, place, item, decisive, target if decisive == when else past)
+        _jump(out, place, condition.items[-1], when, target)
+    else:
+        operands = structs.asdict(condition)
+        term = Term(
+            source=spell(condition),
+            place=place,
+            text=operands.get("glob", operands.get("check_id", "")),
+            path=list(operands.get("path", ())),
+            pattern=out.pattern(operands["pattern"]) if "pattern" in operands else None,
+        )
+        out.emit(TERMS[type(condition)].opcode, out.add("terms", term), past if when else target)
+        if when:
+            out.emit(op.JUMP, b=target)
+    out.put(past)
+
+
 def _local_gates(out: Assembler, gates: dict[int, ir.Gate], scan: int) -> None:
-    out.scan(scan, [index for index, gate in gates.items() if not isinstance(gate, ir.ChangeGate) or gate.when_changed])
-    local = {index: gate for index, gate in gates.items() if not isinstance(gate, ir.JudgeGate | ir.VerifierGate)}
+    out.scan(scan, [index for index, gate in gates.items() if gate.entries()])
+    local = {index: gate for index, gate in gates.items() if not gate.kind.backend}
     if not local:
         return
     out.emit(op.IF_ANY, b=(clean := Label()))
     for index, gate in local.items():
         out.emit(op.IF_TOUCHED, index, following := Label())
-        if isinstance(gate, ir.CommandIfChangedGate):
+        if gate.kind.watches_changes:
             out.emit(op.IF_RAN, index, missing := Label())
             out.emit(op.PASS, index)
             out.emit(op.JUMP, b=following)
@@ -173,13 +184,13 @@ def _local_gates(out: Assembler, gates: dict[int, ir.Gate], scan: int) -> None:
 
 
 def _delegated_gates(out: Assembler, gates: dict[int, ir.Gate]) -> None:
-    delegated = {index: gate for index, gate in gates.items() if isinstance(gate, ir.JudgeGate | ir.VerifierGate)}
+    delegated = {index: gate for index, gate in gates.items() if gate.kind.backend}
     if not delegated:
         return
     # The cap falls on whichever come last.
     for index in sorted(delegated, key=lambda index: -delegated[index].priority):
         following = Label()
-        if delegated[index].when_changed:
+        if delegated[index].entries():
             out.emit(op.IF_TOUCHED, index, following)
         out.emit(op.DELEGATE, index)
         out.put(following)

@@ -2,16 +2,28 @@
 
 from msgspec import structs
 
-from .findings import LINT, LOAD, TOLERATED, WARNING, Code
+from ...vm.model import (
+    BLOCKLIST,
+    CHECK_KINDS,
+    COMMAND_GATE,
+    GATE_KINDS,
+    JUDGE_GATE,
+    PATH_GATE,
+    REGEX,
+    TOOL_PATTERN,
+    VERIFIER_GATE,
+    Kind,
+)
+from .findings import LINT, LOAD, TOLERATED, WARNING, FindingCode
 
-CODES: dict[str, Code] = {}
+CODES: dict[str, FindingCode] = {}
 
-_GLOB_GATES = ("path", "command_if_changed", "judge", "verifier")
-_CHECKS = ("regex", "blocklist", "tool_pattern", "llm_judge", "mcp", "moderation")
+_GLOB_GATES = tuple(kind for kind in GATE_KINDS.values() if kind.entry == "glob")
+_CHECKS = tuple(CHECK_KINDS.values())
 
 
-def _code(name: str, level: str, summary: str, accepted_by: tuple[str, ...] = ()) -> Code:
-    CODES[name] = Code(name, level, summary, accepted_by)
+def _code(name: str, level: str, summary: str, accepted_by: tuple[Kind, ...] = ()) -> FindingCode:
+    CODES[name] = FindingCode(name, level, summary, accepted_by)
     return CODES[name]
 
 
@@ -66,7 +78,7 @@ LITERAL_WILDCARD = _code(
     "literal-wildcard",
     WARNING,
     "A glob has `?`, `{a,b}` or a leading `!`, or a phrase has `*`. These are plain characters.",
-    (*_GLOB_GATES, "tool_pattern", "command"),
+    (*_GLOB_GATES, TOOL_PATTERN, COMMAND_GATE),
 )
 GLOB_NAMES_FOLDER = _code(
     "glob-names-folder",
@@ -84,28 +96,34 @@ JOINED_ENTRIES = _code(
     "joined-entries",
     WARNING,
     "One text stands for a list, as `secret, heron` does.",
-    ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
+    (REGEX, BLOCKLIST, TOOL_PATTERN, COMMAND_GATE, *_GLOB_GATES),
 )
 SINGLE_TOKEN_PHRASE = _code(
-    "single-token-phrase", WARNING, "A forbidden phrase of one word matches it anywhere in a command.", ("command",)
+    "single-token-phrase", WARNING, "A forbidden phrase of one word matches it anywhere in a command.", (COMMAND_GATE,)
 )
 SHELL_WRITE_UNSEEN = _code(
-    "shell-write-unseen", WARNING, "A gate watches edits but not the working tree, so it misses the shell.", ("path",)
+    "shell-write-unseen",
+    WARNING,
+    "A gate watches edits but not the working tree, so it misses the shell.",
+    (PATH_GATE,),
 )
 SHELL_READ_UNSEEN = _code(
-    "shell-read-unseen", WARNING, "A gate watches reads, and no `command` gate names a path that it guards.", ("path",)
+    "shell-read-unseen",
+    WARNING,
+    "A gate watches reads, and no `command` gate names a path that it guards.",
+    (PATH_GATE,),
 )
-JUDGE_GATE_CAP = _code("judge-gate-cap", WARNING, "There are more judge gates than one Stop event runs.", ("judge",))
+JUDGE_GATE_CAP = _code("judge-gate-cap", WARNING, "There are more judge gates than one Stop event runs.", (JUDGE_GATE,))
 VERIFIER_GATE_CAP = _code(
-    "verifier-gate-cap", WARNING, "There are more verifier gates than one Stop event runs.", ("verifier",)
+    "verifier-gate-cap", WARNING, "There are more verifier gates than one Stop event runs.", (VERIFIER_GATE,)
 )
 DUPLICATE_CHECK_ID = _code("duplicate-check-id", WARNING, "Two checks have one id.", _CHECKS)
-MATCHES_EVERYTHING = _code("matches-everything", WARNING, "A pattern matches every text.", ("regex",))
+MATCHES_EVERYTHING = _code("matches-everything", WARNING, "A pattern matches every text.", (REGEX,))
 CONTROL_CHARACTER = _code(
     "control-character",
     WARNING,
     "An entry holds what cannot be seen: a backspace from `\\b`, a pasted no-break space, a block's last line break.",
-    (*_CHECKS, "command", *_GLOB_GATES),
+    (*_CHECKS, COMMAND_GATE, *_GLOB_GATES),
 )
 # The same finding, where the character can only have come from a backslash that the quotes took for an escape.
 LOST_BACKSLASH = structs.replace(CONTROL_CHARACTER, level=TOLERATED)
@@ -114,18 +132,14 @@ SHADOWED = _code(
     "shadowed",
     WARNING,
     "Earlier entries with the same effect cover all that an entry, or a whole rule, matches.",
-    ("regex", "blocklist", "tool_pattern", "command", *_GLOB_GATES),
+    (REGEX, BLOCKLIST, TOOL_PATTERN, COMMAND_GATE, *_GLOB_GATES),
 )
 UNBOUNDED_HOLD_BACK = _code(
     "unbounded-hold-back",
     WARNING,
     "A blocking or redacting `output` pattern can span any number of words, so it can stall a stream.",
-    ("regex",),
+    (REGEX,),
 )
 UNREAD_FILE = _code("unread-file", WARNING, "A file or folder looks like part of the policy, but is not read.")
 UNUSED_DISABLE = _code("unused-disable", WARNING, "The user's own `disable` names a check that is not here.")
 UNUSED_MODE = _code("unused-mode", WARNING, "A file of gates alone sets `mode: advisory`, which only checks follow.")
-
-
-def acceptable_on(rule_type: str) -> tuple[str, ...]:
-    return tuple(code.name for code in CODES.values() if rule_type in code.accepted_by)

@@ -1,4 +1,7 @@
-"""What a finding is, and the helpers that word one."""
+"""Whoever wrote a policy needs to know where it is wrong, why, and what to do. A finding says all three.
+
+The helpers that word one keep the user's text on one line and short.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ..ir import Check, Gate, Span
+from ...vm.model import Kind
+from ..ir import Rule, Span
 
 LOAD = "load error"
 LINT = "lint error"
@@ -44,15 +48,15 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
         return ": ".join(part for part in (escape(self.place), rule, self.message) if part)
 
 
-class Code(Struct, frozen=True):
-    """A kind of finding. `accepted_by` lists the rule types whose `accept_warnings` may name it."""
+class FindingCode(Struct, frozen=True):
+    """A kind of finding. `accepted_by` lists the kinds of rule whose `accept_warnings` may name it."""
 
     name: str
     level: str
     summary: str
-    accepted_by: tuple[str, ...] = ()
+    accepted_by: tuple[Kind, ...] = ()
 
-    def at(self, span: Span | None, message: str, help: str, rule: Check | Gate | None = None) -> Diagnostic:
+    def at(self, span: Span | None, message: str, help: str, rule: Rule | None = None) -> Diagnostic:
         severity = "warning" if self.level == WARNING else "error"
         if rule and self.is_accepted_by(rule):
             severity = "accepted"
@@ -63,13 +67,13 @@ class Code(Struct, frozen=True):
             help=help,
             span=span,
             rule_id=rule.id if rule else None,
-            rule_kind=("check" if isinstance(rule, Check) else "gate") if rule else None,
+            rule_kind=rule.family if rule else None,
             rule_span=rule.span if rule else None,
             stops_loading=self.level == LOAD,
             tolerated=self.level == TOLERATED,
         )
 
-    def is_accepted_by(self, rule: Check | Gate) -> bool:
+    def is_accepted_by(self, rule: Rule) -> bool:
         return any(code.value == self.name for code in rule.accept_warnings)
 
 

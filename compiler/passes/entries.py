@@ -1,37 +1,74 @@
-"""Load errors in a rule's entries: what cannot be compiled, folded or split."""
+"""Errors in what a rule looks for: a pattern that cannot run, a word that folds to nothing, a phrase that no command
+can match, or a term that could only ever be false on its stage. Such a rule would seem to guard, and never fire.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...vm.model import STAGES
+from ...vm.opcodes import OPCODES
 from ...vm.shell import PhraseError, split_phrase
 from ...vm.text.folding import fold
+from ..conditions import TERMS
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, escape, quote
-from ..ir import BlocklistCheck, Check, Gate, RegexCheck
+from ..ir import BlocklistCheck, Check, Policy, Rule, Text, When
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
 from ..syntax.nodes import narrow
-from .phrases import phrases_of
 
 
-def invalid_entries(rule: Check | Gate) -> Iterator[Diagnostic]:
-    if isinstance(rule, RegexCheck):
-        yield from _invalid_patterns(rule)
-    elif isinstance(rule, BlocklistCheck):
+def invalid_entries(rule: Rule) -> Iterator[Diagnostic]:
+    for pattern in rule.entries("pattern"):
+        yield from _invalid_pattern(rule, pattern.value, pattern)
+    if isinstance(rule, BlocklistCheck):
         yield from _vanishing_words(rule)
-    elif isinstance(rule, Gate):
-        yield from _invalid_phrases(rule)
+    if isinstance(rule, Check) and rule.when:
+        yield from _invalid_terms(rule, rule.when)
+    for phrase, error in _refused_phrases(rule):
+        if error.kind != "separator":
+            message = f"the phrase {quote(phrase.value)} cannot be read: {escape(error.message)}"
+            help = "write the words of one command, quoted as a shell would need them"
+            yield catalogue.INVALID_PHRASE.at(phrase.span, message, help, rule)
 
 
-def _invalid_patterns(check: RegexCheck) -> Iterator[Diagnostic]:
-    for pattern in check.patterns:
-        try:
-            compile_pattern(pattern.value)
-        except RegexError as error:
-            code = catalogue.PATTERN_TOO_LARGE if error.too_large else catalogue.INVALID_REGEX
-            message = f"the pattern {quote(pattern.value)} cannot run: {escape(error.message)}"
-            yield code.at(narrow(pattern, error.start, error.end), message, escape(error.help), check)
+def separators(policy: Policy) -> Iterator[Diagnostic]:
+    for gate in policy.gates:
+        for phrase, error in _refused_phrases(gate):
+            if error.kind == "separator":
+                message = f"the phrase {quote(phrase.value)} holds a shell separator, so no command can match it"
+                help = "a phrase is matched within one simple command: give each command an entry of its own"
+                yield catalogue.SEPARATOR_IN_PHRASE.at(phrase.span, message, help, gate)
+
+
+def words_of(phrase: Text) -> list[str]:
+    """No words for a phrase that has drawn an error."""
+    try:
+        return split_phrase(phrase.value)
+    except PhraseError:
+        return []
+
+
+def _invalid_pattern(rule: Rule, pattern: str, within: Text, offset: int = 0) -> Iterator[Diagnostic]:
+    try:
+        compile_pattern(pattern)
+    except RegexError as error:
+        code = catalogue.PATTERN_TOO_LARGE if error.too_large else catalogue.INVALID_REGEX
+        message = f"the pattern {quote(pattern)} cannot run: {escape(error.message)}"
+        yield code.at(narrow(within, offset + error.start, offset + error.end), message, escape(error.help), rule)
+
+
+def _invalid_terms(check: Check, when: When) -> Iterator[Diagnostic]:
+    for term, start, end in when.terms:
+        kind = TERMS[type(term)]
+        if check.stage in STAGES and STAGES[check.stage] not in OPCODES[kind.opcode].entries:
+            message, help = kind.misplaced
+            yield catalogue.INVALID_CONDITION.at(
+                narrow(when, start, end), message.format(stage=check.stage), help, check
+            )
+        elif pattern := getattr(term, "pattern", None):
+            yield from _invalid_pattern(check, pattern, when, start)
 
 
 def _vanishing_words(check: BlocklistCheck) -> Iterator[Diagnostic]:
@@ -42,12 +79,9 @@ def _vanishing_words(check: BlocklistCheck) -> Iterator[Diagnostic]:
             yield catalogue.EMPTY_VALUE.at(word.span, message, help, check)
 
 
-def _invalid_phrases(gate: Gate) -> Iterator[Diagnostic]:
-    for phrase in phrases_of(gate):
+def _refused_phrases(rule: Rule) -> Iterator[tuple[Text, PhraseError]]:
+    for phrase in rule.entries("phrase"):
         try:
             split_phrase(phrase.value)
         except PhraseError as error:
-            if error.kind != "separator":
-                message = f"the phrase {quote(phrase.value)} cannot be read: {escape(error.message)}"
-                help = "write the words of one command, quoted as a shell would need them"
-                yield catalogue.INVALID_PHRASE.at(phrase.span, message, help, gate)
+            yield phrase, error

@@ -1,4 +1,4 @@
-"""Globs that match nothing, or not what they seem to."""
+"""Globs that match nothing, or not what they seem to: `src/` matches no path, and `**/.env` misses `.env`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...vm.match.globs import PathSet
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, quote
-from ..ir import ChangeGate, Check, Gate, PathGate, Policy, Text, ToolPatternCheck
+from ..ir import Policy, Rule, Text
 from ..syntax.nodes import narrow
 
 _FOREIGN_WILDCARD = re.compile(r"^!|\?|\{[^{},]*,[^{}]*\}")
@@ -17,12 +17,6 @@ _WILDCARD_ADVICE = {
     "?": "`*` is the only wildcard: use it, or list each name",
     "{": "give each alternative an entry of its own",
 }
-
-
-def globs_of(gate: Gate) -> tuple[Text, ...]:
-    if isinstance(gate, PathGate):
-        return gate.forbidden
-    return gate.when_changed if isinstance(gate, ChangeGate) else ()
 
 
 def is_dead(glob: str) -> bool:
@@ -38,7 +32,7 @@ def shallower_twins(glob: str) -> list[str]:
 
 def dead_globs(policy: Policy) -> Iterator[Diagnostic]:
     for gate in policy.gates:
-        for glob in globs_of(gate):
+        for glob in gate.entries("glob"):
             if is_dead(glob.value):
                 message = f"the glob {quote(glob.value)} has an empty, `.` or `..` segment, so it can match no path"
                 yield catalogue.DEAD_GLOB.at(glob.span, message, _repair(glob.value), gate)
@@ -46,10 +40,10 @@ def dead_globs(policy: Policy) -> Iterator[Diagnostic]:
 
 def misleading_globs(policy: Policy) -> Iterator[Diagnostic]:
     for check in policy.checks:
-        for tool in check.tools if isinstance(check, ToolPatternCheck) else ():
+        for tool in check.entries("glob"):
             yield from _literal_wildcard(tool, check)
     for gate in policy.gates:
-        globs = [glob for glob in globs_of(gate) if not is_dead(glob.value)]
+        globs = [glob for glob in gate.entries("glob") if not is_dead(glob.value)]
         covered = PathSet([glob.value for glob in globs])
         for glob in globs:
             if (backslash := glob.value.find("\\")) >= 0:
@@ -62,7 +56,7 @@ def misleading_globs(policy: Policy) -> Iterator[Diagnostic]:
                 yield catalogue.GLOB_MISSES_SHALLOWER_DEPTH.at(glob.span, message, f"add {quote(missed)} too", gate)
 
 
-def _literal_wildcard(glob: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+def _literal_wildcard(glob: Text, rule: Rule) -> Iterator[Diagnostic]:
     if found := _FOREIGN_WILDCARD.search(glob.value):
         message = f"{quote(found[0])} in {quote(glob.value)} is not a wildcard, and matches only itself"
         yield catalogue.LITERAL_WILDCARD.at(narrow(glob, *found.span()), message, _WILDCARD_ADVICE[found[0][0]], rule)

@@ -14,14 +14,12 @@ import re
 from collections.abc import Iterator
 
 from ...vm.match.globs import name_matches
-from ..conditions import ArgumentMatches
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, quote
-from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
+from ..ir import BlocklistCheck, Gate, Policy, RegexCheck, Rule, Text, ToolPatternCheck, rules_of
 from ..syntax.nodes import narrow
-from .globs import globs_of
-from .phrases import phrases_of, words_of
-from .spelling import condition_texts, entries_of, is_block, rules_of
+from .entries import words_of
+from .spelling import condition_texts, is_block
 
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 # After a doubled backslash: what would make it an escape, and what of that no Windows path or quoted string has.
@@ -45,20 +43,19 @@ _TAKES_FILES = {"add", "checkout", "chmod", "chown", "cp", "mv", "restore", "rm"
 
 def foreign_habits(policy: Policy) -> Iterator[Diagnostic]:
     for rule in rules_of(policy):
-        patterns = rule.patterns if isinstance(rule, RegexCheck) else ()
-        for pattern in (*patterns, *condition_texts(rule, (ArgumentMatches,))):
+        for pattern in (*rule.entries("pattern"), *condition_texts(rule, "pattern")):
             yield from _doubled_backslash(pattern, rule)
             yield from _slashes(pattern, rule)
-        for word in rule.words if isinstance(rule, BlocklistCheck) else ():
+        for word in rule.entries("word"):
             yield from _pattern_as_word(word, rule)
-        for entry in entries_of(rule):
+        for entry in rule.entries():
             if _ANY_JOINT.search(entry.value):
                 yield from _joined_entries(entry, rule)
         if isinstance(rule, Gate):
             yield from _wildcards(rule)
 
 
-def _doubled_backslash(pattern: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+def _doubled_backslash(pattern: Text, rule: Rule) -> Iterator[Diagnostic]:
     text = pattern.value
     doubled = [found for found in _ESCAPE.finditer(text) if found[0] == "\\\\"]
     if not doubled or not all(_ESCAPE_BODY.match(text, found.end()) for found in doubled):
@@ -87,26 +84,26 @@ def _between_slashes(text: str) -> str | None:
     return f"(?{inline}){body}" if inline else body
 
 
-def _slashes(pattern: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+def _slashes(pattern: Text, rule: Rule) -> Iterator[Diagnostic]:
     if meant := _between_slashes(pattern.value):
         message = f"the slashes around {quote(pattern.value)}, and any flags, are plain characters that must match too"
         yield catalogue.LITERAL_REGEX_SYNTAX.at(pattern.span, message, f"did you mean {quote(meant)}?", rule)
 
 
-def _pattern_as_word(word: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+def _pattern_as_word(word: Text, rule: Rule) -> Iterator[Diagnostic]:
     if _between_slashes(word.value) or _REGEX_IN_WORD.search(word.value):
         message = f"the word {quote(word.value)} looks like a pattern, but matches only these very characters"
         help = "write the bare word, with `whole_words` if it must stand alone, or use a `regex` check"
         yield catalogue.LITERAL_REGEX_SYNTAX.at(word.span, message, help, rule)
 
 
-def _joined_entries(entry: Text, rule: Check | Gate) -> Iterator[Diagnostic]:
+def _joined_entries(entry: Text, rule: Rule) -> Iterator[Diagnostic]:
     is_tool = isinstance(rule, ToolPatternCheck)
     if "\n" in entry.value.strip() and not isinstance(rule, RegexCheck) and is_block(entry):
         joint = _LINE_JOINT
-    elif not is_tool and not (len(entries_of(rule)) == 1 or isinstance(rule, Gate)):
+    elif not is_tool and not (len(rule.entries()) == 1 or isinstance(rule, Gate)):
         return
-    elif is_tool or (isinstance(rule, Gate) and entry in globs_of(rule)):
+    elif is_tool or entry in rule.entries("glob"):
         joint = _NAME_JOINT
     else:
         joint = _WORD_JOINT if isinstance(rule, BlocklistCheck) else _PROSE_JOINT
@@ -130,8 +127,8 @@ def _is_in_a_list(entry: Text) -> bool:
 
 
 def _wildcards(gate: Gate) -> Iterator[Diagnostic]:
-    plain = [phrase.value for phrase in phrases_of(gate) if "*" not in phrase.value]
-    for phrase in phrases_of(gate):
+    plain = [phrase.value for phrase in gate.entries("phrase") if "*" not in phrase.value]
+    for phrase in gate.entries("phrase"):
         # Whoever lists `cat .env` beside `cat .env*` knows that the one does not cover the other.
         if "*" not in phrase.value or any(name_matches(phrase.value, other) for other in plain):
             continue

@@ -1,12 +1,16 @@
-"""Ids that are used twice."""
+"""Hits, `disable` and `fired` know a rule by its id. This finds ids that are used twice, or that name nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ..conditions import Fired
 from ..diagnostics import catalogue
-from ..diagnostics.findings import Diagnostic, describe_place, escape, quote
+from ..diagnostics.findings import Diagnostic, closest, describe_place, escape, quote
 from ..ir import Check, Gate, Policy
+from ..syntax.nodes import narrow
+
+_MOST_GUESSES = 20  # each compares a name with every id
 
 
 def duplicate_gate_ids(gates: Iterable[Gate]) -> Iterator[Diagnostic]:
@@ -26,3 +30,17 @@ def duplicate_check_ids(policy: Policy) -> Iterator[Diagnostic]:
             help = "both run, and their hits look alike: rename one, or `disable` the earlier file's to replace it"
             accepting = first if catalogue.DUPLICATE_CHECK_ID.is_accepted_by(first) else check
             yield catalogue.DUPLICATE_CHECK_ID.at(check.span, message, help, accepting)
+
+
+def unknown_checks(policy: Policy) -> Iterator[Diagnostic]:
+    ids, guesses = {check.id for check in policy.checks}, 0
+    for check in policy.checks:
+        if (when := check.when) is None:
+            continue
+        for term, start, end in when.terms:
+            if isinstance(term, Fired) and term.check_id not in ids:
+                guesses += 1
+                guess = closest(term.check_id, ids) if guesses <= _MOST_GUESSES else None
+                help = f"did you mean {quote(guess)}?" if guess else "name a check of this policy that is not disabled"
+                message = f"`fired` names {quote(term.check_id)}, which is no check's id, so it can never hold"
+                yield catalogue.UNKNOWN_CHECK.at(narrow(when, start, end), message, help, check)

@@ -15,7 +15,7 @@ from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, quote, whole_file
 from ..ir import ChangeGate, Policy, VerifierGate
 from ..sources.discovery import FOLDER, home_folder, is_within, policy_files
-from .globs import globs_of, is_dead, shallower_twins
+from .globs import is_dead, shallower_twins
 
 _GIT_SECONDS = 10
 _MOST_FOLDERS = 2000
@@ -64,16 +64,16 @@ def misplaced_globs(policy: Policy, root: str, *, ask_git: bool) -> Iterator[Dia
     """Without Git, only a glob that is a folder's own path is found."""
     # The user's gates serve every repository, and a mapping's belong to none.
     gates = [gate for gate in policy.gates if not gate.user and gate.span.line]
-    globs = sorted({glob.value for gate in gates for glob in globs_of(gate) if not is_dead(glob.value)})
+    globs = sorted({glob.value for gate in gates for glob in gate.entries("glob") if not is_dead(glob.value)})
     files = _list_files(root) if ask_git and globs else None
     unmatched = _unmatched(globs, files) if files is not None else set()
     folders = _folders_named(globs, unmatched, files or [], root)
     for gate in gates:
-        written = {glob.value for glob in globs_of(gate)}
+        written = {glob.value for glob in gate.entries("glob")}
         covered = PathSet(sorted(written.intersection(globs)))
         families = {glob: written.intersection(shallower_twins(glob)) for glob in written}
         twins = set().union(*families.values())
-        for glob in globs_of(gate):
+        for glob in gate.entries("glob"):
             if glob.value in folders and not covered.match(f"{folders[glob.value][0]}/*"):
                 folder, meant = folders[glob.value]
                 message = (

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...vm import limits
-from ...vm.vocabulary import STAGES
-from ..codegen.packing import calls_needed
+from ...vm.model import STAGES
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic
-from ..ir import AsyncCheck, BlocklistCheck, Check, Gate, RegexCheck, Text, ToolPatternCheck
+from ..ir import Check, Gate
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
 
@@ -21,29 +20,23 @@ def counts(checks: Sequence[Check], gates: Sequence[Gate]) -> Iterator[Diagnosti
             message = f"there are {len(rules):,} {noun}, over the limit of {limit:,}"
             help = f"merge {noun} that differ only in their entries"
             yield catalogue.LIMIT_EXCEEDED.at(rules[limit].span, message, help, rules[limit])
-    words = [(check, check.words) for check in checks if isinstance(check, BlocklistCheck)]
-    yield from _count_entries(words, limits.WORDS, "words", "remove words that contain another listed word")
-    tools = [(check, check.tools) for check in checks if isinstance(check, ToolPatternCheck)]
-    yield from _count_entries(tools, limits.PATTERNS_IN_STAGE, "tool patterns", "cover similar names with `*`")
+    yield from _count_entries(checks, "word", limits.WORDS, "words", "remove words that contain another listed word")
+    yield from _count_entries(checks, "glob", limits.PATTERNS_IN_STAGE, "tool patterns", "cover similar names with `*`")
     for stage in STAGES:
-        patterns = [(check, check.patterns) for check in _regex_checks(checks, stage)]
+        own = [check for check in checks if check.stage == stage]
         help = "join patterns with `|`, or move plain words to a `blocklist`"
-        yield from _count_entries(patterns, limits.PATTERNS_IN_STAGE, f"patterns on `{stage}`", help)
+        yield from _count_entries(own, "pattern", limits.PATTERNS_IN_STAGE, f"patterns on `{stage}`", help)
 
 
 def stage_budgets(checks: Sequence[Check]) -> Iterator[Diagnostic]:
     for stage in STAGES:
-        yield from _compiled_size(checks, stage)
-        yield from _calls([check for check in checks if check.stage == stage and isinstance(check, AsyncCheck)], stage)
+        own = [check for check in checks if check.stage == stage]
+        yield from _compiled_size(own, stage)
+        yield from _calls([check for check in own if check.kind.backend], stage)
 
 
-def _regex_checks(checks: Sequence[Check], stage: str) -> list[RegexCheck]:
-    return [check for check in checks if isinstance(check, RegexCheck) and check.stage == stage]
-
-
-def _count_entries(
-    lists: Sequence[tuple[Check, tuple[Text, ...]]], limit: int, noun: str, help: str
-) -> Iterator[Diagnostic]:
+def _count_entries(checks: Sequence[Check], sort: str, limit: int, noun: str, help: str) -> Iterator[Diagnostic]:
+    lists = [(check, check.entries(sort)) for check in checks]
     room = limit
     for check, entries in lists:
         if len(entries) > room:
@@ -55,8 +48,8 @@ def _count_entries(
 
 def _compiled_size(checks: Sequence[Check], stage: str) -> Iterator[Diagnostic]:
     size = 0
-    for check in _regex_checks(checks, stage):
-        for pattern in check.patterns:
+    for check in checks:
+        for pattern in check.entries("pattern"):
             try:
                 size += compile_pattern(pattern.value).size
             except RegexError:
@@ -71,9 +64,15 @@ def _compiled_size(checks: Sequence[Check], stage: str) -> Iterator[Diagnostic]:
                 return
 
 
-def _calls(checks: list[AsyncCheck], stage: str) -> Iterator[Diagnostic]:
-    if (needed := calls_needed(checks)) > limits.CALLS:
-        first = next(check for end, check in enumerate(checks, 1) if calls_needed(checks[:end]) > limits.CALLS)
+def _calls_needed(checks: list[Check]) -> int:
+    """Those that can share a call need one between them, and each of the others needs its own."""
+    sharing = sum(check.kind.shares_calls for check in checks)
+    return len(checks) - sharing + bool(sharing)
+
+
+def _calls(checks: list[Check], stage: str) -> Iterator[Diagnostic]:
+    if (needed := _calls_needed(checks)) > limits.CALLS:
+        first = next(check for end, check in enumerate(checks, 1) if _calls_needed(checks[:end]) > limits.CALLS)
         message = f"the async checks on `{stage}` need {needed} outside calls, over the limit of {limits.CALLS}"
         help = "judges can share a call, but each `mcp` and `moderation` check needs its own: merge or remove some"
         yield catalogue.TOO_MANY_CALLS.at(first.span, message, help, first)

@@ -1,19 +1,16 @@
-"""Entries that do not say what their author meant."""
+r"""Entries that do not say what their author meant: `"\bkey"` holds a backspace, and `key|` matches every text."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from ..conditions import ArgumentIs, ArgumentMatches, ConditionError, ToolIs, parse_condition, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, quote
-from ..ir import BlocklistCheck, Check, Gate, Policy, RegexCheck, Text, ToolPatternCheck
+from ..ir import Check, Gate, Policy, RegexCheck, Rule, Text, ToolPatternCheck, rules_of
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
 from ..syntax.nodes import as_typed, narrow
-from .globs import globs_of
-from .phrases import phrases_of
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # What pasting from a web page brings. A blocklist folds these away, and a pattern may be looking for them.
@@ -25,7 +22,7 @@ _IGNORES_SPACE = re.compile(r"\(\?[a-zA-Z]*x")
 
 def match_everything(policy: Policy) -> Iterator[Diagnostic]:
     for check in policy.checks:
-        for pattern in check.patterns if isinstance(check, RegexCheck) else ():
+        for pattern in check.entries("pattern"):
             try:
                 everything = compile_pattern(pattern.value).matches_everything
             except RegexError:
@@ -40,8 +37,8 @@ def match_everything(policy: Policy) -> Iterator[Diagnostic]:
 
 def control_characters(policy: Policy) -> Iterator[Diagnostic]:
     for rule in rules_of(policy):
-        names = {*globs_of(rule)} if isinstance(rule, Gate) else {*getattr(rule, "tools", ())}
-        for entry in (*entries_of(rule), *condition_texts(rule, (ArgumentMatches, ArgumentIs, ToolIs))):
+        names = set(rule.entries("glob"))
+        for entry in (*rule.entries(), *condition_texts(rule, "pattern", "glob")):
             if (at := entry.value.find("\b")) >= 0:
                 message = f"{quote(entry.value)} holds a backspace, which is what `\\b` means in double quotes"
                 yield catalogue.LOST_BACKSLASH.at(
@@ -63,17 +60,17 @@ def control_characters(policy: Policy) -> Iterator[Diagnostic]:
                 yield catalogue.CONTROL_CHARACTER.at(entry.span, message, help, rule)
 
 
-def _backslash_help(entry: Text, rule: Check | Gate) -> str:
-    if isinstance(rule, Gate) and entry in globs_of(rule):
+def _backslash_help(entry: Text, rule: Rule) -> str:
+    if isinstance(rule, Gate) and entry in rule.entries("glob"):
         return "separate folders with `/`, on Windows too, and give each glob an entry of its own"
     if not entry.span.file.lower().endswith(".otari"):
         return "if a backslash was meant, double it, or use single quotes in YAML and a raw string in Python"
-    if isinstance(rule, RegexCheck) or entry not in entries_of(rule):
+    if isinstance(rule, RegexCheck) or entry not in rule.entries():
         return "if a backslash was meant, write the pattern as `/.../`, where it needs no doubling"
     return "if a backslash was meant, double it"
 
 
-def _has_stray_line_break(entry: Text, rule: Check | Gate) -> bool:
+def _has_stray_line_break(entry: Text, rule: Rule) -> bool:
     """Whether a block scalar left one where it counts. In double quotes it was written on purpose."""
     if not entry.value.endswith("\n") or not entry.span.line:
         return False
@@ -81,7 +78,7 @@ def _has_stray_line_break(entry: Text, rule: Check | Gate) -> bool:
     if typed.startswith('"') and not entry.value.startswith(typed):
         return False
     if isinstance(rule, Gate):
-        return entry in globs_of(rule)
+        return entry in rule.entries("glob")
     return not (isinstance(rule, RegexCheck) and _IGNORES_SPACE.search(entry.value))
 
 
@@ -90,30 +87,9 @@ def is_block(entry: Text) -> bool:
     return "\n" in entry.value and bool(entry.span.line) and not as_typed(entry.span).startswith('"')
 
 
-def rules_of(policy: Policy) -> tuple[Check | Gate, ...]:
-    return (*policy.checks, *policy.gates)
-
-
-def condition_texts(rule: Check | Gate, kinds: tuple[type, ...]) -> list[Text]:
-    """The patterns or globs in these kinds of term, each at the place of the whole condition."""
+def condition_texts(rule: Rule, *operands: str) -> list[Text]:
+    """These operands of the condition's terms, each at the place of the whole condition."""
     if not isinstance(rule, Check) or rule.when is None:
         return []
-    try:
-        terms = [term for term in terms_of(parse_condition(rule.when.value).tree) if isinstance(term, kinds)]
-    except ConditionError:
-        return []
-    return [
-        Text(term.pattern if isinstance(term, ArgumentMatches) else term.glob, rule.when.span)
-        for term in terms
-        if isinstance(term, ArgumentMatches | ArgumentIs | ToolIs)
-    ]
-
-
-def entries_of(rule: Check | Gate) -> tuple[Text, ...]:
-    if isinstance(rule, Gate):
-        return globs_of(rule) + phrases_of(rule)
-    if isinstance(rule, RegexCheck):
-        return rule.patterns
-    if isinstance(rule, BlocklistCheck):
-        return rule.words
-    return rule.tools if isinstance(rule, ToolPatternCheck) else ()
+    values = (getattr(term, name) for term, _, _ in rule.when.terms for name in operands if hasattr(term, name))
+    return [Text(value, rule.when.span) for value in values]

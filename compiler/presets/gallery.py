@@ -9,9 +9,11 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
+from ...vm.model import ACTIVE, ADVISORY
 from ..diagnostics.findings import PolicyError
-from ..ir import BlocklistCheck, Check, FileRules, JudgeCheck, McpCheck, ModerationCheck, RegexCheck, ToolPatternCheck
+from ..ir import Check, FileRules
 from ..loading import load_bytes
+from ..schema.fields import own_values
 
 # Name, title, tags and description. Everruns' seven come first, in Everruns' order.
 _CATALOGUE = (
@@ -83,6 +85,9 @@ _CATALOGUE = (
         "Stops a coding agent from editing or removing `.otari/` and the settings that register the hook.",
     ),
 )
+_EGRESS = {"mcp": "mcp", "judge": "utility_llm"}
+# Fields that Everruns does not have, each with the value at which it is left out.
+_OUR_DEFAULTS = {"whole_words": False, "fields": [], "on_error": "allow"}
 
 
 class Preset(Struct, frozen=True):
@@ -112,10 +117,8 @@ class Preset(Struct, frozen=True):
     @property
     def data_egress(self) -> str:
         """The farthest that content travels: `mcp` to a server, `utility_llm` to the judge model, or `none`."""
-        types = self.check_types
-        if "mcp" in types:
-            return "mcp"
-        return "utility_llm" if "llm_judge" in types or "moderation" in types else "none"
+        backends = {check.kind.backend for check in self.rules.checks}
+        return next((egress for backend, egress in _EGRESS.items() if backend in backends), "none")
 
     def values(self) -> dict[str, Any]:
         """The file as plain data, gates included."""
@@ -123,7 +126,7 @@ class Preset(Struct, frozen=True):
 
     def listing(self) -> dict[str, Any]:
         """An entry of Everruns' gallery, whose `config` holds checks only, without their examples."""
-        mode = "advisory" if any(check.advisory for check in self.rules.checks) else "active"
+        mode = ADVISORY if any(check.advisory for check in self.rules.checks) else ACTIVE
         return {
             "name": self.name,
             "display_name": self.display_name,
@@ -132,7 +135,7 @@ class Preset(Struct, frozen=True):
             "check_types": self.check_types,
             "stages": self.stages,
             "data_egress": self.data_egress,
-            "config": {"mode": mode, "checks": [_written_out(check) for check in self.rules.checks]},
+            "config": {"mode": mode.name, "checks": [_written_out(check) for check in self.rules.checks]},
         }
 
 
@@ -163,23 +166,4 @@ def _written_out(check: Check) -> dict[str, Any]:
     if check.when is not None:
         fields["when"] = check.when.value
     fields["type"] = check.type
-    match check:
-        case RegexCheck():
-            fields["patterns"] = [pattern.value for pattern in check.patterns]
-        case BlocklistCheck():
-            fields |= {"words": [word.value for word in check.words], "case_sensitive": check.case_sensitive}
-            if check.whole_words:
-                fields["whole_words"] = True
-        case ToolPatternCheck():
-            fields["tools"] = [tool.value for tool in check.tools]
-        case JudgeCheck():
-            fields["prompt"] = check.prompt
-        case McpCheck():
-            fields |= {"server": check.server, "tool": check.tool}
-        case ModerationCheck():
-            fields |= {"categories": list(check.categories), "threshold": check.threshold}
-    if paths := getattr(check, "fields", ()):
-        fields["fields"] = [path.value for path in paths]
-    if getattr(check, "on_error", None) == "block":
-        fields["on_error"] = "block"
-    return fields
+    return fields | {name: value for name, value in own_values(check).items() if value != _OUR_DEFAULTS.get(name)}

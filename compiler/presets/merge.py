@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 import json
 import re
 import textwrap
@@ -15,10 +14,9 @@ import msgspec
 import yaml
 from msgspec import Struct
 
-from ..conditions import ConditionError, parse_condition
 from ..diagnostics import catalogue
 from ..diagnostics.findings import PolicyError, quote
-from ..ir import Check, FileRules, Gate
+from ..ir import Check, FileRules, Rule, rules_of
 from ..loading import load_bytes
 from ..printing.otari import print_otari
 from ..printing.plain import plain_configs
@@ -26,9 +24,7 @@ from ..syntax.nodes import Items, Node, Problems, Table, as_typed
 from ..syntax.readers import read_nodes
 from .gallery import Preset
 from .outline import is_json
-from .splice import CannotSplice, Step, splice
-
-Rule = Check | Gate
+from .splice import CannotSplice, PathStep, splice
 
 # What is missing from such a file is what a merge supplies.
 _NO_RULES_YET = (catalogue.EMPTY_FILE.name, catalogue.NO_POLICY.name)
@@ -43,10 +39,6 @@ class Merged(Struct, frozen=True):
     data: bytes
     added: tuple[Rule, ...]  # as they read in the result, so in the file's own mode
     present: tuple[Rule, ...]  # the file, or one beside it, already had these
-
-
-def rules_of(file: FileRules) -> tuple[Rule, ...]:
-    return (*file.checks, *file.gates)
 
 
 def already_present(preset: Preset, files: Sequence[FileRules]) -> tuple[Rule, ...]:
@@ -124,16 +116,16 @@ class _Draft:
     def expected(self) -> Any:
         return self._holder[""]
 
-    def get(self, path: Sequence[Step]) -> Any:
+    def get(self, path: Sequence[PathStep]) -> Any:
         value = self.expected
         for step in path:
             value = value[step] if isinstance(value, list) and isinstance(step, int) else (value or {}).get(step)
         return value
 
-    def add(self, path: Sequence[Step], value: Any, block: str | None = None) -> None:
+    def add(self, path: Sequence[PathStep], value: Any, block: str | None = None) -> None:
         self.text = splice(self.text, path, value, block, as_json=self._as_json)
         holder: Any = self._holder
-        last: Step = ""
+        last: PathStep = ""
         for step in path:
             holder[last] = holder[last] if isinstance(last, int) else holder.get(last) or {}
             holder, last = holder[last], step
@@ -165,7 +157,7 @@ def _restore_escapes(draft: _Draft, preset: Preset) -> None:
                 draft.text = draft.text.replace(f"- {dumped}{ending}", f"- {typed}{ending}")
 
 
-def _find_config(draft: _Draft) -> list[Step]:
+def _find_config(draft: _Draft) -> list[PathStep]:
     """The path to the config: the root, or its place in an agent's, which gains the capability if it has none."""
     root = draft.expected or {}
     if "checks" in root or "gates" in root or not root.keys() & {"guardrails", "capabilities"}:
@@ -217,7 +209,7 @@ def _values(node: Node) -> Any:
 
 
 def _identity(rule: Rule) -> tuple[str, str]:
-    return "checks" if isinstance(rule, Check) else "gates", rule.id
+    return f"{rule.family}s", rule.id
 
 
 def _meaning(rule: Rule) -> object:
@@ -228,6 +220,5 @@ def _meaning(rule: Rule) -> object:
 
     meaning = bare(msgspec.to_builtins(rule))
     if isinstance(rule, Check) and rule.when:
-        with contextlib.suppress(ConditionError):
-            meaning["when"] = parse_condition(rule.when.value).tree  # however it is laid out
-    return meaning
+        meaning["when"] = rule.when.tree  # however it is laid out
+    return rule.kind, meaning

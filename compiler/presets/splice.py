@@ -11,7 +11,7 @@ import yaml
 
 from .outline import Part, is_json, outline
 
-Step = str | int
+PathStep = str | int
 
 _BREAK = re.compile(r"\r\n?|\n")
 _REST_OF_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
@@ -24,7 +24,7 @@ class CannotSplice(Exception):
     """The place is given by an alias, so it has no text of its own."""
 
 
-def splice(text: str, path: Sequence[Step], value: object, block: str | None = None, *, as_json: bool) -> str:
+def splice(text: str, path: Sequence[PathStep], value: object, block: str | None = None, *, as_json: bool) -> str:
     """Put `value` at `path`, or add its items to the list that is there. `block` is how to write it in block YAML."""
     editor = _Editor(text, as_json)
     part, parent, depth = outline(text), None, 0

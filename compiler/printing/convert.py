@@ -14,11 +14,10 @@ from ..loading import load_bytes
 from ..pipeline import validate_loaded
 from ..schema.document import configs_of
 from ..syntax.nodes import Problems, SourceText
-from ..syntax.otari.parser import Parser
+from ..syntax.otari.parser import StatementParser
 from ..syntax.readers import read_nodes
-from .layout import as_json
 from .otari import print_otari
-from .plain import Config, plain_configs
+from .plain import Config, as_json, plain_configs
 from .yaml import print_yaml
 
 PRINTERS: dict[str, Callable[[Config], str]] = {
@@ -99,7 +98,7 @@ def _has_comments(name: str, text: str) -> bool:
     if "#" not in text or suffix == ".json":
         return False
     if suffix == ".otari":
-        parser = Parser(SourceText(name, text), Problems())
+        parser = StatementParser(SourceText(name, text), Problems())
         parser.parse()
         return parser.scanner.saw_comment
     try:

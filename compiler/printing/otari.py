@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ...vm import limits, vocabulary
-from ..conditions import And, Condition, Not, Or, parse_condition, spell
+from ...vm import limits, model
+from ..conditions import And, Condition, Not, Or, spell
+from ..syntax.otari.statements import STATEMENTS
 from ..syntax.otari.values import NAME, PATTERN
-from .layout import WIDTH, as_json, filled, fits_a_block, wrapped
-from .plain import Config
+from .plain import WIDTH, Config, WrittenCondition, as_json, filled, fits_a_block, wrapped
 
 _INDENT = "  "
 _ROOM = WIDTH - len(_INDENT)
 _LONGEST_FILLED = 24  # longer entries of a list get a line each
-_KEYWORDS = {
-    "prompt": "judge", "rubric": "judge", "categories": "moderation", "when_changed": "when changed",
-    "require": "require command", "judge_cli": "using", "accept_warnings": "accept", "on_error": "on error",
-}  # fmt: skip
+_KEYWORDS = {"when_changed": "when changed", "judge_cli": "using", "on_error": "on error"}
 
 
 def print_otari(config: Config) -> str:
@@ -40,16 +37,19 @@ def _check(check: Config) -> list[str]:
     # `on`, and a name such as `on/off`, would be read as the keyword.
     name = check.get("id", "")
     name = _text(name) if name.partition("/")[0] == "on" else name and _name(name)
-    body = ["moderation"] if check["type"] == "moderation" and "categories" not in check else []
-    body = [*(_condition(check["when"]) if "when" in check else ()), *body, *_statements(check)]
-    action = check.get("on_fail", "block")
+    body = [
+        *(_condition(check["when"]) if "when" in check else ()),
+        *_statements(model.CHECK_KINDS[check["type"]], check),
+    ]
+    action = check.get("on_fail", model.BLOCK.name)
     body += _prose(action, check["replacement"]) if "replacement" in check else [action]
     return _rule(f"check {name and name + ' '}on {check['stage']}", body, check)
 
 
 def _gate(gate: Config) -> list[str]:
-    body = list(_statements(gate))
-    if len(vocabulary.GATE_MOMENTS[gate["type"]]) > 1:
+    kind = model.GATE_KINDS[gate["type"]]
+    body = list(_statements(kind, gate))
+    if len(kind.places) > 1:
         body += _list("runs", gate["runs"], _name)
     if "message" in gate:
         body += _prose("message", gate["message"])
@@ -66,18 +66,19 @@ def _rule(head: str, body: list[str], rule: Config) -> list[str]:
     return [f"{head} {{", *_indented(body), "}"]
 
 
-def _statements(rule: Config) -> Iterator[str]:
-    """Those of the rule's own type."""
+def _statements(kind: model.Kind, rule: Config) -> Iterator[str]:
+    """Those of the rule's own kind."""
+    opening, main = STATEMENTS[kind]
+    if main not in rule:
+        yield opening
     for field in sorted(rule, key=lambda name: name != "when_changed"):
-        value, keyword = rule[field], _KEYWORDS.get(field, field)
+        value, keyword = rule[field], opening if field == main else _KEYWORDS.get(field, field)
         match field:
             case "patterns":
                 for pattern in value:
                     yield from _pattern(pattern)
-            case "words" | "tools" | "categories" | "when_changed" | "require":
+            case "words" | "tools" | "categories" | "when_changed" | "require" | "forbidden":
                 yield from _list(keyword, value, _text)
-            case "forbidden":
-                yield from _list(f"forbid {rule['type']}", value, _text)
             case "fields" | "judge_cli":
                 yield from _list(keyword, value, _name)
             case "prompt" | "rubric" | "verifier":
@@ -90,8 +91,8 @@ def _statements(rule: Config) -> Iterator[str]:
                 yield f"{keyword} {value}"
 
 
-def _condition(text: str) -> list[str]:
-    tree = parse_condition(text).tree
+def _condition(text: WrittenCondition) -> list[str]:
+    tree = text.tree
     line = spell(tree)
     if not line.isprintable() or len(line.encode()) > limits.ENTRY_BYTES:
         return [f"when {_text(text)}"]

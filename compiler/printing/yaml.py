@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .layout import WIDTH, fits_a_block, wrapped
-from .plain import Config
+from .plain import WIDTH, Config, fits_a_block, wrapped
 
 # Each starts with a letter or the like, so none is a number, a date or an indicator.
 _PLAIN = re.compile(r"(?:[^\W\d]|[$/]|\.[a-zA-Z])[\w ./*@$=+'()-]*")

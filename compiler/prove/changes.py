@@ -7,9 +7,10 @@ from hashlib import sha256
 
 from msgspec import Struct
 
+from ...vm.model import STAGES
 from ...vm.program import Program
-from ...vm.vocabulary import ASYNC_CHECKS, STAGES
 from ..conditions import spell_path
+from ..schema.fields import RULE_TYPES
 
 _Side = tuple[Program, Mapping[str, bytes]]
 
@@ -39,24 +40,21 @@ def _facts(stage: str, program: Program, scripts: Mapping[str, bytes]) -> Iterat
 
 
 def _check(program: Program, index: int) -> dict[str, object]:
-    check = program.checks[index]
+    check, row = program.checks[index], RULE_TYPES[program.checks[index].kind]
+    entries = [*(program.patterns[pattern].source for pattern in check.patterns), *check.entries]
+    own: dict[str, object] = dict.fromkeys(row.node.lists.values(), entries)
+    for name in (field.name for field in row.own if field.stored and field.name not in (*own, "fields")):
+        value = getattr(check, name)
+        own[name] = str(value) if type(value) is int else value  # a threshold of 0 is shown too
     return {
         "type": check.type,
         "on_fail": check.on_fail,
         "mode": check.advisory and "advisory",
         "when": check.when,
         "fields": [spell_path(tuple(path)) for path in check.fields],
-        "patterns": [program.patterns[pattern].source for pattern in check.patterns],
-        "words" if check.type == "blocklist" else "tools": check.entries,
-        "case_sensitive": check.case_sensitive,
-        "whole_words": check.whole_words,
+        **({} if check.kind.backend else own),
         "replacement": [] if check.replacement is None else [check.replacement],
-        "prompt": check.prompt,
-        "categories": check.categories,
-        "threshold": check.type == "moderation" and str(check.threshold),
-        "server": check.server,
-        "tool": check.tool,
-        "on_error": check.type in ASYNC_CHECKS and check.on_error,
+        **own,
     }
 
 
@@ -65,8 +63,8 @@ def _gate(program: Program, index: int, scripts: Mapping[str, bytes]) -> dict[st
     return {
         "type": gate.type,
         "enforcement": "required" if gate.required else "advisory",
-        "forbidden" if gate.type == "path" else "when_changed": gate.globs,
-        "require" if gate.type == "command_if_changed" else "phrases": gate.phrases,
+        "when_changed" if gate.kind.watches_changes else "forbidden": gate.globs,
+        "require" if gate.kind.watches_changes else "phrases": gate.phrases,
         "rubric": gate.rubric,
         "judge_cli": gate.judge_cli,
         "verifier": gate.verifier,

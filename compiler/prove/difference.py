@@ -10,11 +10,10 @@ from msgspec import Struct, structs
 from ...vm import limits
 from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
-from ...vm.model import STAGES, VERDICTS
+from ...vm.model import JUDGE_GATE, MOMENTS, STAGES, VERDICTS, VERIFIER_GATE, Kind
 from ...vm.outcome import Outcome
 from ...vm.program import Gate, Program
 from ...vm.subjects import Content
-from ...vm.vocabulary import ASYNC_CHECKS, MOMENTS
 from ..conditions import And, Condition, Fired, Not, Or, terms_of
 from ..passes.globs import is_dead
 from .automata import Budget, OutOfSteps
@@ -23,12 +22,13 @@ from .coverage import Coverage, Gap
 from .entries import OPAQUE, PATH, Entry, example, variations
 from .histories import Histories, History, Lead, with_fired
 from .phrases import requirement_covers
-from .rules import Rule, from_check, from_gate
+from .rules import Rule, folds_words, from_check, from_gate
 from .situations import Situation, satisfy
 from .witnesses import RUN_STEPS, UNDECIDED, Witness, confirmed, failing_gates, has_marks, run_checks
 
 ENTRY_STEPS = 2_000_000
 DIRECTION_STEPS = 10_000_000
+_CAPS = {JUDGE_GATE: limits.DEFAULT_JUDGE_GATES, VERIFIER_GATE: limits.VERIFIER_GATES}
 _MARK_NOTE = (
     "this rests on a combining mark: a word that ignores case is compared after accents are joined to their letters, "
     "and a pattern or a case-sensitive word is not"
@@ -55,7 +55,7 @@ class StageDifference(Struct, frozen=True):
 
 
 def compare(old: Side, new: Side) -> list[StageDifference]:
-    """The three stages, and each moment at which either side has a gate."""
+    """Every stage, and each moment at which either side has a gate."""
     memory = _Memory(old.program, new.program)
     differences = []
     for name in (*STAGES, *(each for each in MOMENTS if each in {*old.program.entries, *new.program.entries})):
@@ -222,7 +222,7 @@ def _rules_of(program: Program, side: str) -> list[Rule]:
         if check.action(None).rewrites:
             redactions[check.stage] |= {repr((e, rule.when, rule.fields, check.replacement)) for e in rule.entries}
     for index, check in enumerate(program.checks):
-        if check.type in ASYNC_CHECKS:
+        if check.kind.backend:
             question = Entry(OPAQUE, rules[index].entries[0].text + repr(sorted(redactions[check.stage])))
             rules[index] = structs.replace(rules[index], entries=(question,))
     return [structs.replace(rule, when=_renamed(rule.when, side)) for rule in rules]
@@ -248,7 +248,7 @@ def _explained(stage: str, program: Program, other: Program, witness: Witness) -
         witness = structs.replace(witness, passed_on=second.passed_on)
     checks = [check for side in (program, other) for check in side.checks if check.stage == stage]
     text = witness.text or ""
-    if has_marks(text) and any(check.type == "blocklist" and not check.case_sensitive for check in checks):
+    if has_marks(text) and any(map(folds_words, checks)):
         bare = structs.replace(witness, text="".join(char for char in text if not has_marks(char)))
         written = any(has_marks(word) and word in text for check in checks for word in check.entries)
         if not written and not _stops_more(stage, program, other, bare):
@@ -263,39 +263,43 @@ def _redacted(program: Program, outcome: Outcome, content: Content) -> set[tuple
     return {(reading.source, at) for _, _, reading, *span in matches for at in range(*reading.in_source(*span))}
 
 
+def _requires(gate: Gate) -> bool:
+    """Whether its phrases satisfy it, where another gate's would make it fail."""
+    return gate.kind.watches_changes and not gate.kind.backend
+
+
 def _weighed(side: Side, moment: str) -> list[tuple[Gate, Rule]]:
     """The gates that can block, and judges, whose rubric is all that there is to compare."""
     gates = [(index, gate) for index, gate in enumerate(side.program.gates) if moment in gate.runs]
-    return [(gate, _live(index, gate)) for index, gate in gates if gate.required or gate.type == "judge"]
+    return [(gate, _live(index, gate)) for index, gate in gates if gate.required or gate.kind.only_warns]
 
 
 def _live(index: int, gate: Gate) -> Rule:
     rule = from_gate(index, gate)
-    if gate.type in ("judge", "verifier") and not gate.globs:
+    if gate.kind.backend and not gate.globs:
         return structs.replace(rule, entries=(Entry(PATH, "**"),))
     return structs.replace(rule, entries=tuple(e for e in rule.entries if e.kind != PATH or not is_dead(e.text)))
 
 
-def _order(side: Side, kind: str) -> object:
+def _order(side: Side, kind: Kind) -> object:
     """Past the cap, what runs depends on every gate of the kind."""
-    gates = [gate for gate in side.program.gates if gate.type == kind]
-    cap = limits.DEFAULT_JUDGE_GATES if kind == "judge" else limits.VERIFIER_GATES
-    return len(gates) > cap and [(gate.priority, gate.globs, gate.rubric, gate.verifier) for gate in gates]
+    gates = [gate for gate in side.program.gates if gate.kind is kind]
+    return len(gates) > _CAPS[kind] and [(gate.priority, gate.globs, gate.rubric, gate.verifier) for gate in gates]
 
 
 def _asks_no_less(gate: Gate, side: Side, rival: Gate, other: Side) -> bool:
     """Whether the rival fails whenever the gate does, given that both are touched."""
-    if gate.type != rival.type or (gate.required and not rival.required):
+    if gate.kind is not rival.kind or (gate.required and not rival.required):
         return False
-    if gate.type == "command_if_changed":
+    if _requires(gate):
         return all(any(requirement_covers(own, words) for own in gate.phrase_words) for words in rival.phrase_words)
-    if gate.type not in ("judge", "verifier"):
+    if not gate.kind.backend:
         return True
     # With no globs it runs even when nothing changed.
-    if (rival.globs and not gate.globs) or (_order(other, gate.type) not in (False, _order(side, gate.type))):
+    if (rival.globs and not gate.globs) or (_order(other, gate.kind) not in (False, _order(side, gate.kind))):
         return False
-    if gate.type == "judge":
-        return (gate.rubric, list(gate.judge_cli)) == (rival.rubric, list(rival.judge_cli))
+    if (gate.rubric, list(gate.judge_cli)) != (rival.rubric, list(rival.judge_cli)):
+        return False
     script, rival_script = side.scripts.get(gate.verifier), other.scripts.get(rival.verifier)
     return gate.verifier == rival.verifier and (script == rival_script or None in (script, rival_script))
 
@@ -305,7 +309,7 @@ def _compare_gates(moment: str, side: Side, other: Side) -> _Outcome:
     pool = Coverage([rule for _, rule in rivals])
     escapes = [
         (),
-        *dict.fromkeys((phrase,) for gate, _ in rivals if gate.type == "command_if_changed" for phrase in gate.phrases),
+        *dict.fromkeys((phrase,) for gate, _ in rivals if _requires(gate) for phrase in gate.phrases),
     ]
     escapes.append(tuple(phrase for each in escapes for phrase in each))
 
@@ -322,7 +326,7 @@ def _compare_gates(moment: str, side: Side, other: Side) -> _Outcome:
     def attempt(gate: Gate, rule: Rule, entries: Sequence[Entry], budget: Budget) -> _Outcome:
         able = [each.index for rival, each in rivals if _asks_no_less(gate, side, rival, other)]
         # An edit resets only the gate that watches it, so one such gate must do all the work.
-        teams = [{index} for index in able] if gate.type == "command_if_changed" else [set(able)]
+        teams = [{index} for index in able] if _requires(gate) else [set(able)]
 
         def gaps(team: set[int]) -> list[tuple[Entry, Gap]]:
             found = [(e, pool.cover(rule, e, lambda n: pool.items[n][0].index in team, budget)) for e in entries]
@@ -336,5 +340,5 @@ def _compare_gates(moment: str, side: Side, other: Side) -> _Outcome:
     return _decide(
         partial(attempt, gate, rule, entries)
         for gate, rule in _weighed(side, moment)
-        for entries in ([rule.entries] if gate.type == "command_if_changed" else [[each] for each in rule.entries])
+        for entries in ([rule.entries] if _requires(gate) else [[each] for each in rule.entries])
     )

@@ -9,21 +9,21 @@ from functools import partial
 
 from msgspec import Struct, structs
 
+from ...vm.model import STAGES
 from ...vm.shell import PhraseError, split_phrase
-from ...vm.vocabulary import OUTPUT
 from .. import ir
-from ..conditions import And, ArgumentMatches, Condition, ConditionError, Fired, Not, Or, ToolIs, terms_of
+from ..conditions import And, ArgumentMatches, Condition, Fired, Not, Or, ToolIs, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, describe_place, escape, listed, quote
+from ..passes.entries import words_of
 from ..passes.globs import is_dead, shallower_twins
-from ..passes.phrases import words_of
 from ..regex import measure
 from ..regex.assertions import WORD_EDGES
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Alt, Chars, Look, Node, RegexError
 from .automata import Budget, OutOfSteps, find_text
 from .coverage import Coverage
-from .entries import PATH, PATTERN, PHRASE, TOOL, WORD, Entry, example
+from .entries import PATH, PATTERN, PHRASE, TOOL, Entry, example
 from .extents import spans_any_number_of_words
 from .phrases import requirement_covers
 from .rules import Rule, from_source, texts_of
@@ -32,7 +32,6 @@ from .situations import ALWAYS, satisfy
 CLAIM_STEPS = 200_000
 WARNING_STEPS = 2_000_000
 
-_NOUNS = {PATTERN: "pattern", WORD: "word", TOOL: "glob", PATH: "glob", PHRASE: "phrase"}
 _MOST_IN_A_RULE = 20
 _MOST_NAMED = 3
 _BETWEEN_ALTERNATIVES = re.compile(r"(?<!\\)(?:\||\((?:\?[\w<>-]*[:>)])?|\))")
@@ -41,7 +40,7 @@ _BETWEEN_ALTERNATIVES = re.compile(r"(?<!\\)(?:\||\((?:\?[\w<>-]*[:>)])?|\))")
 class _Written(Struct):
     """A rule with only the entries that no other finding is about. `texts` has their places."""
 
-    source: ir.Check | ir.Gate
+    source: ir.Rule
     rule: Rule
     texts: list[ir.Text]
 
@@ -80,9 +79,9 @@ def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
         yield from _shadowed_requirements(gate, budget)
 
 
-def _readable(sources: Sequence[ir.Check | ir.Gate]) -> Iterator[_Written]:
+def _readable(sources: Sequence[ir.Rule]) -> Iterator[_Written]:
     for index, source in enumerate(sources):
-        with suppress(ConditionError, RegexError):
+        with suppress(RegexError):
             written = _Written(source, from_source(index, source), list(texts_of(source)))
             for term in terms_of(written.rule.when):
                 if isinstance(term, ArgumentMatches):
@@ -218,12 +217,9 @@ def _excluded_tools(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
 def _unbounded(checks: list[_Written], whole: Budget) -> Iterator[Diagnostic]:
     for check in checks:
         source = check.source
-        if (
-            not isinstance(source, ir.RegexCheck)
-            or source.stage != OUTPUT
-            or source.on_fail == "log"
-            or source.advisory
-        ):
+        if not isinstance(source, ir.RegexCheck) or source.advisory:
+            continue
+        if not (STAGES[source.stage].streams and source.action.enforces):
             continue
         for text in check.texts:
             with suppress(OutOfSteps):
@@ -236,11 +232,11 @@ def _unbounded(checks: list[_Written], whole: Budget) -> Iterator[Diagnostic]:
                     yield catalogue.UNBOUNDED_HOLD_BACK.at(text.span, message, help, source)
 
 
-def _effect(rule: ir.Check | ir.Gate) -> object:
+def _effect(rule: ir.Rule) -> object:
     """Rules are compared only with those that give the same here."""
     if isinstance(rule, ir.Check):
         return rule.stage, rule.on_fail, rule.advisory, rule.user
-    return rule.span if isinstance(rule, ir.ChangeGate) else (rule.type, rule.enforcement, rule.user)
+    return rule.span if rule.kind.watches_changes else (rule.kind, rule.enforcement, rule.user)
 
 
 def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Iterator[Diagnostic]:
@@ -307,7 +303,7 @@ def _shadowed_entry(written: _Written, entry: Entry, text: ir.Text, by: list[tup
     ids = list(dict.fromkeys(owner.rule.id for owner, _ in by))
     where = "earlier in this rule" if ids == [written.rule.id] else f"in {_some(ids, 'and')}, with the same effect"
     message = (
-        f"the {_NOUNS[entry.kind]} {quote(entry.text)} adds nothing: "
+        f"the {written.source.kind.entry} {quote(entry.text)} adds nothing: "
         f"it is always covered by {_some([other.value for _, other in by])} {where}"
     )
     help = f"remove it, or narrow the entry at {escape(describe_place(by[0][1].span))}"

@@ -8,8 +8,8 @@ from itertools import chain, islice, product
 
 from msgspec import Struct, structs
 
+from ...vm.model import STAGES
 from ...vm.program import Program
-from ...vm.vocabulary import TOOL_USE
 from .automata import Budget
 from .coverage import Gap
 from .entries import OPAQUE, Entry, example
@@ -72,7 +72,9 @@ class Histories:
 
         gap = with_fired(lead.gap, ())
         for before in self.firing(lead.gap.situation.fired, budget, depth - 1) if lead.entry.kind != OPAQUE else ():
-            if witness := confirmed(lead.stage, lead.entry, gap, partial(separates, before), lead.stage == TOOL_USE):
+            if witness := confirmed(
+                lead.stage, lead.entry, gap, partial(separates, before), STAGES[lead.stage].is_call
+            ):
                 return extended(before, witness)
         return None
 

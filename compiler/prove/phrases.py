@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...vm.shell.command import plain_word, program_name
+from ...vm.shell.invocation import phrase_readings
 from ...vm.shell.phrase import redirection_at
+from ...vm.shell.wrappers import WRAPPERS
 
 
 def _redirects(words: Sequence[str]) -> bool:
@@ -24,8 +26,6 @@ def requirement_covers(short: Sequence[str], long: Sequence[str]) -> bool:
 
 def program_places(words: Sequence[str]) -> range:
     """Where a forbidden phrase names a program: at its start, and after each wrapper, as in `sudo rm`."""
-    from ...vm.shell.wrappers import WRAPPERS
-
     wrappers = next((at for at, word in enumerate(words) if program_name(word) not in WRAPPERS), len(words) - 1)
     return range(wrappers + 1)
 
@@ -35,8 +35,6 @@ def _is_wrapped(program: str, long: Sequence[str]) -> bool:
 
     This does not extend to `rm -rf`: `sudo rm -rf` also matches where `rm` and `-rf` are in different commands.
     """
-    from ...vm.shell.invocation import phrase_readings
-
     last = program_places(long)[-1]
     if long[last] != program or program.startswith("-") or _redirects(long):
         return False
@@ -55,9 +53,6 @@ def phrase_covers(short: Sequence[str], long: Sequence[str]) -> bool:
         return True
     if _redirects(long):
         return False
-    from ...vm.shell.invocation import phrase_readings
-    from ...vm.shell.wrappers import WRAPPERS
-
     for start, word in enumerate(long):
         if start == len(short):
             return False

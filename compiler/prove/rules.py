@@ -1,14 +1,13 @@
-"""Checks and gates in the one shape that the analysis works on, from the IR or from a program's pools."""
+"""Checks and gates in the one shape that the analysis works on, from the IR or from a program's """
 
 from __future__ import annotations
 
 from msgspec import Struct
 
-from ...vm import program as pools
-from ...vm.program import Program
+from ...vm.model import BLOCKLIST, COMMAND_GATE, ON_FAIL, REGEX, TOOL_PATTERN
+from ...vm.program import Check, Gate, Program
 from .. import ir
-from ..conditions import And, Condition, Path, ToolIs, parse_condition, parse_field
-from ..passes.globs import globs_of
+from ..conditions import And, Condition, Path, ToolIs, parse_condition
 from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Entry
 from .situations import ALWAYS
 
@@ -28,46 +27,44 @@ class Rule(Struct, frozen=True):
         return And((ToolIs(entry.text), self.when)) if entry.kind == TOOL else self.when
 
 
-def texts_of(rule: ir.Check | ir.Gate) -> tuple[ir.Text, ...]:
-    if isinstance(rule, ir.Gate):
-        return rule.forbidden if isinstance(rule, ir.CommandGate) else globs_of(rule)
-    if isinstance(rule, ir.RegexCheck):
-        return rule.patterns
-    if isinstance(rule, ir.BlocklistCheck):
-        return rule.words
-    return rule.tools if isinstance(rule, ir.ToolPatternCheck) else ()
+_SORTS = {REGEX: PATTERN, BLOCKLIST: WORD, TOOL_PATTERN: TOOL, COMMAND_GATE: PHRASE}  # any other gate has paths
 
 
-def from_source(index: int, rule: ir.Check | ir.Gate) -> Rule:
-    """Has an entry for each of `texts_of`. Raises ConditionError."""
+def texts_of(rule: ir.Rule) -> tuple[ir.Text, ...]:
+    """The entries that make it fire, which leaves out what a gate requires."""
+    return rule.entries(rule.kind.entry)
+
+
+def from_source(index: int, rule: ir.Rule) -> Rule:
+    """Has an entry for each of `texts_of`."""
     folds, whole = (
         (not rule.case_sensitive, rule.whole_words) if isinstance(rule, ir.BlocklistCheck) else (False, False)
     )
-    kind = {"regex": PATTERN, "blocklist": WORD, "tool_pattern": TOOL, "command": PHRASE}.get(rule.type, PATH)
-    entries = tuple(Entry(kind, text.value, folds, whole) for text in texts_of(rule))
+    entries = tuple(Entry(_SORTS.get(rule.kind, PATH), text.value, folds, whole) for text in texts_of(rule))
     if isinstance(rule, ir.Gate):
         return Rule(index, rule.id, entries)
-    when = parse_condition(rule.when.value).tree if rule.when else ALWAYS
-    fields = [parse_field(field.value) for field in rule.fields] if isinstance(rule, ir.TextCheck) else []
-    return Rule(index, rule.id, entries, when, tuple(filter(None, fields)), rule.on_fail == "redact")
+    when = rule.when.tree if rule.when else ALWAYS
+    return Rule(index, rule.id, entries, when, tuple(field.keys for field in rule.fields), rule.action.rewrites)
+
+
+def folds_words(check: Check) -> bool:
+    return check.kind is BLOCKLIST and not check.case_sensitive
 
 
 def from_check(program: Program, index: int) -> Rule:
-    """Raises ConditionError for a compiled file whose `when` text was tampered with."""
+    """A program holds `when` as text, so this alone parses it again. Raises ConditionError if it was tampered with."""
     check = program.checks[index]
-    if check.type == "regex":
-        entries = [Entry(PATTERN, program.patterns[pattern].source) for pattern in check.patterns]
-    elif check.type == "blocklist":
-        entries = [Entry(WORD, word, not check.case_sensitive, check.whole_words) for word in check.entries]
-    elif check.type == "tool_pattern":
-        entries = [Entry(TOOL, glob) for glob in check.entries]
+    if not check.kind.backend:
+        texts = [*(program.patterns[pattern].source for pattern in check.patterns), *check.entries]
+        entries = [Entry(_SORTS[check.kind], text, folds_words(check), check.whole_words) for text in texts]
     else:
         question = (check.prompt, sorted(check.categories), check.threshold, check.server, check.tool)
         entries = [Entry(OPAQUE, repr((check.type, *question, check.on_fail, check.on_error)))]
     when = parse_condition(check.when).tree if check.when else ALWAYS
-    return Rule(index, check.id, tuple(entries), when, tuple(map(tuple, check.fields)), check.on_fail == "redact")
+    return Rule(index, check.id, tuple(entries), when, tuple(map(tuple, check.fields)), ON_FAIL[check.on_fail].rewrites)
 
 
-def from_gate(index: int, gate: pools.Gate) -> Rule:
-    kind, texts = (PHRASE, gate.phrases) if gate.type == "command" else (PATH, gate.globs)
+def from_gate(index: int, gate: Gate) -> Rule:
+    kind = _SORTS.get(gate.kind, PATH)
+    texts = gate.phrases if kind == PHRASE else gate.globs
     return Rule(index, gate.id, tuple(Entry(kind, text) for text in texts))

@@ -16,7 +16,6 @@ from ...vm.outcome import Outcome
 from ...vm.program import Program
 from ...vm.shell import PhraseError
 from ...vm.subjects import Content, Evidence, State
-from ...vm.vocabulary import OUTPUT
 from ..conditions import And, ConditionError, Fired, Not, Path
 from ..passes.globs import is_dead
 from ..regex.tree import RegexError
@@ -83,8 +82,8 @@ def failing_gates(program: Program, moment: str, witness: Witness) -> list[int]:
     return [result.index for result in run(program, evidence, answers={}).gates if result.outcome == "fail"]
 
 
-def _nested(values: list[tuple[Path, str]]) -> Any:
-    own: list[Any] = [value for path, value in values if not path]
+def _nested(values: list[tuple[Path, str]]) -> object:
+    own: list[object] = [value for path, value in values if not path]
     if keys := dict.fromkeys(path[0] for path, _ in values if path):
         own.append({key: _nested([(path[1:], value) for path, value in values if path[:1] == (key,)]) for key in keys})
     return own[0] if len(own) == 1 else own or {}
@@ -98,7 +97,7 @@ def _is_object(text: str) -> bool:
 
 
 def _contents(stage: str, entry: Entry, gap: Gap, objects_first: bool) -> Iterator[str | None]:
-    values = list(gap.situation.values)
+    values, is_text = list(gap.situation.values), not STAGES[stage].has_tool
 
     def as_json(*pairs: tuple[Path, str]) -> str:
         return json.dumps(_nested(list(dict.fromkeys(pairs))), ensure_ascii=False, separators=(",", ":"))
@@ -108,14 +107,14 @@ def _contents(stage: str, entry: Entry, gap: Gap, objects_first: bool) -> Iterat
         yield as_json(*values, (("text",), gap.text))
         return
     for text in dict.fromkeys(variations(entry, gap.text)):
-        if stage == OUTPUT or not (values or gap.field or objects_first):
+        if is_text or not (values or gap.field or objects_first):
             yield text
         elif not (values or gap.field):
             # A pattern may be written against the JSON itself, whole or in part.
             yield from filter(_is_object, (text, *(f"{{{text}{end}}}" for end in ("", '"', '""', "0", ":0"))))
-        for path in () if stage == OUTPUT else (gap.field,) if gap.field else (("text",), ("other",)):
+        for path in () if is_text else (gap.field,) if gap.field else (("text",), ("other",)):
             yield as_json(*values, (path, text))
-        if stage != OUTPUT and (gap.field or objects_first) and not values:
+        if not is_text and (gap.field or objects_first) and not values:
             yield text
 
 
@@ -123,7 +122,7 @@ def confirmed(
     stage: str, entry: Entry, gap: Gap, shows: Callable[[Witness], bool], objects_first: bool = True
 ) -> Witness | None:
     """The first input near the gap that `shows` accepts, with a tool name only if it needs one."""
-    name = None if stage == OUTPUT else gap.situation.tool
+    name = gap.situation.tool if STAGES[stage].has_tool else None
     for content in _contents(stage, entry, gap, objects_first):
         if shows(witness := Witness(content, name, tuple(sorted(gap.situation.fired)))):
             nameless = structs.replace(witness, tool_name=None, text=content or "")

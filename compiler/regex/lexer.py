@@ -62,7 +62,7 @@ def too_deep(start: int, end: int) -> RegexError:
     return RegexError(f"the pattern nests more than {NESTING} levels deep", start, end, advice)
 
 
-class Scanner(Cursor):
+class PatternLexer(Cursor):
     def __init__(self, pattern: str) -> None:
         super().__init__(pattern)
         # Where each open group starts, and the flags that return when it closes.

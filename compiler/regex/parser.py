@@ -13,7 +13,7 @@ from ... import grammar
 from ...vm.limits import NESTING
 from .charsets import negate, union
 from .cursor import Cursor
-from .lexer import Lexeme, Scanner, chars, too_deep
+from .lexer import Lexeme, PatternLexer, chars, too_deep
 from .tree import Alt, Concat, Node, Ranges, Repeat
 
 # What a rule built, and how many levels of groups, classes and repeats it holds.
@@ -44,7 +44,7 @@ class _Lexer(Lexer):
 
     # Lark calls a custom lexer with the text alone, whatever the base class declares.
     def lex(self, pattern: str) -> Iterator[Lexeme]:  # type: ignore[override]
-        return Scanner(pattern).tokens()
+        return PatternLexer(pattern).tokens()
 
 
 def _deeper(depth: int, token: Lexeme) -> int:

@@ -8,28 +8,29 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ...vm import limits, vocabulary
+from ...vm import limits, model
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, whole_file
 from ..ir import Example, Span, Text
 from ..syntax.json import read_json
-from ..syntax.nodes import Items, Node, Problems, SourceText, Table, Unreadable
+from ..syntax.nodes import Items, Node, Problems, SourceText, Table, UnreadableSource
 from ..syntax.readers import read_nodes
 from .examples import read_example
-from .fields import EXAMPLE_FIELDS, Field, Kind
+from .fields import EXAMPLE_FIELDS, RULE_TYPES, Field, Shape
 from .values import ValueReader, describe, is_absent, value_of
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 SUFFIXES = (".yml", ".yaml", ".json", *LINES_SUFFIXES)
 
 _STOP = "stop"
+_VERDICTS = (*(name for name, action in model.ON_FAIL.items() if action.enforces), model.ALLOW.name)
 _FIELDS = (
-    Field("name", Kind.TEXT, "What reports call the case."),
-    Field("stage", Kind.CHOICE, "Where the checks run.", choices=vocabulary.STAGES),
-    Field("moment", Kind.CHOICE, "When the gates run.", choices=(*vocabulary.MOMENTS, _STOP)),
-    Field("verdict", Kind.CHOICE, "What becomes of the input.", choices=("block", "redact", "allow")),
-    Field("fires", Kind.TEXT, "The ids of all the rules that fire.", many=True, empty_list=True, placed=True),
-    Field("asks", Kind.TEXT, "The ids of all those that would call out.", many=True, empty_list=True, placed=True),
+    Field("name", Shape.TEXT, "What reports call the case."),
+    Field("stage", Shape.CHOICE, "Where the checks run.", choices=tuple(model.STAGES)),
+    Field("moment", Shape.CHOICE, "When the gates run.", choices=(*model.MOMENTS, _STOP)),
+    Field("verdict", Shape.CHOICE, "What becomes of the input.", choices=_VERDICTS),
+    Field("fires", Shape.TEXT, "The ids of all the rules that fire.", many=True, empty_list=True, placed=True),
+    Field("asks", Shape.TEXT, "The ids of all those that would call out.", many=True, empty_list=True, placed=True),
 )
 _INPUTS = tuple(dict.fromkeys(field.name for fields in EXAMPLE_FIELDS.values() for field in fields))
 _ELSEWHERE = {
@@ -53,7 +54,7 @@ class Case(Struct, frozen=True):
 
     @property
     def kind(self) -> str:
-        return "check" if self.places[0] in vocabulary.STAGES else "gate"
+        return "check" if self.places[0] in model.STAGES else "gate"
 
 
 def read_cases(data: bytes, name: str) -> tuple[list[Case], list[Diagnostic]]:
@@ -64,7 +65,7 @@ def read_cases(data: bytes, name: str) -> tuple[list[Case], list[Diagnostic]]:
             before = len(problems.found)
             if (case := _case(node, reader)) and len(problems.found) == before:
                 cases.append(case)
-    except Unreadable as refusal:
+    except UnreadableSource as refusal:
         if refusal.diagnostic.code != catalogue.EMPTY_FILE.name:
             return cases, [*problems.found, refusal.diagnostic]
     if not cases and not problems.found:
@@ -98,7 +99,7 @@ def _nodes(data: bytes, name: str, problems: Problems) -> Iterator[Node]:
         except UnicodeDecodeError:
             span = Span(name, number, 1, 1, "")
             problems.add(catalogue.NOT_UTF8.at(span, "this line is not UTF-8", "save the file as UTF-8"))
-        except Unreadable as refusal:
+        except UnreadableSource as refusal:
             problems.add(refusal.diagnostic)
 
 
@@ -122,16 +123,17 @@ def _case(node: Node, reader: ValueReader) -> Case | None:
         reader.report(catalogue.INVALID_VALUE, node.entries["moment"].key, message, "make it two cases")
     if not (place := values.get("stage") or values.get("moment")):
         return None
-    # The input is read as an example of the type of rule that sees the most at that place.
-    if place in vocabulary.STAGES:
-        kind, rule_type = "check", "regex"
-    elif place.startswith(_STOP):
-        kind, rule_type = "gate", "command_if_changed"
+    stage, moment = model.STAGES.get(place), model.MOMENTS.get(place)
+    # The input is read as an example of the kind of rule that sees the most at that place.
+    if stage:
+        kind = model.REGEX
+    elif moment is None or moment.at_stop:
+        kind = model.COMMAND_IF_CHANGED_GATE
     else:
-        kind, rule_type = "gate", "command" if place == vocabulary.COMMAND else "path"
+        kind = model.COMMAND_GATE if moment.has_command else model.PATH_GATE
     inputs = Table({key: entry for key, entry in node.entries.items() if key in _INPUTS}, node.span)
-    if (example := read_example(inputs, kind, rule_type, place, reader)) is None:
+    if (example := read_example(inputs, RULE_TYPES[kind], stage, reader)) is None:
         return None
     fires, asks = (values.get(key, ()) if key in given else None for key in ("fires", "asks"))
-    places = vocabulary.STOP_MOMENTS if place == _STOP else (place,)
+    places = tuple(each.name for each in model.STOP_MOMENTS) if place == _STOP else (place,)
     return Case(values.get("name"), places, example, values.get("verdict"), fires, asks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import structs
 
 from ...vm import limits
+from ...vm.model import ACTIVE, MODES
 from ..diagnostics import catalogue
 from ..ir import Check, FileRules, Gate, Span
 from ..syntax.nodes import Items, Node, Problems, Scalar, Table
@@ -87,7 +88,7 @@ class _DocumentReader:
         if "policy" in values:
             self._read_header(values["policy"])
         self._file = structs.replace(self._file, disable=self._file.disable + values.get("disable", ()))
-        advisory = values.get("mode") == "advisory"
+        advisory = not MODES[values.get("mode", ACTIVE.name)].enforces
         for key in config.entries:
             if key in ("checks", "gates") and key in values:
                 self._read_rules(values[key], key, advisory)
@@ -128,12 +129,12 @@ class _DocumentReader:
             self._values.report(catalogue.WRONG_TYPE, node.span, message, "write `policy: {id: NAME}`")
 
     def _read_rules(self, node: Node, key: str, advisory: bool) -> None:
-        kind, limit, earlier = (
+        family, limit, earlier = (
             ("check", limits.CHECKS, len(self._checks)) if key == "checks" else ("gate", limits.GATES, len(self._gates))
         )
         if not isinstance(node, Items):
             message = f"`{key}` must be a list, not {describe(node)}"
-            self._values.report(catalogue.WRONG_TYPE, node.span, message, f"start each {kind} with `- `")
+            self._values.report(catalogue.WRONG_TYPE, node.span, message, f"start each {family} with `- `")
             self._complete = False
         elif (count := earlier + len(node.items)) > limit:
             message = f"there are {count:,} {key}, over the limit of {limit:,}"
@@ -146,10 +147,10 @@ class _DocumentReader:
             )
         else:
             for index, item in enumerate(node.items, earlier):
-                self._read_rule(item, kind, index, advisory)
+                self._read_rule(item, family, index, advisory)
 
-    def _read_rule(self, node: Node, kind: str, index: int, advisory: bool) -> None:
-        read = read_rule(node, kind, index, self._problems, user=self._file.user, advisory=advisory)
+    def _read_rule(self, node: Node, family: str, index: int, advisory: bool) -> None:
+        read = read_rule(node, family, index, self._problems, user=self._file.user, advisory=advisory)
         if read.rule is None:
             self._complete = False
             return

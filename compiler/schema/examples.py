@@ -7,12 +7,12 @@ import math
 import re
 from typing import Any
 
-from ...vm import vocabulary
+from ...vm.model import Stage
 from ..diagnostics import catalogue
 from ..diagnostics.findings import quote
-from ..ir import Check, Example, Examples, Gate, Span
+from ..ir import Check, Example, Examples, Rule
 from ..syntax.nodes import Items, Node, Scalar, Table
-from .fields import EXAMPLE_FIELDS, EXAMPLES_FIELDS
+from .fields import EXAMPLE_FIELDS, EXAMPLES_FIELDS, RULE_TYPES, RuleType
 from .values import ValueReader, describe, is_absent
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
@@ -22,7 +22,7 @@ _ELSEWHERE = {
 }
 
 
-def read_examples(node: Node, kind: str, rule_type: str, stage: str | None, reader: ValueReader) -> Examples:
+def read_examples(node: Node, rule_type: RuleType, stage: Stage | None, reader: ValueReader) -> Examples:
     if not isinstance(node, Table):
         message = f"`examples` must be a mapping, not {describe(node)}"
         reader.report(catalogue.WRONG_TYPE, node.span, message, "put them under `fires` and `quiet`")
@@ -30,32 +30,33 @@ def read_examples(node: Node, kind: str, rule_type: str, stage: str | None, read
     lists = {}
     for name, value in reader.table(node, EXAMPLES_FIELDS, "`examples`", {}).items():
         items = value.items if isinstance(value, Items) else [value]
-        lists[name] = tuple(filter(None, (read_example(item, kind, rule_type, stage, reader) for item in items)))
+        lists[name] = tuple(filter(None, (read_example(item, rule_type, stage, reader) for item in items)))
     return Examples(**lists)
 
 
-def read_example(node: Node, kind: str, rule_type: str, stage: str | None, reader: ValueReader) -> Example | None:
+def read_example(node: Node, rule_type: RuleType, stage: Stage | None, reader: ValueReader) -> Example | None:
+    family, bare = rule_type.node.family, rule_type.bare_example
+    values: dict[str, Any]
     if isinstance(node, Scalar) and isinstance(node.value, str) and not node.is_null:
-        return _from_text(node.value, node.span, kind, rule_type)
+        values = {bare: node.value if family == "check" else (node.value,)}
+        return Example(span=node.span, **values)
     if not isinstance(node, Table):
         message = f"an example must be text or a mapping, not {describe(node)}"
         reader.report(catalogue.WRONG_TYPE, node.span, message, "put it in quotes, or under `args`")
         return None
-    fields = EXAMPLE_FIELDS[kind]
-    values = reader.table(node, fields, f"a {kind}'s example", _ELSEWHERE)
+    values = reader.table(node, EXAMPLE_FIELDS[family], f"a {family}'s example", _ELSEWHERE)
     # What was only partly read would be run as another example than the one that was meant.
     given = [key for key, entry in node.entries.items() if not is_absent(entry.value) and not _is_empty(entry.value)]
     if any(key not in values for key in given):
         return None
-    if misfit := _misfit(values, rule_type, stage):
+    if misfit := _misfit(values, rule_type.node, stage):
         key, message = misfit
         reader.report(catalogue.INVALID_VALUE, node.entries[key].key, message, f"remove `{key}`")
         return None
     if "args" in values:
         values["args"] = json.dumps(json_value(values["args"], reader), ensure_ascii=False, separators=(",", ":"))
-    if kind == "gate" and "text" in values:
-        key = _text_key(kind, rule_type)
-        values[key] = (values.pop("text"), *values.get(key, ()))
+    if family == "gate" and "text" in values:
+        values[bare] = (values.pop("text"), *values.get(bare, ()))
     return Example(span=node.span, **values)
 
 
@@ -63,30 +64,17 @@ def _is_empty(node: Node) -> bool:
     return isinstance(node, Items) and not node.items
 
 
-def _misfit(values: dict[str, Any], rule_type: str, stage: str | None) -> tuple[str, str] | None:
+def _misfit(values: dict[str, Any], rule: type[Rule], stage: Stage | None) -> tuple[str, str] | None:
     """A key that the rule could never look at, and why."""
     if "text" in values and "args" in values:
         return "text", "an example has `text` or `args`, not both"
-    for key in ("args", "tool") if stage == vocabulary.OUTPUT else ():
-        if key in values:
-            return key, f"there is no `{key}` on `output`"
-    if "changed" in values and rule_type == "command":
-        return "changed", "a `command` gate sees no paths"
-    if "commands" in values and rule_type in ("path", "judge", "verifier"):
-        return "commands", f"a `{rule_type}` gate sees no commands"
+    for key in ("args", "tool"):
+        if key in values and stage and not stage.has_tool:
+            return key, f"there is no `{key}` on `{stage.name}`"
+    for key, sort, things in (("changed", "glob", "paths"), ("commands", "phrase", "commands")):
+        if key in values and sort not in rule.lists:
+            return key, f"a `{rule.kind.name}` gate sees no {things}"
     return None
-
-
-def _text_key(kind: str, rule_type: str) -> str:
-    """The key that an example given as bare text stands for."""
-    if kind == "check":
-        return "tool" if rule_type == "tool_pattern" else "text"
-    return "commands" if rule_type == "command" else "changed"
-
-
-def _from_text(text: str, span: Span, kind: str, rule_type: str) -> Example:
-    values: dict[str, Any] = {_text_key(kind, rule_type): text if kind == "check" else (text,)}
-    return Example(span=span, **values)
 
 
 def json_value(node: Node, reader: ValueReader) -> object:
@@ -104,9 +92,9 @@ def json_value(node: Node, reader: ValueReader) -> object:
     return None
 
 
-def written_examples(rule: Check | Gate) -> dict[str, list[Any]]:
+def written_examples(rule: Rule) -> dict[str, list[Any]]:
     """The shortest value of `examples` that reads as the rule's own. Empty if it has none."""
-    key = _text_key("check" if isinstance(rule, Check) else "gate", rule.type)
+    key = RULE_TYPES[rule.kind].bare_example
 
     def written(example: Example) -> object:
         values: dict[str, Any] = {

@@ -1,20 +1,26 @@
-"""Every field of a policy file. The reader, the JSON Schema and the manual's tables all follow these tables."""
+"""Every field of a policy file, in tables.
+
+The reader, the JSON Schema, lowering, `diff` and the manual all follow these tables, so they cannot disagree about
+which fields a kind of rule has, or which values those may take.
+"""
 
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from ...vm import limits, vocabulary
+from ...vm import limits, model
 from .. import ir
 from ..diagnostics import catalogue
+from ..diagnostics.findings import listed
 
 NAME_BYTES = 128
 _EXACT_INTEGER = 2**53 - 1
 
 
-class Kind(enum.Enum):
+class Shape(enum.Enum):
     TEXT = enum.auto()
     CHOICE = enum.auto()
     BOOLEAN = enum.auto()
@@ -25,7 +31,7 @@ class Kind(enum.Enum):
 
 class Field(Struct, frozen=True):
     name: str
-    kind: Kind
+    shape: Shape
     doc: str
     required: bool = False
     many: bool = False  # a list, for which one bare entry may stand; repeats collapse
@@ -43,154 +49,149 @@ class Field(Struct, frozen=True):
 
 
 class RuleType(Struct, frozen=True):
-    name: str
-    kind: str  # `check` or `gate`
-    node: type[ir.Check] | type[ir.Gate]
+    """How a kind of rule is written."""
+
+    node: type[ir.Rule]
     doc: str
     own: tuple[Field, ...]
-    shared: tuple[Field, ...]
-
-    @property
-    def fields(self) -> tuple[Field, ...]:
-        return self.shared + self.own
+    fields: tuple[Field, ...]  # those that its family shares, and then its own
+    bare_example: str  # the key that an example given as bare text stands for
+    article: str
 
 
 def _entries(name: str, doc: str, *, required: bool = True) -> Field:
-    return Field(name, Kind.TEXT, doc, required, many=True, most_bytes=limits.ENTRY_BYTES, placed=True)
+    return Field(name, Shape.TEXT, doc, required, many=True, most_bytes=limits.ENTRY_BYTES, placed=True)
 
 
 def _prose(name: str, doc: str, most_bytes: int, *, placed: bool = False) -> Field:
-    return Field(name, Kind.TEXT, doc, True, blank_text=False, most_bytes=most_bytes, placed=placed)
+    return Field(name, Shape.TEXT, doc, True, blank_text=False, most_bytes=most_bytes, placed=placed)
 
 
-def _accept_warnings(rule_type: str | None) -> Field:
-    warnings = {code.name: code for code in catalogue.CODES.values() if code.accepted_by}
-    choices = catalogue.acceptable_on(rule_type) if rule_type else tuple(warnings)
-    refusals = {name: f"`{rule_type}` rules never draw it" for name in warnings if name not in choices}
+def _accept_warnings(kind: model.Kind | None) -> Field:
+    warnings = [code for code in catalogue.CODES.values() if code.accepted_by]
+    refusals = {
+        code.name: f"`{kind.name}` rules never draw it" for code in warnings if kind and kind not in code.accepted_by
+    }
+    choices = tuple(code.name for code in warnings if code.name not in refusals)
     doc = "Warnings about this rule that `--strict` should not count."
     return Field(
-        "accept_warnings", Kind.CHOICE, doc, many=True, choices=choices, refusals=refusals, empty_list=True, placed=True
+        "accept_warnings",
+        Shape.CHOICE,
+        doc,
+        many=True,
+        choices=choices,
+        refusals=refusals,
+        empty_list=True,
+        placed=True,
     )
 
 
 _EXAMPLES = Field(
-    "examples", Kind.NESTED, "[Inputs](testing.md) on which the rule `fires`, and on which it is `quiet`."
+    "examples", Shape.NESTED, "[Inputs](testing.md) on which the rule `fires`, and on which it is `quiet`."
 )
 EXAMPLES_FIELDS = (
-    Field("fires", Kind.NESTED, "Inputs on which the rule must fire.", many=True, empty_list=True),
-    Field("quiet", Kind.NESTED, "Inputs on which it must not.", many=True, empty_list=True),
+    Field("fires", Shape.NESTED, "Inputs on which the rule must fire.", many=True, empty_list=True),
+    Field("quiet", Shape.NESTED, "Inputs on which it must not.", many=True, empty_list=True),
 )
 EXAMPLE_FIELDS = {
     "check": (
-        Field("text", Kind.TEXT, "The text, or the arguments as JSON.", empty_text=True),
-        Field("args", Kind.ANYTHING, "A call's arguments or a tool's result, as any JSON value."),
-        Field("tool", Kind.TEXT, "The tool's name."),
-        Field("fired", Kind.TEXT, "Ids of the checks that fired earlier in the session.", many=True, empty_list=True),
+        Field("text", Shape.TEXT, "The text, or the arguments as JSON.", empty_text=True),
+        Field("args", Shape.ANYTHING, "A call's arguments or a tool's result, as any JSON value."),
+        Field("tool", Shape.TEXT, "The tool's name."),
+        Field("fired", Shape.TEXT, "Ids of the checks that fired earlier in the session.", many=True, empty_list=True),
     ),
     "gate": (
-        Field("text", Kind.TEXT, "The command for a `command` gate, and a path for the others."),
-        Field("changed", Kind.TEXT, "Paths, from the repository's root.", many=True, empty_list=True),
-        Field("commands", Kind.TEXT, "Commands. At Stop, those that ran after the change.", many=True, empty_list=True),
+        Field("text", Shape.TEXT, "The command for a `command` gate, and a path for the others."),
+        Field("changed", Shape.TEXT, "Paths, from the repository's root.", many=True, empty_list=True),
+        Field(
+            "commands", Shape.TEXT, "Commands. At Stop, those that ran after the change.", many=True, empty_list=True
+        ),
     ),
 }
 
 
-def check_fields(name: str | None) -> tuple[Field, ...]:
-    """The fields that all checks share, narrowed to what the type allows if it is known."""
-    stages = vocabulary.CHECK_STAGES[name] if name else vocabulary.STAGES
-    actions = vocabulary.ACTIONS if name in (None, *vocabulary.TEXT_CHECKS) else ("block", "log")
+def _choice(name: str, doc: str, rows: Iterable[str], refusals: dict[str, str], default: str | None = None) -> Field:
+    """One of a table's rows, less those that are refused here. With no default it is required."""
+    choices = tuple(row for row in rows if row not in refusals)
+    return Field(name, Shape.CHOICE, doc, default is None, default=default, choices=choices, refusals=refusals)
+
+
+def _places(name: str, doc: str, kind: model.Kind | None, rows: Mapping[str, model.Row], family: str) -> Field:
+    refused = [place for place, row in rows.items() if kind and row not in kind.places]
+    return _choice(name, doc, rows, dict.fromkeys(refused, f"`{kind and kind.name}` {family}s do not run there"))
+
+
+def _on_fail(kind: model.Kind | None) -> Field:
+    rewriting = [name for name, action in model.ON_FAIL.items() if action.rewrites]
+    kinds = listed((name for name, each in model.CHECK_KINDS.items() if each.reads_text), "and")
+    stages = listed((name for name, stage in model.STAGES.items() if stage.can_redact), "and")
+    doc = f"What a hit does. {listed(rewriting)} is for {kinds} on {stages}."
+    refusals = {
+        name: f"`{kind.name}` checks find no text to replace" for name in rewriting if kind and not kind.reads_text
+    }
+    return _choice("on_fail", doc, model.ON_FAIL, refusals, model.BLOCK.name)
+
+
+def check_fields(kind: model.Kind | None) -> tuple[Field, ...]:
+    """The fields that all checks share, narrowed to what the kind allows if it is known."""
     return (
         Field(
             "id",
-            Kind.TEXT,
+            Shape.TEXT,
             "The name in hits and events. Without one it is `<type>#<index>`.",
             most_characters=limits.ID_CHARACTERS,
         ),
-        Field("type", Kind.CHOICE, "The type of check.", True, choices=tuple(vocabulary.CHECK_STAGES), stored=False),
-        Field(
-            "stage",
-            Kind.CHOICE,
-            "What the check inspects.",
-            True,
-            choices=stages,
-            refusals={stage: f"`{name}` checks do not run there" for stage in vocabulary.STAGES if stage not in stages},
-        ),
-        Field(
-            "on_fail",
-            Kind.CHOICE,
-            "What a hit does. `redact` is for `regex` and `blocklist` on `output` and `tool_output`.",
-            default="block",
-            choices=actions,
-            refusals={} if "redact" in actions else {"redact": f"`{name}` checks find no text to replace"},
-        ),
+        Field("type", Shape.CHOICE, "The type of check.", True, choices=tuple(model.CHECK_KINDS), stored=False),
+        _places("stage", "What the check inspects.", kind, model.STAGES, "check"),
+        _on_fail(kind),
         Field(
             "replacement",
-            Kind.TEXT,
+            Shape.TEXT,
             "The notice for a block, or what stands in place of each redacted match.",
             empty_text=True,
             most_bytes=limits.REPLACEMENT_BYTES,
         ),
         Field(
             "when",
-            Kind.TEXT,
+            Shape.TEXT,
             "A [condition](conditions.md). The check runs only if it holds.",
             blank_text=False,
             most_bytes=limits.ENTRY_BYTES,
             placed=True,
         ),
-        _accept_warnings(name),
+        _accept_warnings(kind),
         _EXAMPLES,
     )
 
 
-def gate_fields(name: str | None) -> tuple[Field, ...]:
-    """The fields that all gates share, narrowed to what the type allows if it is known."""
-    moments = vocabulary.GATE_MOMENTS[name] if name else vocabulary.MOMENTS
-    judge = name == "judge"
+def gate_fields(kind: model.Kind | None) -> tuple[Field, ...]:
+    """The fields that all gates share, narrowed to what the kind allows if it is known."""
+    runs = _places("runs", "The moments at which the gate is judged.", kind, model.MOMENTS, "gate")
     return (
-        Field("id", Kind.TEXT, "Unique among all the composed gates.", True, most_characters=limits.ID_CHARACTERS),
-        Field("type", Kind.CHOICE, "The type of gate.", True, choices=tuple(vocabulary.GATE_MOMENTS), stored=False),
-        Field(
-            "runs",
-            Kind.CHOICE,
-            "The moments at which the gate is judged.",
-            True,
-            many=True,
-            choices=moments,
-            refusals={when: f"`{name}` gates do not run there" for when in vocabulary.MOMENTS if when not in moments},
-        ),
-        Field(
+        Field("id", Shape.TEXT, "Unique among all the composed gates.", True, most_characters=limits.ID_CHARACTERS),
+        Field("type", Shape.CHOICE, "The type of gate.", True, choices=tuple(model.GATE_KINDS), stored=False),
+        structs.replace(runs, many=True),
+        _choice(
             "enforcement",
-            Kind.CHOICE,
             "`required` blocks and `advisory` warns. A judge can only be advisory.",
-            True,
-            choices=("advisory",) if judge else ("required", "advisory"),
-            refusals={"required": "a judge's opinion may warn but not block"} if judge else {},
+            ("required", "advisory"),
+            {"required": "a judge's opinion may warn but not block"} if kind and kind.only_warns else {},
         ),
-        Field("message", Kind.TEXT, "What the agent is told when the gate fails.", empty_text=True),
-        _accept_warnings(name),
+        Field("message", Shape.TEXT, "What the agent is told when the gate fails.", empty_text=True),
+        _accept_warnings(kind),
         _EXAMPLES,
     )
 
 
-def _check(name: str, node: type[ir.Check], doc: str, *own: Field) -> tuple[str, RuleType]:
-    return name, RuleType(name, "check", node, doc, own, check_fields(name))
+def _row(node: type[ir.Rule], doc: str, *own: Field, bare: str, article: str = "a") -> RuleType:
+    shared = check_fields if issubclass(node, ir.Check) else gate_fields
+    return RuleType(node, doc, own, shared(node.kind) + own, bare, article)
 
 
-def _gate(name: str, node: type[ir.Gate], doc: str, *own: Field) -> tuple[str, RuleType]:
-    return name, RuleType(name, "gate", node, doc, own, gate_fields(name))
-
-
-_ON_ERROR = Field(
-    "on_error",
-    Kind.CHOICE,
-    "What a time-out or an unreadable verdict does.",
-    default="allow",
-    choices=("allow", "block"),
-)
+_ON_ERROR = _choice("on_error", "What a time-out or an unreadable verdict does.", model.ON_ERROR, {}, model.ALLOW.name)
 _ENGINE = Field(
     "engine",
-    Kind.CHOICE,
+    Shape.CHOICE,
     "Accepted for Everruns configs. The host's judge always answers.",
     choices=("utility_llm",),
     refusals={"jev": "that engine exists only inside Everruns"},
@@ -198,130 +199,130 @@ _ENGINE = Field(
 )
 _WHEN_CHANGED = _entries("when_changed", "Globs. Without them the gate runs at every Stop.", required=False)
 _FIELDS = _entries("fields", "On a tool stage, the only [paths](conditions.md#fields) to look at.", required=False)
-_PRIORITY = Field("priority", Kind.INTEGER, "Past the cap, the highest run first.", default=0)
+_PRIORITY = Field("priority", Shape.INTEGER, "Past the cap, the highest run first.", default=0)
 
-CHECK_TYPES = dict(
-    [
-        _check(
-            "regex",
-            ir.RegexCheck,
-            "Fires when a pattern matches the text.",
-            _entries("patterns", "Regular expressions, searched anywhere in the text."),
-            _FIELDS,
+_ROWS = (
+    _row(
+        ir.RegexCheck,
+        "Fires when a pattern matches the text.",
+        _entries("patterns", "Regular expressions, searched anywhere in the text."),
+        _FIELDS,
+        bare="text",
+    ),
+    _row(
+        ir.BlocklistCheck,
+        "Fires when the text holds a word.",
+        _entries("words", "Literal words or phrases."),
+        Field("case_sensitive", Shape.BOOLEAN, "Compare exactly, with no folding.", default=False),
+        Field("whole_words", Shape.BOOLEAN, "Match only where no letter or digit is adjacent.", default=False),
+        _FIELDS,
+        bare="text",
+    ),
+    _row(
+        ir.ToolPatternCheck,
+        "Fires when the tool's name matches.",
+        _entries("tools", "Whole tool names, in which `*` is any run of characters."),
+        bare="tool",
+    ),
+    _row(
+        ir.JudgeCheck,
+        "Asks a model whether the content breaks a policy.",
+        _prose("prompt", "The policy, in plain words.", limits.PROMPT_BYTES),
+        _ON_ERROR,
+        _ENGINE,
+        Field("threshold", Shape.INTEGER, "Accepted for Everruns configs, and unused.", bounds=(0, 100), stored=False),
+        bare="text",
+        article="an",
+    ),
+    _row(
+        ir.McpCheck,
+        "Asks a tool on an MCP server for a verdict.",
+        _prose("server", "The name of a server that the host supplies.", NAME_BYTES),
+        _prose("tool", "The tool to call.", NAME_BYTES),
+        _ON_ERROR,
+        bare="text",
+        article="an",
+    ),
+    _row(
+        ir.ModerationCheck,
+        "Asks a model to score the output in each category.",
+        Field(
+            "categories",
+            Shape.TEXT,
+            "Category names, in free text. An empty list means the default.",
+            many=True,
+            default=model.MODERATION_CATEGORIES,
+            empty_list=True,
+            blank_text=False,
+            most_bytes=limits.ENTRY_BYTES,
         ),
-        _check(
-            "blocklist",
-            ir.BlocklistCheck,
-            "Fires when the text holds a word.",
-            _entries("words", "Literal words or phrases."),
-            Field("case_sensitive", Kind.BOOLEAN, "Compare exactly, with no folding.", default=False),
-            Field("whole_words", Kind.BOOLEAN, "Match only where no letter or digit is adjacent.", default=False),
-            _FIELDS,
-        ),
-        _check(
-            "tool_pattern",
-            ir.ToolPatternCheck,
-            "Fires when the tool's name matches.",
-            _entries("tools", "Whole tool names, in which `*` is any run of characters."),
-        ),
-        _check(
-            "llm_judge",
-            ir.JudgeCheck,
-            "Asks a model whether the content breaks a policy.",
-            _prose("prompt", "The policy, in plain words.", limits.PROMPT_BYTES),
-            _ON_ERROR,
-            _ENGINE,
-            Field(
-                "threshold", Kind.INTEGER, "Accepted for Everruns configs, and unused.", bounds=(0, 100), stored=False
-            ),
-        ),
-        _check(
-            "mcp",
-            ir.McpCheck,
-            "Asks a tool on an MCP server for a verdict.",
-            _prose("server", "The name of a server that the host supplies.", NAME_BYTES),
-            _prose("tool", "The tool to call.", NAME_BYTES),
-            _ON_ERROR,
-        ),
-        _check(
-            "moderation",
-            ir.ModerationCheck,
-            "Asks a model to score the output in each category.",
-            Field(
-                "categories",
-                Kind.TEXT,
-                "Category names, in free text. An empty list means the default.",
-                many=True,
-                default=vocabulary.MODERATION_CATEGORIES,
-                empty_list=True,
-                blank_text=False,
-                most_bytes=limits.ENTRY_BYTES,
-            ),
-            Field("threshold", Kind.INTEGER, "The score from which it fires.", default=50, bounds=(0, 100)),
-            _ON_ERROR,
-            _ENGINE,
-        ),
-    ]
+        Field("threshold", Shape.INTEGER, "The score from which it fires.", default=50, bounds=(0, 100)),
+        _ON_ERROR,
+        _ENGINE,
+        bare="text",
+    ),
+    _row(
+        ir.PathGate,
+        "Fails when a path that is edited, read or changed matches.",
+        _entries("forbidden", "Globs, from the repository's root."),
+        bare="changed",
+    ),
+    _row(
+        ir.CommandGate,
+        "Fails when the command about to run matches.",
+        _entries("forbidden", "Phrases, such as `git push --force`."),
+        bare="commands",
+    ),
+    _row(
+        ir.CommandIfChangedGate,
+        "Fails when a matching path changed and none of the commands ran afterwards.",
+        _entries("when_changed", "Globs, from the repository's root."),
+        _entries("require", "Phrases. Any one of them satisfies the gate."),
+        bare="changed",
+    ),
+    _row(
+        ir.JudgeGate,
+        "Fails when a model says that the change misses the rubric.",
+        _prose("rubric", "What the change should satisfy, in plain words.", limits.RUBRIC_BYTES),
+        _WHEN_CHANGED,
+        Field("judge_cli", Shape.CHOICE, "Programs to try, in order.", many=True, choices=("claude", "codex")),
+        _PRIORITY,
+        bare="changed",
+    ),
+    _row(
+        ir.VerifierGate,
+        "Fails when a script exits 1.",
+        _prose("verifier", "The script's path from the root, with no arguments.", limits.ENTRY_BYTES, placed=True),
+        _WHEN_CHANGED,
+        _PRIORITY,
+        bare="changed",
+    ),
 )
-
-GATE_TYPES = dict(
-    [
-        _gate(
-            "path",
-            ir.PathGate,
-            "Fails when a path that is edited, read or changed matches.",
-            _entries("forbidden", "Globs, from the repository's root."),
-        ),
-        _gate(
-            "command",
-            ir.CommandGate,
-            "Fails when the command about to run matches.",
-            _entries("forbidden", "Phrases, such as `git push --force`."),
-        ),
-        _gate(
-            "command_if_changed",
-            ir.CommandIfChangedGate,
-            "Fails when a matching path changed and none of the commands ran afterwards.",
-            _entries("when_changed", "Globs, from the repository's root."),
-            _entries("require", "Phrases. Any one of them satisfies the gate."),
-        ),
-        _gate(
-            "judge",
-            ir.JudgeGate,
-            "Fails when a model says that the change misses the rubric.",
-            _prose("rubric", "What the change should satisfy, in plain words.", limits.RUBRIC_BYTES),
-            _WHEN_CHANGED,
-            Field("judge_cli", Kind.CHOICE, "Programs to try, in order.", many=True, choices=("claude", "codex")),
-            _PRIORITY,
-        ),
-        _gate(
-            "verifier",
-            ir.VerifierGate,
-            "Fails when a script exits 1.",
-            _prose("verifier", "The script's path from the root, with no arguments.", limits.ENTRY_BYTES, placed=True),
-            _WHEN_CHANGED,
-            _PRIORITY,
-        ),
-    ]
-)
+RULE_TYPES = {row.node.kind: row for row in _ROWS}
+FAMILIES = {"check": model.CHECK_KINDS, "gate": model.GATE_KINDS}
 
 POLICY_FIELDS = (
-    Field("id", Kind.TEXT, "The name in the header of a report.", True),
-    Field("description", Kind.ANYTHING, "For readers only."),
+    Field("id", Shape.TEXT, "The name in the header of a report.", True),
+    Field("description", Shape.ANYTHING, "For readers only."),
 )
 
 FILE_FIELDS = (
-    Field("$schema", Kind.ANYTHING, "For editors only."),
-    Field("schema_version", Kind.CHOICE, "Required beside `gates`.", choices=(ir.SCHEMA_VERSION,)),
-    Field("policy", Kind.NESTED, "The file's `id` and `description`. Required beside `gates`."),
-    Field("gates", Kind.NESTED, "Rules for a coding agent in a repository. At least one, if present."),
-    Field(
-        "mode",
-        Kind.CHOICE,
-        "`advisory` makes this file's checks log and do nothing else.",
-        default="active",
-        choices=vocabulary.MODES,
-    ),
-    Field("checks", Kind.NESTED, "Rules for an agent's output, tool calls and tool results."),
-    Field("disable", Kind.TEXT, "Ids of checks in earlier files to remove.", many=True, empty_list=True, placed=True),
+    Field("$schema", Shape.ANYTHING, "For editors only."),
+    Field("schema_version", Shape.CHOICE, "Required beside `gates`.", choices=(ir.SCHEMA_VERSION,)),
+    Field("policy", Shape.NESTED, "The file's `id` and `description`. Required beside `gates`."),
+    Field("gates", Shape.NESTED, "Rules for a coding agent in a repository. At least one, if present."),
+    _choice("mode", "`advisory` makes this file's checks log and do nothing else.", model.MODES, {}, model.ACTIVE.name),
+    Field("checks", Shape.NESTED, "Rules for an agent's output, tool calls and tool results."),
+    Field("disable", Shape.TEXT, "Ids of checks in earlier files to remove.", many=True, empty_list=True, placed=True),
 )
+
+
+def own_values(rule: ir.Rule) -> dict[str, object]:
+    """The fields that only its kind has, as plain values."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, tuple):
+            return [plain(item) for item in value]
+        return value.value if isinstance(value, ir.Text) else value
+
+    return {field.name: plain(getattr(rule, field.name)) for field in RULE_TYPES[rule.kind].own if field.stored}

@@ -6,17 +6,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...vm import limits, vocabulary
+from ...vm import limits
+from ...vm.model import ON_FAIL, STAGES, Kind
 from .fields import (
-    CHECK_TYPES,
     EXAMPLE_FIELDS,
     EXAMPLES_FIELDS,
+    FAMILIES,
     FILE_FIELDS,
-    GATE_TYPES,
     POLICY_FIELDS,
+    RULE_TYPES,
     Field,
-    Kind,
     RuleType,
+    Shape,
 )
 
 Schema = dict[str, Any]
@@ -24,6 +25,8 @@ Schema = dict[str, Any]
 
 def json_schema() -> Schema:
     """It describes a file's shape. What patterns, globs and phrases mean is left to `validate`."""
+    rewriting = [name for name, action in ON_FAIL.items() if action.rewrites]
+    unalterable = [name for name, stage in STAGES.items() if not stage.can_redact]
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Guardrails policy",
@@ -38,8 +41,8 @@ def json_schema() -> Schema:
         "definitions": {
             "config": _config(),
             "agent": _agent(),
-            "check": _rule(CHECK_TYPES) | {"not": _has(on_fail="redact", stage=vocabulary.TOOL_USE)},
-            "gate": _rule(GATE_TYPES),
+            "check": _rule(FAMILIES["check"]) | {"not": _has(on_fail=rewriting, stage=unalterable)},
+            "gate": _rule(FAMILIES["gate"]),
             **{f"{kind}-examples": _examples(fields) for kind, fields in EXAMPLE_FIELDS.items()},
         },
     }
@@ -80,17 +83,17 @@ def _agent() -> Schema:
     }
 
 
-def _rule(types: Mapping[str, RuleType]) -> Schema:
+def _rule(kinds: Mapping[str, Kind]) -> Schema:
     return {
         "type": "object",
         "required": ["type"],
-        "properties": {"type": _choice(tuple(types))},
-        "allOf": [{"if": _has(type=name), "then": _typed_rule(rule_type)} for name, rule_type in types.items()],
+        "properties": {"type": _choice(tuple(kinds))},
+        "allOf": [{"if": _has(type=[name]), "then": _typed_rule(RULE_TYPES[kind])} for name, kind in kinds.items()],
     }
 
 
 def _typed_rule(rule_type: RuleType) -> Schema:
-    nested = {"examples": _reference(f"{rule_type.kind}-examples")}
+    nested = {"examples": _reference(f"{rule_type.node.family}-examples")}
     return _object(rule_type.fields, nested) | {"description": rule_type.doc}
 
 
@@ -103,8 +106,8 @@ def _given(name: str) -> Schema:
     return {"type": "object", "required": [name], "properties": {name: {"not": {"type": "null"}}}}
 
 
-def _has(**values: str) -> Schema:
-    return {"required": list(values), "properties": {name: _choice((value,)) for name, value in values.items()}}
+def _has(**values: list[str]) -> Schema:
+    return {"required": list(values), "properties": {name: _choice(value) for name, value in values.items()}}
 
 
 def _object(fields: Sequence[Field], nested: Mapping[str, Schema] | None = None) -> Schema:
@@ -120,9 +123,9 @@ def _field(field: Field, nested: Mapping[str, Schema]) -> Schema:
     schema: Schema = {"description": field.doc}
     if field.default is not None:
         schema["default"] = list(field.default) if isinstance(field.default, tuple) else field.default
-    if field.kind is Kind.ANYTHING:
+    if field.shape is Shape.ANYTHING:
         return schema
-    forms = [nested[field.name] if field.kind is Kind.NESTED else _single(field)]
+    forms = [nested[field.name] if field.shape is Shape.NESTED else _single(field)]
     if field.many:
         forms.insert(0, {"type": "array", "items": forms[0], "minItems": 0 if field.empty_list else 1})
     if not field.required:
@@ -131,11 +134,11 @@ def _field(field: Field, nested: Mapping[str, Schema]) -> Schema:
 
 
 def _single(field: Field) -> Schema:
-    if field.kind is Kind.BOOLEAN:
+    if field.shape is Shape.BOOLEAN:
         return {"type": "boolean"}
-    if field.kind is Kind.INTEGER:
+    if field.shape is Shape.INTEGER:
         return {"type": "integer", "minimum": field.bounds[0], "maximum": field.bounds[1]}
-    if field.kind is Kind.CHOICE:
+    if field.shape is Shape.CHOICE:
         return _choice(field.choices)
     schema: Schema = {"type": "string"}
     if not field.empty_text:

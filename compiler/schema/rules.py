@@ -2,84 +2,87 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct, structs
 
-from ...vm import limits, vocabulary
+from ...vm import limits
+from ...vm.model import ON_FAIL, STAGES
+from ..conditions import ConditionError, parse_condition, parse_field
 from ..diagnostics import catalogue
-from ..diagnostics.findings import Diagnostic, closest, listed, quote
-from ..ir import Check, Gate, Text
-from ..syntax.nodes import Node, Problems, Scalar, Table
+from ..diagnostics.findings import Diagnostic, closest, escape, listed, quote
+from ..ir import FieldPath, Rule, Text, When
+from ..syntax.nodes import Node, Problems, Scalar, Table, narrow
 from .examples import read_examples
-from .fields import CHECK_TYPES, GATE_TYPES, Field, RuleType, check_fields, gate_fields
+from .fields import FAMILIES, RULE_TYPES, Field, RuleType, check_fields, gate_fields
 from .values import ValueReader, describe, value_of
 
 USER_PREFIX = "user:"
 
-_TYPES = {"check": CHECK_TYPES, "gate": GATE_TYPES}
+_TYPES = {family: {name: RULE_TYPES[kind] for name, kind in kinds.items()} for family, kinds in FAMILIES.items()}
 _UNTYPED_FIELDS = {"check": check_fields(None), "gate": gate_fields(None)}
 
 
 class ReadRule(Struct, frozen=True):
-    rule: Check | Gate | None  # None if not even its type is known
+    rule: Rule | None  # None if not even its type is known
     named: bool = True
     faulty: bool = True
 
 
-def read_rule(node: Node, kind: str, index: int, problems: Problems, *, user: bool, advisory: bool) -> ReadRule:
+def read_rule(node: Node, family: str, index: int, problems: Problems, *, user: bool, advisory: bool) -> ReadRule:
     """Read the `index`th `check` or `gate` of a file."""
     reader = ValueReader(problems)
     if not isinstance(node, Table):
-        message = f"a {kind} must be a mapping, not {describe(node)}"
+        message = f"a {family} must be a mapping, not {describe(node)}"
         reader.report(catalogue.WRONG_TYPE, node.span, message, "write its fields, such as `id` and `type`")
         return ReadRule(None)
-    if misplaced := _misplaced(node, kind):
+    if misplaced := _misplaced(node, family):
         problems.add(misplaced)
         return ReadRule(None)
     first_problem = len(problems.found)
-    rule_type = _rule_type(node, kind)
+    rule_type = _rule_type(node, family)
     if rule_type:
-        owner = f"{'an' if rule_type.name in ('mcp', 'llm_judge') else 'a'} `{rule_type.name}` {kind}"
-        values = reader.table(node, rule_type.fields, owner, _ELSEWHERE[kind])
+        owner = f"{rule_type.article} `{rule_type.node.kind.name}` {family}"
+        values = reader.table(node, rule_type.fields, owner, _ELSEWHERE[family])
     else:
-        names = dict.fromkeys(field.name for other in _TYPES[kind].values() for field in other.fields)
-        misspelt = reader.unknown_keys(node, list(names), f"a {kind}", {})
-        values = reader.known_keys(node, _UNTYPED_FIELDS[kind], f"a {kind}", misspelt)
+        names = dict.fromkeys(field.name for other in _TYPES[family].values() for field in other.fields)
+        misspelt = reader.unknown_keys(node, list(names), f"a {family}", {})
+        values = reader.known_keys(node, _UNTYPED_FIELDS[family], f"a {family}", misspelt)
 
     named = "id" in values
     span = node.entries["id"].value.span if named else node.span
-    values.setdefault("id", f"{rule_type.name if rule_type else kind}#{index}")
+    values.setdefault("id", f"{rule_type.node.kind.name if rule_type else family}#{index}")
     values |= {"span": span, "user": user}
     if rule_type and "examples" in values:
-        values["examples"] = read_examples(values["examples"], kind, rule_type.name, values.get("stage"), reader)
-    if kind == "check":
+        values["examples"] = read_examples(values["examples"], rule_type, STAGES.get(values.get("stage", "")), reader)
+    if family == "check":
         values |= {"index": index, "advisory": advisory}
         _finish_check(values, node, reader)
     else:
         _finish_gate(values, node, reader)
 
     problems.found[first_problem:] = [
-        structs.replace(found, rule_id=values["id"], rule_kind=kind, rule_span=span)
+        structs.replace(found, rule_id=values["id"], rule_kind=family, rule_span=span)
         for found in problems.found[first_problem:]
     ]
     return ReadRule(_build(rule_type, values) if rule_type else None, named, len(problems.found) > first_problem)
 
 
-def _misplaced(table: Table, kind: str) -> Diagnostic | None:
+def _misplaced(table: Table, family: str) -> Diagnostic | None:
     """A whole gate among the checks, or the reverse, is one mistake and not one for each field."""
-    other, mark = ("gate", "runs") if kind == "check" else ("check", "stage")
-    if mark in table.entries and not _rule_type(table, kind) and (rule_type := _rule_type(table, other)):
-        message = f"`{rule_type.name}` is a type of {other}, but this rule stands under `{kind}s`"
+    other, mark = ("gate", "runs") if family == "check" else ("check", "stage")
+    if mark in table.entries and not _rule_type(table, family) and (rule_type := _rule_type(table, other)):
+        message = f"`{rule_type.node.kind.name}` is a type of {other}, but this rule stands under `{family}s`"
         return catalogue.INVALID_VALUE.at(table.entries["type"].value.span, message, f"move it to `{other}s`")
     return None
 
 
-def _rule_type(table: Table, kind: str) -> RuleType | None:
+def _rule_type(table: Table, family: str) -> RuleType | None:
     """The type as written, or the one that a misspelling stands for, if the rule has that type's fields."""
     node = value_of(table, "type")
     written = node.value.lower() if isinstance(node, Scalar) and isinstance(node.value, str) else ""
-    types = _TYPES[kind]
+    types = _TYPES[family]
     if written in types:
         return types[written]
     guess = closest(written, types)
@@ -89,9 +92,34 @@ def _rule_type(table: Table, kind: str) -> RuleType | None:
 
 
 def _finish_check(values: dict[str, Any], table: Table, reader: ValueReader) -> None:
-    if values.get("on_fail") == "redact" and values.get("stage") == vocabulary.TOOL_USE:
-        message = "`redact` is not a value for `on_fail` on `tool_use`: a call with altered arguments is another call"
-        reader.report(catalogue.INVALID_VALUE, table.entries["on_fail"].value.span, message, "use `block` or `log`")
+    stage, action = STAGES.get(values.get("stage", "")), ON_FAIL.get(values.get("on_fail", ""))
+    if stage and action and action.rewrites and not stage.can_redact:
+        message = f"`{action.name}` is not a value for `on_fail` on `{stage.name}`"
+        message += ": a call with altered arguments is another call" if stage.is_call else ""
+        help = f"use {listed(name for name, other in ON_FAIL.items() if not other.rewrites)}"
+        reader.report(catalogue.INVALID_VALUE, table.entries["on_fail"].value.span, message, help)
+    if when := values.pop("when", None):
+        try:
+            parsed = parse_condition(when.value)
+            values["when"] = When(when.value, when.span, parsed.tree, parsed.terms)
+        except ConditionError as error:
+            span = narrow(when, error.start, error.end)
+            reader.report(catalogue.INVALID_CONDITION, span, f"in `when`: {escape(error.message)}", error.help)
+    fields = values.pop("fields", ())
+    if fields and stage and not stage.has_tool:
+        message = f"`fields` means nothing on `{stage.name}`, which is plain text"
+        reader.report(catalogue.INVALID_VALUE, fields[0].span, message, "remove it, or use a tool stage")
+    else:
+        values["fields"] = tuple(_field_paths(fields, reader))
+
+
+def _field_paths(fields: Iterable[Text], reader: ValueReader) -> Iterator[FieldPath]:
+    for field in fields:
+        if keys := parse_field(field.value):
+            yield FieldPath(field.value, field.span, keys)
+        else:
+            help = 'write keys with dots, as in `edits.path`; a list needs no index, and an odd key goes in "quotes"'
+            reader.report(catalogue.INVALID_VALUE, field.span, f"{quote(field.value)} is not a path of keys", help)
 
 
 def _finish_gate(values: dict[str, Any], table: Table, reader: ValueReader) -> None:
@@ -109,7 +137,7 @@ def _finish_gate(values: dict[str, Any], table: Table, reader: ValueReader) -> N
         del values["verifier"]
 
 
-def _build(rule_type: RuleType, values: dict[str, Any]) -> Check | Gate:
+def _build(rule_type: RuleType, values: dict[str, Any]) -> Rule:
     for field in rule_type.fields:
         if not field.stored:
             values.pop(field.name, None)
@@ -124,16 +152,16 @@ def _blank(field: Field, values: dict[str, Any]) -> object:
     return Text("", values["span"]) if field.placed else ""
 
 
-def _owners(kind: str) -> dict[str, str]:
+def _owners(family: str) -> dict[str, str]:
     owners: dict[str, list[str]] = {}
-    for rule_type in _TYPES[kind].values():
+    for name, rule_type in _TYPES[family].items():
         for field in rule_type.own:
-            owners.setdefault(field.name, []).append(rule_type.name)
-    advice = {name: f"remove it; it belongs to {listed(types, 'and')} {kind}s" for name, types in owners.items()}
-    if kind == "check":
+            owners.setdefault(field.name, []).append(name)
+    advice = {name: f"remove it; it belongs to {listed(types, 'and')} {family}s" for name, types in owners.items()}
+    if family == "check":
         advice["case_sensitive"] += ", and a pattern ignores case with `(?i)`"
         advice["mode"] = "`mode` belongs at the top of the file; for one check, use `on_fail: log`"
     return advice
 
 
-_ELSEWHERE = {kind: _owners(kind) for kind in _TYPES}
+_ELSEWHERE = {family: _owners(family) for family in _TYPES}

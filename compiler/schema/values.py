@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..diagnostics import catalogue
-from ..diagnostics.findings import Code, closest, listed, quote
+from ..diagnostics.findings import FindingCode, closest, listed, quote
 from ..ir import Span, Text
 from ..syntax.nodes import Items, Node, Problems, Scalar, Table
-from .fields import Field, Kind
+from .fields import Field, Shape
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
@@ -47,7 +47,7 @@ class ValueReader:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
 
-    def report(self, code: Code, span: Span, message: str, help: str) -> None:
+    def report(self, code: FindingCode, span: Span, message: str, help: str) -> None:
         self._problems.add(code.at(span, message, help))
 
     def table(self, table: Table, fields: Sequence[Field], owner: str, elsewhere: Mapping[str, str]) -> dict[str, Any]:
@@ -91,7 +91,7 @@ class ValueReader:
             self.report(catalogue.MISSING_FIELD, table.span, f"{owner} needs `{field.name}`", f"add it: {detail}")
 
     def _field(self, field: Field, node: Node) -> object:
-        if field.kind in (Kind.NESTED, Kind.ANYTHING):
+        if field.shape in (Shape.NESTED, Shape.ANYTHING):
             return node
         if not field.many:
             value = self._single(field, node, f"`{field.name}`")
@@ -110,17 +110,17 @@ class ValueReader:
     def _single(self, field: Field, node: Node, subject: str) -> object:
         value = node.value if isinstance(node, Scalar) else None
         untyped = str(value) if isinstance(node, Scalar) and node.untyped else ""
-        if field.kind is Kind.BOOLEAN:
+        if field.shape is Shape.BOOLEAN:
             if isinstance(value := _BOOLEANS.get(untyped.lower(), value), bool):
                 return value
             wanted, help = "a boolean", "write `true` or `false`, without quotes"
-        elif field.kind is Kind.INTEGER:
+        elif field.shape is Shape.INTEGER:
             value = int(untyped) if _INTEGER.fullmatch(untyped) else value
             if isinstance(value, int) and not isinstance(value, bool):
                 return self._integer(field, int(value), node.span)
             wanted, help = "a whole number", "write digits only, without quotes"
         elif isinstance(value, str):
-            if field.kind is Kind.CHOICE:
+            if field.shape is Shape.CHOICE:
                 return self._choice(field, value, node.span)
             return self._text(field, value, node.span, subject)
         else:

@@ -7,7 +7,7 @@ import re
 
 from ..diagnostics import catalogue
 from ..diagnostics.findings import quote, whole_file
-from .nodes import Entry, Items, Node, Problems, Scalar, SourceText, Table, Unreadable, add_entry, check_size
+from .nodes import Items, Member, Node, Problems, Scalar, SourceText, Table, UnreadableSource, add_entry, check_size
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
@@ -24,18 +24,18 @@ _ADVICE = {
 def read_json(source: SourceText, problems: Problems) -> Node:
     if not source.text.strip():
         help = "add `gates` or `checks`, or write `{}` for a policy with no rules"
-        raise Unreadable(catalogue.EMPTY_FILE.at(whole_file(source.name), "the file is empty", help))
-    return _Reader(source, problems).document()
+        raise UnreadableSource(catalogue.EMPTY_FILE.at(whole_file(source.name), "the file is empty", help))
+    return _JsonReader(source, problems).document()
 
 
 def read_json_value(source: SourceText, problems: Problems, at: int, depth: int, nodes: int) -> tuple[Node, int, int]:
     """One value inside another syntax. Returns it, its end, and the count of `nodes` with its own added."""
-    reader = _Reader(source, problems)
+    reader = _JsonReader(source, problems)
     reader._at, reader._nodes = at, nodes
     return reader._value(depth), reader._at, reader._nodes
 
 
-class _Reader:
+class _JsonReader:
     def __init__(self, source: SourceText, problems: Problems) -> None:
         self._source = source
         self._problems = problems
@@ -78,7 +78,7 @@ class _Reader:
         key = self._scalar()
         if not self._take(":"):
             raise self._expected("`:`")
-        add_entry(table, str(key.value), Entry(key.span, self._value(depth)), self._problems)
+        add_entry(table, str(key.value), Member(key.span, self._value(depth)), self._problems)
 
     def _scalar(self) -> Scalar:
         start = self._at
@@ -107,12 +107,12 @@ class _Reader:
         self._at += found
         return found
 
-    def _expected(self, what: str) -> Unreadable:
+    def _expected(self, what: str) -> UnreadableSource:
         found = self._peek()
         offset = self._at if found else len(self._source.text.rstrip())
         message = f"expected {what}, found {quote(found) if found else 'the end of the file'}"
         return self._error(offset, message, _ADVICE.get(found, "check the commas and the quotes around this place"))
 
-    def _error(self, offset: int, message: str, help: str) -> Unreadable:
+    def _error(self, offset: int, message: str, help: str) -> UnreadableSource:
         span = self._source.span(offset, offset + 1)
-        return Unreadable(catalogue.SYNTAX_ERROR.at(span, f"invalid JSON: {message}", help))
+        return UnreadableSource(catalogue.SYNTAX_ERROR.at(span, f"invalid JSON: {message}", help))

@@ -46,20 +46,20 @@ class Items(Struct):
     span: Span
 
 
-class Entry(Struct):
+class Member(Struct):
     key: Span
     value: Node
 
 
 class Table(Struct):
-    entries: dict[str, Entry]
+    entries: dict[str, Member]
     span: Span
 
 
 Node = Scalar | Items | Table
 
 
-class Unreadable(Exception):
+class UnreadableSource(Exception):
     """A problem after which nothing more can be learnt from the source."""
 
     def __init__(self, diagnostic: Diagnostic) -> None:
@@ -76,7 +76,7 @@ class Problems:
     def add(self, diagnostic: Diagnostic) -> None:
         if len(self.found) >= _MOST_PROBLEMS:
             message = f"reading stopped here, after {_MOST_PROBLEMS:,} problems"
-            raise Unreadable(catalogue.LIMIT_EXCEEDED.at(diagnostic.span, message, "fix those first"))
+            raise UnreadableSource(catalogue.LIMIT_EXCEEDED.at(diagnostic.span, message, "fix those first"))
         self.found.append(diagnostic)
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
@@ -100,16 +100,16 @@ class SourceText:
         return Span(self.name, index + 1, first + 1, max(first, min(end - offset, len(line))) + 1, line)
 
 
-def add_entry(table: Table, key: str, entry: Entry, problems: Problems) -> None:
+def add_entry(table: Table, key: str, entry: Member, problems: Problems) -> None:
     first = table.entries.setdefault(key, entry)
     if first is not entry:
         help = f"merge it with the first, at {describe_place(first.key)}"
         problems.add(catalogue.DUPLICATE_KEY.at(entry.key, f"the key {quote(key)} is repeated", help))
 
 
-def too_deep(span: Span) -> Unreadable:
+def too_deep(span: Span) -> UnreadableSource:
     message = f"nesting is deeper than the limit of {limits.NESTING} levels"
-    return Unreadable(catalogue.LIMIT_EXCEEDED.at(span, message, "a policy needs only a few levels"))
+    return UnreadableSource(catalogue.LIMIT_EXCEEDED.at(span, message, "a policy needs only a few levels"))
 
 
 def check_size(depth: int, nodes: int, span: Span) -> None:
@@ -117,7 +117,7 @@ def check_size(depth: int, nodes: int, span: Span) -> None:
         raise too_deep(span)
     if nodes > limits.SOURCE_NODES:
         message = f"the source has more than the limit of {limits.SOURCE_NODES:,} values, once aliases are expanded"
-        raise Unreadable(catalogue.LIMIT_EXCEEDED.at(span, message, "remove aliases that repeat other aliases"))
+        raise UnreadableSource(catalogue.LIMIT_EXCEEDED.at(span, message, "remove aliases that repeat other aliases"))
 
 
 def as_typed(span: Span) -> str:

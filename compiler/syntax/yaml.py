@@ -11,7 +11,19 @@ import yaml
 from ..diagnostics import catalogue
 from ..diagnostics.findings import quote, whole_file
 from ..ir import Span
-from .nodes import Entry, Items, Node, Problems, Scalar, SourceText, Table, Unreadable, add_entry, check_size, too_deep
+from .nodes import (
+    Items,
+    Member,
+    Node,
+    Problems,
+    Scalar,
+    SourceText,
+    Table,
+    UnreadableSource,
+    add_entry,
+    check_size,
+    too_deep,
+)
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
@@ -39,14 +51,14 @@ def read_yaml(source: SourceText, problems: Problems) -> Node:
         help = "remove it, or write it as an escape in double quotes; if the file is UTF-16, save it as UTF-8"
         raise _syntax_error(source.span(*unprintable.span()), message, help)
     try:
-        return _Builder(source, problems).document()
+        return _YamlReader(source, problems).document()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, source) from None
     except (yaml.YAMLError, ValueError) as error:  # an escape that names no character, in the pure Python parser
         raise _syntax_error(whole_file(source.name), f"invalid YAML: {quote(str(error))}", _QUOTE_IT) from None
 
 
-def _explain(error: yaml.MarkedYAMLError, source: SourceText) -> Unreadable:
+def _explain(error: yaml.MarkedYAMLError, source: SourceText) -> UnreadableSource:
     complaint = ", ".join(part for part in (error.context, error.problem) if part)
     mark = error.problem_mark
     if error.context_mark and (mark is None or mark.index >= len(source.text.rstrip())):
@@ -69,11 +81,11 @@ def _explain(error: yaml.MarkedYAMLError, source: SourceText) -> Unreadable:
     return _syntax_error(span, f"invalid YAML: {complaint}", help)
 
 
-def _syntax_error(span: Span, message: str, help: str) -> Unreadable:
-    return Unreadable(catalogue.SYNTAX_ERROR.at(span, message, help))
+def _syntax_error(span: Span, message: str, help: str) -> UnreadableSource:
+    return UnreadableSource(catalogue.SYNTAX_ERROR.at(span, message, help))
 
 
-class _Builder:
+class _YamlReader:
     def __init__(self, source: SourceText, problems: Problems) -> None:
         self._source = source
         self._problems = problems
@@ -95,7 +107,7 @@ class _Builder:
                 root = node
         if root is None:
             help = "add `gates` or `checks`, or write `{}` for a policy with no rules"
-            raise Unreadable(catalogue.EMPTY_FILE.at(whole_file(self._source.name), "the file is empty", help))
+            raise UnreadableSource(catalogue.EMPTY_FILE.at(whole_file(self._source.name), "the file is empty", help))
         return root
 
     def _node(self, event: Any, depth: int) -> Node:
@@ -145,7 +157,7 @@ class _Builder:
             elif key.untyped and key.value == "<<":
                 merged += value.items if isinstance(value, Items) else [value]
             else:
-                add_entry(table, str(key.value), Entry(key.span, value), self._problems)
+                add_entry(table, str(key.value), Member(key.span, value), self._problems)
         for base in merged:
             if isinstance(base, Table):
                 for name, entry in base.entries.items():

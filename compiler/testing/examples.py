@@ -7,18 +7,17 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct, structs
 
 from .. import ir
-from ..conditions import Fired, ToolIs, parse_condition, terms_of
+from ..conditions import TERMS, Fired
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote
+from ..ir import Rule
 from .observe import Observation, alone, observe, stray_path
 
-Rule = ir.Check | ir.Gate
 Complaint = tuple[str, str]  # a message and its help
 
 # Past one of these, the policy is too large to be worth lowering.
 _TOO_LARGE = (catalogue.LIMIT_EXCEEDED.name, catalogue.PATTERN_TOO_LARGE.name)
-_DECIDERS = {"llm_judge": "model", "moderation": "model", "judge": "model", "mcp": "server", "verifier": "script"}
-_ENTRIES = {"regex": "pattern", "blocklist": "word", "tool_pattern": "tool name", "command": "phrase"}
+_DECIDERS = {"judge": "model", "mcp": "server", "script": "script"}
 
 
 class Trial(Struct, frozen=True):
@@ -30,7 +29,7 @@ class Trial(Struct, frozen=True):
 
     @property
     def needs_outside_call(self) -> bool:
-        return self.rule.type in _DECIDERS
+        return bool(self.rule.kind.backend)
 
 
 def wrong_examples(
@@ -86,7 +85,7 @@ def _unusable(rule: Rule, example: ir.Example, seen: Observation, ids: Collectio
 def _surprise(rule: Rule, example: ir.Example, seen: Observation, should_fire: bool) -> Complaint | None:
     if bool(seen.fired or seen.asked) == should_fire:
         return None
-    if decider := _DECIDERS.get(rule.type):
+    if decider := _DECIDERS.get(rule.kind.backend):
         meaning = f"examples never reach the {decider}, so `fires` means only that it would be asked"
         if should_fire:
             cause, help = _silence(rule, example, seen)
@@ -108,28 +107,30 @@ def _silence(rule: Rule, example: ir.Example, seen: Observation) -> Complaint:
     if isinstance(rule, ir.Gate):
         if seen.touches.get(0):
             return "its `commands` satisfy the gate", "remove the command, or move the example to `quiet`"
-        return f"no {_ENTRIES.get(rule.type, 'glob')} matches it", help
+        return f"no {rule.kind.entry} matches it", help
     if rule.when is not None:
         unconditional = observe(alone(structs.replace(rule, when=None)), _places(rule), example)
         if unconditional.fired or unconditional.asked:
             match = f", although {unconditional.fired[0]}" if unconditional.fired else ""
             return f"the condition {quote(rule.when.value)} is false{match}", _missing_context(rule, example) or help
-    if isinstance(rule, ir.AsyncCheck):
+    if rule.kind.backend:
         return "it is empty", "give it `text`"
-    fields = [field.value for field in rule.fields] if isinstance(rule, ir.TextCheck) else []
-    return f"no {_ENTRIES[rule.type]} matches it{f' in {listed(fields)}' if fields else ''}", help
+    fields = [field.value for field in rule.fields]
+    noun = rule.kind.entry if rule.kind.reads_text else "tool name"
+    return f"no {noun} matches it{f' in {listed(fields)}' if fields else ''}", help
 
 
 def _missing_context(rule: Rule, example: ir.Example) -> str | None:
     """What the rule's condition looks at and the example does not give."""
     if not isinstance(rule, ir.Check) or rule.when is None:
         return None
-    terms = list(terms_of(parse_condition(rule.when.value).tree))
+    terms = [term for term, _, _ in rule.when.terms]
+    reads = {TERMS[type(term)].reads for term in terms}
     needs = []
-    if example.tool is None and any(isinstance(term, ToolIs) for term in terms):
+    if example.tool is None and "tool" in reads:
         needs.append("`tool: NAME`")
     if not example.fired and (ids := dict.fromkeys(term.check_id for term in terms if isinstance(term, Fired))):
         needs.append(quote(f"fired: [{', '.join(ids)}]"))
-    if example.args is None and example.text is None and not all(isinstance(term, ToolIs | Fired) for term in terms):
+    if example.args is None and example.text is None and "args" in reads:
         needs.append("`args`")
     return f"the condition needs more: write the example as a mapping with {' and '.join(needs)}" if needs else None

@@ -25,3 +25,8 @@ def test_a_repeat_binds_tighter_than_a_sequence_and_that_than_a_bar():
 def test_flags_cannot_be_repeated():
     with pytest.raises(UnexpectedToken):
         shape("ATOM _FLAGS REPEAT")
+
+
+def test_lark_still_shows_how_each_terminal_is_spelt():
+    spellings = grammar.terminals(grammar.load("condition"))
+    assert (spellings["LPAR"], spellings["_AND"]) == ("(", r"and\b")

@@ -258,21 +258,20 @@ def _armed(policy, stage, tool_name, value, fired):
     return [
         (check, "log" if check.advisory else check.on_fail)
         for check in policy.checks
-        if check.stage == stage
-        and (check.when is None or holds(conditions.parse_condition(check.when.value).tree, tool_name, value, fired))
+        if check.stage == stage and (check.when is None or holds(check.when.tree, tool_name, value, fired))
     ]
 
 
 def hits(policy, stage, tool_name, value, flagged=(), fired=()):
     """(id, action, entry) for each hit. `flagged` has the ids of the async checks whose answer objects."""
     checks = _armed(policy, stage, tool_name, value, fired)
-    local = [(check, action) for check, action in checks if not isinstance(check, ir.AsyncCheck)]
+    local = [(check, action) for check, action in checks if not check.kind.backend]
     found = [(c.id, action, entry) for c, action in local if (entry := first_entry(c, tool_name, value)) is not None]
     if all(action != "block" for _, action, _ in found):
         found += _made_by_redacting(policy, stage, tool_name, value, fired)
     if any(action == "block" for _, action, _ in found):
         return found
-    return found + [(c.id, action, None) for c, action in checks if isinstance(c, ir.AsyncCheck) and c.id in flagged]
+    return found + [(c.id, action, None) for c, action in checks if c.kind.backend and c.id in flagged]
 
 
 def _made_by_redacting(policy, stage, tool_name, value, fired):
@@ -283,7 +282,7 @@ def _made_by_redacting(policy, stage, tool_name, value, fired):
 
     if (new := redacted(policy, stage, tool_name, value, fired)) != value:
         for check, action in _armed(policy, stage, tool_name, value, fired):
-            if action == "block" and isinstance(check, ir.TextCheck) and (e := first_entry(check, None, new, is_new)):
+            if action == "block" and check.kind.reads_text and (e := first_entry(check, None, new, is_new)):
                 return [(check.id, action, e)]
     return []
 

@@ -10,11 +10,11 @@ from typing import Any
 from lark import Lark, Token, Tree
 
 from .... import grammar
-from ....vm import limits, vocabulary
+from ....vm import limits, model
 from ...diagnostics import catalogue
 from ...diagnostics.findings import Diagnostic, closest, listed
-from ..nodes import Node, Problems, Scalar, SourceText, Unreadable
-from .values import CONDITION_WORD, TEXT_OPENERS, Mistake, Scanner
+from ..nodes import Node, Problems, Scalar, SourceText, UnreadableSource
+from .values import CONDITION_WORD, TEXT_OPENERS, Mistake, ValueScanner
 
 # Room for a statement for each word of the largest policy.
 MOST_TOKENS = 4 * limits.WORDS
@@ -25,19 +25,19 @@ _RULE = re.compile(r"(?:check|gate)\b")
 _NEXT_ITEM = re.compile(r"[\r\n][ \t]*+(?=(?:check|gate|policy|description|mode|disable)\b)")
 _NEXT_LINE = re.compile(rf"[\r\n]([ \t]*+)(?=[^\s#])(?!{CONDITION_WORD.pattern})")
 
-_VALUES: dict[str, tuple[Callable[[Scanner], Node | None], str]] = {
-    "ID": (Scanner.name, "a name"),
-    "STAGE": (Scanner.name, f"a stage ({listed(vocabulary.STAGES)})"),
-    "ENFORCEMENT": (Scanner.name, "`required` or `advisory`"),
-    "FILE_MODE": (Scanner.name, listed(vocabulary.MODES)),
-    "OUTCOME": (Scanner.name, "`allow` or `block`"),
-    "PROSE": (Scanner.prose, "text in quotes"),
-    "TEXTS": (Scanner.texts, "text in quotes"),
-    "NAMES": (Scanner.names, "a name"),
-    "PATTERNS": (Scanner.patterns, "a pattern between slashes"),
-    "NUMBER": (Scanner.number, "a whole number"),
-    "VALUE": (Scanner.value, "text in quotes or a JSON value"),
-    "CONDITION": (Scanner.condition, "a condition"),
+_VALUES: dict[str, tuple[Callable[[ValueScanner], Node | None], str]] = {
+    "ID": (ValueScanner.name, "a name"),
+    "STAGE": (ValueScanner.name, f"a stage ({listed(model.STAGES)})"),
+    "ENFORCEMENT": (ValueScanner.name, "`required` or `advisory`"),
+    "FILE_MODE": (ValueScanner.name, listed(model.MODES)),
+    "OUTCOME": (ValueScanner.name, listed(model.ON_ERROR)),
+    "PROSE": (ValueScanner.prose, "text in quotes"),
+    "TEXTS": (ValueScanner.texts, "text in quotes"),
+    "NAMES": (ValueScanner.names, "a name"),
+    "PATTERNS": (ValueScanner.patterns, "a pattern between slashes"),
+    "NUMBER": (ValueScanner.number, "a whole number"),
+    "VALUE": (ValueScanner.value, "text in quotes or a JSON value"),
+    "CONDITION": (ValueScanner.condition, "a condition"),
 }
 # What YAML and JSON call a statement, and other likely guesses.
 _KNOWN_AS = {
@@ -62,7 +62,7 @@ _ADVICE = {
 def _grammar() -> tuple[Lark, dict[str, str]]:
     """The parser, and the terminal of each keyword."""
     parser = grammar.load("otari")
-    return parser, {terminal.pattern.value: terminal.name for terminal in parser.terminals}
+    return parser, {word: name for name, word in grammar.terminals(parser).items()}
 
 
 def _token(kind: str, node: Node | None = None) -> Token:
@@ -71,11 +71,11 @@ def _token(kind: str, node: Node | None = None) -> Token:
     return token
 
 
-class Parser:
+class StatementParser:
     """Every token's `value` is a node. A keyword's is a scalar that holds the word."""
 
     def __init__(self, source: SourceText, problems: Problems) -> None:
-        self.scanner = Scanner(source, problems)
+        self.scanner = ValueScanner(source, problems)
         self._problems = problems
         lark, self._keywords = _grammar()
         self._parser: Any = lark.parse_interactive("")
@@ -83,7 +83,7 @@ class Parser:
         self._tokens = 0
         self._opening: int | None = None  # where the `{` of the rule being read is
         self._rule_has_mistake = False
-        self._outside = self._save()
+        self._outside = self._parser  # as it was before that rule
 
     def parse(self) -> Tree[Token]:
         scanner = self.scanner
@@ -93,19 +93,19 @@ class Parser:
                 self._abandon_rule(self._opening)
             if not scanner.peek():
                 break
-            saved, start, opening = self._save(), scanner.at, self._opening
+            saved, start, opening = self._copy(self._parser), scanner.at, self._opening
             if opening is None:
                 self._outside, self._rule_has_mistake = saved, False
             try:
                 self._statement()
             except Mistake as mistake:
                 self._mistakes.append(mistake.diagnostic)
-                self._restore(saved)
+                self._parser = self._copy(saved)
                 self._opening, self._rule_has_mistake = opening, True
                 self._skip_statement(start)
         if self._mistakes:
             self._problems.extend(self._mistakes[:-1])
-            raise Unreadable(self._mistakes[-1])
+            raise UnreadableSource(self._mistakes[-1])
         tree: Tree[Token] = self._parser.feed_eof()
         return tree
 
@@ -120,7 +120,7 @@ class Parser:
             if self._tokens > MOST_TOKENS:
                 message = f"the file has more than the limit of {MOST_TOKENS:,} keywords and values"
                 span = scanner.source.span(scanner.at, scanner.at)
-                raise Unreadable(catalogue.LIMIT_EXCEEDED.at(span, message, "give many entries in one list"))
+                raise UnreadableSource(catalogue.LIMIT_EXCEEDED.at(span, message, "give many entries in one list"))
             if token.type in ("LBRACE", "RBRACE"):
                 self._opening = scanner.at - 1 if token.type == "LBRACE" else None
             if token.type in (_END, "LBRACE"):
@@ -187,7 +187,7 @@ class Parser:
             self._mistakes.append(
                 self.scanner.mistake(opening, opening + 1, message, "add it after the rule").diagnostic
             )
-        self._restore(self._outside)
+        self._parser = self._copy(self._outside)
         self._opening = None
 
     def _skip_statement(self, start: int) -> None:
@@ -203,10 +203,7 @@ class Parser:
             )
         scanner.at = following.end() if following else len(scanner.text)
 
-    def _save(self) -> tuple[list[Any], list[Any]]:
-        state = self._parser.parser_state
-        return state.state_stack[:], state.value_stack[:]
-
-    def _restore(self, saved: tuple[list[Any], list[Any]]) -> None:
-        state = self._parser.parser_state
-        state.state_stack[:], state.value_stack[:] = saved
+    @staticmethod
+    def _copy(parser: Any) -> Any:
+        # Shallow, so that parsing stays linear. A parser that has gone back is used only to find more mistakes.
+        return parser.copy(deepcopy_values=False)

@@ -7,50 +7,47 @@ from typing import Any
 
 from lark import Token, Tree
 
-from ....vm import vocabulary
+from ....vm import model
 from ...diagnostics import catalogue
-from ...diagnostics.findings import describe_place, whole_file
+from ...diagnostics.findings import describe_place, listed, whole_file
 from ...ir import SCHEMA_VERSION, Span
-from ..nodes import Entry, Items, Node, Problems, Scalar, SourceText, Table, Unreadable
-from .parser import Parser
+from ..nodes import Items, Member, Node, Problems, Scalar, SourceText, Table, UnreadableSource
+from .parser import StatementParser
 
-# The statements that give a rule its type: that type, and the field that their value fills.
-_TYPES = {
-    "regex": ("regex", "patterns"),
-    "words": ("blocklist", "words"),
-    "tools": ("tool_pattern", "tools"),
-    "llm_judge": ("llm_judge", "prompt"),
-    "mcp": ("mcp", "tool"),
-    "moderation": ("moderation", "categories"),
-    "forbid_path": ("path", "forbidden"),
-    "forbid_command": ("command", "forbidden"),
-    "require": ("command_if_changed", "require"),
-    "judge": ("judge", "rubric"),
-    "verifier": ("verifier", "verifier"),
+# The statement that gives a rule its kind: how it starts, and the field that its last value fills.
+STATEMENTS = {
+    model.REGEX: ("regex", "patterns"),
+    model.BLOCKLIST: ("words", "words"),
+    model.TOOL_PATTERN: ("tools", "tools"),
+    model.LLM_JUDGE: ("judge", "prompt"),
+    model.MCP: ("mcp", "tool"),
+    model.MODERATION: ("moderation", "categories"),
+    model.PATH_GATE: ("forbid path", "forbidden"),
+    model.COMMAND_GATE: ("forbid command", "forbidden"),
+    model.COMMAND_IF_CHANGED_GATE: ("require command", "require"),
+    model.JUDGE_GATE: ("judge", "rubric"),
+    model.VERIFIER_GATE: ("verifier", "verifier"),
 }
+_KINDS = model.CHECK_KINDS | model.GATE_KINDS
 _FLAGS = ("case_sensitive", "whole_words")
-_TESTS = {
-    "check": "`regex`, `words`, `tools`, `judge`, `mcp` or `moderation`",
-    "gate": "`forbid path`, `forbid command`, `require command`, `judge` or `verifier`",
-}
 
 
 def read_otari(source: SourceText, problems: Problems) -> Node:
-    items: list[Any] = Parser(source, problems).parse().children
+    items: list[Any] = StatementParser(source, problems).parse().children
     help = "add a `check` or a `gate`, or write `mode active` for a policy with no rules"
     if not items:
-        raise Unreadable(catalogue.EMPTY_FILE.at(whole_file(source.name), "the file is empty", help))
+        raise UnreadableSource(catalogue.EMPTY_FILE.at(whole_file(source.name), "the file is empty", help))
     if all(item.data in ("policy", "description") for item in items):
         message = "no rule follows the header, as in a file that was cut short"
         problems.add(catalogue.CUT_SHORT.at(_nodes(items[-1])[0].span, message, help))
-    return _Builder(problems).file(items, source.name)
+    return _NodeBuilder(problems).file(items, source.name)
 
 
 def _nodes(tree: Tree[Token]) -> list[Any]:
     return [child.value for child in tree.children if isinstance(child, Token)]
 
 
-class _Builder:
+class _NodeBuilder:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
 
@@ -68,11 +65,11 @@ class _Builder:
                 self._put(root, item.data, keyword, value)
         if header.entries or "gates" in root.entries:
             stem = os.path.splitext(os.path.basename(name))[0]
-            header.entries.setdefault("id", Entry(top, Scalar(stem, top)))
-            root.entries["schema_version"] = Entry(top, Scalar(SCHEMA_VERSION, top))
-            root.entries["policy"] = Entry(top, header)
+            header.entries.setdefault("id", Member(top, Scalar(stem, top)))
+            root.entries["schema_version"] = Member(top, Scalar(SCHEMA_VERSION, top))
+            root.entries["policy"] = Member(top, header)
         if "gates" not in root.entries:
-            root.entries.setdefault("checks", Entry(top, Items([], top)))
+            root.entries.setdefault("checks", Member(top, Items([], top)))
         return root
 
     def _rule(self, tree: Tree[Token]) -> Table | None:
@@ -82,33 +79,35 @@ class _Builder:
             if isinstance(child, Tree):
                 self._statement(rule, child)
             elif child.type in ("ID", "STAGE", "ENFORCEMENT"):
-                rule.entries[child.type.lower()] = Entry(child.value.span, child.value)
+                rule.entries[child.type.lower()] = Member(child.value.span, child.value)
         if "type" not in rule.entries:
             message = f"this {tree.data} does not say what to look for"
-            self._problems.add(catalogue.MISSING_FIELD.at(keyword.span, message, f"add {_TESTS[tree.data]}"))
+            kinds = model.CHECK_KINDS if tree.data == "check" else model.GATE_KINDS
+            help = f"add {listed(STATEMENTS[kind][0] for kind in kinds.values())}"
+            self._problems.add(catalogue.MISSING_FIELD.at(keyword.span, message, help))
             return None
-        moments = vocabulary.GATE_MOMENTS[_type_of(rule)] if tree.data == "gate" else ()
-        if len(moments) == 1:
-            rule.entries.setdefault("runs", Entry(keyword.span, Scalar(moments[0], keyword.span)))
+        places = _KINDS[_type_of(rule)].places
+        if tree.data == "gate" and len(places) == 1:
+            rule.entries.setdefault("runs", Member(keyword.span, Scalar(places[0].name, keyword.span)))
         return rule
 
     def _statement(self, rule: Table, tree: Tree[Token]) -> None:
         nodes = _nodes(tree)
         keyword, value = nodes[0], nodes[-1]
-        if tree.data in _TYPES:
-            name, field = _TYPES[tree.data]
-            rule.entries.setdefault("type", Entry(keyword.span, Scalar(name, keyword.span)))
+        if kind := _KINDS.get(tree.data):
+            name, field = kind.name, STATEMENTS[kind][1]
+            rule.entries.setdefault("type", Member(keyword.span, Scalar(name, keyword.span)))
             if _type_of(rule) != name:
                 place = describe_place(rule.entries["type"].key)
                 message = f"a rule has one type, and this one is already `{_type_of(rule)}`, from {place}"
                 self._report(keyword.span, message, "move this statement to a rule of its own")
-            elif value is not keyword and self._put(rule, field, keyword, value) and name == "mcp":
+            elif value is not keyword and self._put(rule, field, keyword, value) and kind is model.MCP:
                 self._put(rule, "server", keyword, nodes[1])
         elif tree.data == "action":
             if self._put(rule, "on_fail", keyword, keyword) and value is not keyword:
                 self._put(rule, "replacement", keyword, value)
         elif tree.data == "example":
-            examples = rule.entries.setdefault("examples", Entry(keyword.span, Table({}, keyword.span))).value
+            examples = rule.entries.setdefault("examples", Member(keyword.span, Table({}, keyword.span))).value
             assert isinstance(examples, Table)
             self._put(examples, keyword.value, keyword, Items(self._examples(tree), keyword.span))
         else:
@@ -124,14 +123,14 @@ class _Builder:
             if len(last.items) != 1:
                 message = f"an example with `{parts[0][0].value}` has one text"
                 self._report(last.span, message, "give each example a line of its own")
-            example.entries.update(("text", Entry(text.span, text)) for text in last.items[:1])
+            example.entries.update(("text", Member(text.span, text)) for text in last.items[:1])
         for keyword, value in parts:
             self._put(example, keyword.value, keyword, value, adds=keyword.value != "args")
         return [example]
 
     def _put(self, table: Table, field: str, keyword: Scalar, value: Node, *, adds: bool = True) -> bool:
         """Lists add up. Anything else may be said once."""
-        first = table.entries.setdefault(field, entry := Entry(keyword.span, value))
+        first = table.entries.setdefault(field, entry := Member(keyword.span, value))
         if first is entry:
             return True
         if adds and isinstance(first.value, Items) and isinstance(value, Items):

@@ -12,17 +12,18 @@ from msgspec import structs
 
 from .... import grammar
 from ....vm import limits
+from ...conditions import KEYWORDS, condition_parser
 from ...diagnostics import catalogue
 from ...diagnostics.findings import quote
 from ...ir import Span
 from ..json import read_json_value
-from ..nodes import Items, JoinedSpan, Node, Problems, Scalar, SourceText, Unreadable, check_size
+from ..nodes import Items, JoinedSpan, Node, Problems, Scalar, SourceText, UnreadableSource, check_size
 
 NAME = re.compile(r"\w[\w./:-]*+")
 PATTERN = re.compile(r"/(?:[^/\\\r\n]++|\\[^\r\n])*+/")
 TEXT_OPENERS = ('"', "'", "|", ">")
 # No statement starts with one of these, so a line that does carries a condition on.
-CONDITION_WORD = re.compile(r"""(?:and|or|not|tool|args|fired|is|matches)\b|[()"'/]""")
+CONDITION_WORD = re.compile(rf"""(?:{"|".join(KEYWORDS)})\b|[()"'/]""")
 
 _NAME_REST = re.compile(r"[\w./:-]++")
 _QUOTED = {'"': re.compile(r'"(?:[^"\\\r\n]++|\\[^\r\n])*+"'), "'": re.compile(r"'[^'\r\n]*+'")}
@@ -38,19 +39,18 @@ _DECODER = json.JSONDecoder(strict=False)
 _DEPTH_OF_ARGUMENTS = 6  # the levels around an example's `args` in JSON
 
 
-class Mistake(Unreadable):
+class Mistake(UnreadableSource):
     """A syntax error, after which the next statement can still be read."""
 
 
 @cache
 def _condition_on_one_line() -> re.Pattern[str]:
     """As far as a comment, a `;` or a `}` that stands outside the condition's own tokens."""
-    condition = grammar.load("condition")
-    tokens = "|".join(condition.get_terminal(name).pattern.to_regexp() for name in ("PATH", "STRING", "REGEX"))
+    tokens = "|".join(grammar.terminals(condition_parser())[name] for name in ("PATH", "STRING", "REGEX"))
     return re.compile(rf"""(?:[ \t]*+(?:{tokens}|["'/].*|\w++|[^ \t#;}}]))*+""")
 
 
-class Scanner:
+class ValueScanner:
     """Each reader starts at `at` and moves it on. It returns None if no such value starts there."""
 
     def __init__(self, source: SourceText, problems: Problems) -> None:
@@ -147,7 +147,7 @@ class Scanner:
             node, self.at, self._nodes = read_json_value(
                 self.source, self._problems, self.at, _DEPTH_OF_ARGUMENTS, self._nodes
             )
-        except Unreadable as refusal:
+        except UnreadableSource as refusal:
             if refusal.diagnostic.code != catalogue.SYNTAX_ERROR.name:
                 raise
             raise Mistake(refusal.diagnostic) from None
@@ -163,7 +163,7 @@ class Scanner:
         return self._list(self.pattern, "a pattern between slashes")
 
     def condition(self) -> Scalar | None:
-        """Its lines are joined with a space. Validation parses it, as it does for the other syntaxes."""
+        """Its lines are joined with a space. It is parsed later, as it is for the other syntaxes."""
         if self.peek() in TEXT_OPENERS:
             return self.prose()
         pieces: list[tuple[str, int, str]] = []

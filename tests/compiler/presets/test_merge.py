@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from otari_guardrails.compiler import PolicyError
+from otari_guardrails.compiler.ir import rules_of
 from otari_guardrails.compiler.loading import load_bytes
 from otari_guardrails.compiler.presets.gallery import names, preset
-from otari_guardrails.compiler.presets.merge import MergeError, merge, rules_of
+from otari_guardrails.compiler.presets.merge import MergeError, merge
 
 CHECK = {"id": "mine", "type": "blocklist", "stage": "output", "words": ["qüince 🍐"]}
 FLOW = "{id: mine, type: blocklist, stage: output, words: [no, 404]}"

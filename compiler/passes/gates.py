@@ -1,0 +1,70 @@
+"""Gates that do less, or more, than they seem to: they miss the shell's own reads and writes, fall past a cap, or
+forbid a word wherever it stands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from ...vm import limits
+from ...vm.match.globs import PathSet
+from ...vm.model import EDIT_TARGET, JUDGE_GATE, READ_TARGET, VERIFIER_GATE, WORKING_TREE, Kind
+from ..diagnostics import catalogue
+from ..diagnostics.findings import Diagnostic, FindingCode, escape, quote
+from ..ir import CommandGate, PathGate, Policy
+from .entries import words_of
+
+
+def unseen_writes(policy: Policy) -> Iterator[Diagnostic]:
+    for gate in policy.gates:
+        if isinstance(gate, PathGate) and EDIT_TARGET.name in gate.runs and WORKING_TREE.name not in gate.runs:
+            message = "this gate sees edit tools only, so a shell command can still write these paths"
+            yield catalogue.SHELL_WRITE_UNSEEN.at(gate.span, message, f"add `{WORKING_TREE.name}` to `runs`", gate)
+
+
+def unseen_reads(policy: Policy) -> Iterator[Diagnostic]:
+    readers = [gate for gate in policy.gates if isinstance(gate, PathGate) and READ_TARGET.name in gate.runs]
+    phrases = [
+        phrase for gate in policy.gates if readers and isinstance(gate, CommandGate) for phrase in gate.forbidden
+    ]
+    words = {word.removeprefix("./") for phrase in phrases for word in words_of(phrase)}
+    for gate in readers:
+        guarded = PathSet([glob.value for glob in gate.forbidden])
+        if not any(guarded.match(word) for word in words if word):
+            message = (
+                "this gate sees read tools only, and no `command` gate names these paths, so a shell can read them"
+            )
+            help = "add a `command` gate that forbids `cat` and the like on these paths"
+            yield catalogue.SHELL_READ_UNSEEN.at(gate.span, message, help, gate)
+
+
+def caps(policy: Policy, max_judges: int) -> Iterator[Diagnostic]:
+    advice = "narrow them with `when_changed`, or choose which run with `priority`"
+    yield from _cap(
+        catalogue.JUDGE_GATE_CAP, policy, JUDGE_GATE, max_judges, f"{advice}; `--max-judges` raises the cap"
+    )
+    yield from _cap(catalogue.VERIFIER_GATE_CAP, policy, VERIFIER_GATE, limits.VERIFIER_GATES, advice)
+
+
+def _cap(code: FindingCode, policy: Policy, kind: Kind, cap: int, help: str) -> Iterator[Diagnostic]:
+    gates = [gate for gate in policy.gates if gate.kind is kind]
+    if left_out := sorted(gates, key=lambda gate: -gate.priority)[cap:]:
+        names = ", ".join(escape(gate.id) for gate in left_out)
+        message = (
+            f"there are {len(gates)} {kind.name} gates and one Stop event runs at most {cap}, "
+            f"so if all apply these are left out: {names}"
+        )
+        objector = next((gate for gate in left_out if not code.is_accepted_by(gate)), None)
+        finding = code.at((objector or left_out[0]).span, message, help)
+        yield finding if objector else structs.replace(finding, severity="accepted")
+
+
+def single_words(policy: Policy) -> Iterator[Diagnostic]:
+    for gate in policy.gates:
+        for phrase in gate.forbidden if isinstance(gate, CommandGate) else ():
+            if len(words := words_of(phrase)) == 1:
+                message = f"{quote(words[0])} is one word, so it matches anywhere in a command, even as an argument"
+                help = "add the subcommand or flag that you mean, or accept the warning if any mention should fire"
+                yield catalogue.SINGLE_TOKEN_PHRASE.at(phrase.span, message, help, gate)
