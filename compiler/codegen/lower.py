@@ -13,8 +13,7 @@ from msgspec import structs
 
 from ...vm import limits, model
 from ...vm import opcodes as op
-from ...vm.program import Check, Gate, Term
-from ...vm.program import Program
+from ...vm.program import Check, Gate, Program, Term
 from ...vm.shell import PhraseError, split_phrase
 from .. import ir
 from ..conditions import TERMS, And, Condition, Not, Or, spell

@@ -62,7 +62,7 @@ def _invalid_pattern(rule: Rule, pattern: str, within: Text, offset: int = 0) ->
 def _invalid_terms(check: Check, when: When) -> Iterator[Diagnostic]:
     for term, start, end in when.terms:
         kind = TERMS[type(term)]
-        if check.stage in STAGES and STAGES[check.stage] not in OPCODES[kind.opcode].entries:
+        if check.stage in STAGES and STAGES[check.stage] not in OPCODES[kind.opcode].places:
             message, help = kind.misplaced
             yield catalogue.INVALID_CONDITION.at(
                 narrow(when, start, end), message.format(stage=check.stage), help, check

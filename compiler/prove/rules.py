@@ -1,4 +1,4 @@
-"""Checks and gates in the one shape that the analysis works on, from the IR or from a program's """
+"""Checks and gates in the one shape that the analysis works on, from the IR or from a program's"""
 
 from __future__ import annotations
 

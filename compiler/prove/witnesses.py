@@ -6,7 +6,6 @@ import json
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from msgspec import Struct, structs
 
