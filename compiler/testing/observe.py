@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from ...vm import run, vocabulary
+from ...vm import run
 from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
 from ...vm.subjects import Content, Evidence, State
@@ -53,7 +53,7 @@ def observe(program: Program, places: Sequence[str], example: ir.Example) -> Obs
     seen = Observation()
     for place in places:
         if place in program.entries:
-            (_run_checks if place in vocabulary.STAGES else _run_gates)(program, place, example, seen)
+            (_run_checks if place in STAGES else _run_gates)(program, place, example, seen)
     return seen
 
 
@@ -69,7 +69,7 @@ def _run_checks(program: Program, stage: str, example: ir.Example, seen: Observa
 
 def _run_gates(program: Program, moment: str, example: ir.Example, seen: Observation) -> None:
     history = [("command", command) for command in example.commands]
-    if moment == vocabulary.COMMAND:
+    if MOMENTS[moment].has_command:
         evidence = [Evidence(MOMENTS[moment], command=command) for command in example.commands]
     else:
         evidence = [Evidence(MOMENTS[moment], paths=paths_of(example), history=lambda: history)]
