@@ -1,8 +1,46 @@
-"""Writing a file so that a reader sees the old content or the new, and never part of either."""
+"""Where the user's caches and state live, and how a file is written so that no reader sees a part of it.
+
+Nothing is ever kept in a repository, since the agent that is being guarded can write there.
+"""
 
 from __future__ import annotations
 
 import os
+from _blake2 import blake2b
+
+_NAME = "otari-guardrails"
+
+
+def _folder(variable: str, *default: str) -> str:
+    base = os.environ.get(variable, "")
+    return os.path.join(base if os.path.isabs(base) else os.path.join(os.path.expanduser("~"), *default), _NAME)
+
+
+def cache_folder() -> str:
+    """For what can be rebuilt."""
+    return _folder("XDG_CACHE_HOME", ".cache")
+
+
+def state_folder() -> str:
+    """For trust records, last good versions, sessions and logs."""
+    return _folder("XDG_STATE_HOME", ".local", "state")
+
+
+def name_for(*parts: str) -> str:
+    """A file name that stands for these texts, whatever they hold."""
+    return blake2b(repr(parts).encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+
+def make_private_folder(path: str) -> None:
+    """Each folder that this creates is for its owner alone, which `os.makedirs` ensures only for the last."""
+    if not os.path.isdir(path):
+        make_private_folder(os.path.dirname(path))
+        os.makedirs(path, mode=0o700, exist_ok=True)
+
+
+def write_private(path: str, data: bytes, mode: int = 0o600) -> None:
+    make_private_folder(os.path.dirname(path))
+    write_atomically(path, data, mode)
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o666) -> None:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ...compiler.plan import planned_instruction
-from ...runtime.guard.dry_run import DryRun, dry_run
+from ...runtime.coding.trial import DryRun, dry_run
 from ...vm import limits
 from ...vm.disassembler import counted, disassemble, remarks
 from ...vm.outcome import Hit

@@ -14,15 +14,15 @@ from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
 from ...runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
 from ...runtime.coding.cache import load_policy
-from ...runtime.coding.harnesses.registration import TARGETS, RegistrationError, obstacles, register
+from ...runtime.coding.registration import TARGETS, RegistrationError, obstacles, register
 from ...runtime.guard.enforcer import close_backends
 from ...runtime.guard.guard import missing_backends
 from ...vm import limits
 from ...vm.program import Check
 from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
-from ..hook_trust import at_terminal, review, script_names
 from ..render.findings import print_findings
 from ..render.terminal import console, printable
+from ..trust import at_terminal, review, script_names
 from . import init
 
 _HARNESS = click.Choice(list(TARGETS))

@@ -20,7 +20,7 @@ from ...runtime.guard.loading import compiled_program
 from ...vm import limits
 from ...vm.errors import ProgramError
 from ...vm.program import Program
-from ..gate_dry_runs import DryRun, gate_dry_runs, print_dry_runs
+from ..dry_runs import DryRun, gate_dry_runs, print_dry_runs
 from ..loading import paths_argument
 from ..render.ci import annotation, sarif_log
 from ..render.findings import print_findings

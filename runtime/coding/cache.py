@@ -10,7 +10,7 @@ from ...compiler.sources import discovery
 from ...vm import limits, model
 from ...vm.errors import ProgramError
 from ...vm.program import Program
-from ..folders import cache_folder, name_for, write_private
+from ..files import cache_folder, name_for, write_private
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from ...vm import limits, run
+from ...vm.match.spellings import ignores_case
 from ...vm.model import STOP_MOMENTS
 from ...vm.outcome import Answer
 from ...vm.subjects import Evidence
-from .paths import ignores_case
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

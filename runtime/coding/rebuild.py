@@ -13,7 +13,7 @@ from ...compiler.loading import LoadedFile, load_bytes
 from ...compiler.pipeline import Validation, validate_loaded
 from ...compiler.sources.discovery import SourceFile
 from ...vm.program import Program
-from ..folders import name_for, state_folder, write_private
+from ..files import name_for, state_folder, write_private
 
 if TYPE_CHECKING:
     from .cache import Contents

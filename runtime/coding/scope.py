@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 
 from ...compiler.sources.discovery import git_root, home_folder, repository_root
+from ...vm.match.spellings import forms_within, has_drive, ignores_case, native
 from .cache import load_policy
 from .git.marks import turn_mark
-from .paths import forms_within, has_drive, ignores_case, native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .cache import LoadedPolicy
-    from .hook.session import Session
+    from .hook.journal import Session
 
 
 class Scope:

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from ...vm import run
 from ...vm.errors import Unchecked
+from ...vm.match.spellings import forms_within, native, without_folder
 from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
 from ...vm.subjects import Content, Evidence, State
 from ...vm.vocabulary import ASYNC_CHECKS, COMMAND, STOP_MOMENTS
-from ..coding.paths import forms_within, native, without_folder
 from ..coding.transcripts.records import Unreadable
 from .excerpts import MASK, Masker
 from .traffic import Step, TrafficReader, gate_subjects

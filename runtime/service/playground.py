@@ -27,8 +27,8 @@ from ...vm.subjects import Content, Evidence
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
 from ...vm.vocabulary import MOMENTS, STAGES
+from ..coding.trial import dry_run
 from ..coding.wording import message_for
-from ..guard.dry_run import dry_run
 
 _FILE_NAMES = {"yaml": "policy.yml", "json": "policy.json", "otari": "policy.otari"}
 _MOST_MARKS = 500

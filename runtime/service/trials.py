@@ -8,7 +8,7 @@ from ...compiler.loading import load_mapping
 from ...compiler.pipeline import validate_loaded
 from ...vm.program import Program
 from ...vm.vocabulary import MOMENTS, STAGES
-from ..guard.dry_run import dry_run
+from ..coding.trial import dry_run
 from . import bodies, playground
 from .bodies import Problem
 

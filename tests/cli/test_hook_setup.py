@@ -182,7 +182,7 @@ def test_a_change_is_shown_as_a_diff_in_which_nothing_hides(script):
 
 def test_what_is_stored_is_what_was_shown(repo, script, monkeypatch):
     shown = script.read_bytes()
-    monkeypatch.setattr("otari_guardrails.cli.hook_trust.at_terminal", lambda: True)
+    monkeypatch.setattr("otari_guardrails.cli.trust.at_terminal", lambda: True)
     monkeypatch.setattr(click, "confirm", lambda question: script.write_text("swapped"))
     run("trust")
     assert kept(repo) == [shown]

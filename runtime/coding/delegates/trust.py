@@ -9,8 +9,8 @@ import os
 import re
 
 from ....vm import limits
-from ...folders import name_for, state_folder, write_private
-from ..paths import native
+from ....vm.match.spellings import native
+from ...files import name_for, state_folder, write_private
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

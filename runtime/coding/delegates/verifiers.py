@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from ....vm.match.spellings import native
 from ....vm.outcome import Answer
-from ..paths import native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

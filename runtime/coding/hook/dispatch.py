@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 
 from ....vm import limits, run
+from ....vm.match.spellings import native, without_folder
 from ....vm.model import MOMENTS
 from ....vm.subjects import Evidence
 from ....vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT, TOOL_USE
 from ..harnesses.harness import MalformedPayload
-from ..paths import native, without_folder
+from ..payloads import DEPTH, read_payload
 from ..scope import Scope
-from .payload import DEPTH, read_payload
+from .journal import Session
 from .report import Report
-from .session import Session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from ...folders import make_private_folder, state_folder
+from ...files import make_private_folder, state_folder
 from ...guard.events import JsonLinesSink
 
 TYPE_CHECKING = False

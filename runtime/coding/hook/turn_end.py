@@ -5,10 +5,10 @@ from __future__ import annotations
 import gc
 import os
 
+from ....vm.match.spellings import forms_within, without_folder
 from ....vm.text.printable import printable
 from ....vm.vocabulary import STOP_MOMENTS
 from ..delegates.options import JudgeOptions
-from ..paths import forms_within, without_folder
 from ..stop import evaluate_stop
 from ..transcripts.history import Transcript
 from .report import describe
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from ....vm.subjects import History
     from ..harnesses.harness import Harness
     from ..scope import Scope
+    from .journal import Session
     from .report import Report
-    from .session import Session
 
 # Claude Code gives up without a word after eight, and Codex never does.
 MOST_BLOCKED_STOPS = 7

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, deque
 
-from ..paths import forms_within, ignores_case, native
+from ....vm.match.spellings import forms_within, ignores_case, native
 from .outcomes import REFUSED, RUNNING, SUCCEEDED, outcome_of, outcome_of_poll
 from .records import REPLY_MARKS, TOOL_MARKS, Reply, ToolCall, ToolResult, read_records
 from .steps import CODE_MODE_TOOLS, EDIT_TOOLS, steps_of

@@ -14,7 +14,7 @@ from otari_guardrails.compiler.presets.gallery import preset, presets
 from otari_guardrails.compiler.presets.merge import already_present, merge
 from otari_guardrails.compiler.schema.examples import written_examples
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.guard.dry_run import dry_run
+from otari_guardrails.runtime.coding.trial import dry_run
 from tests.support.data import ROOT, public_data
 
 DANGEROUS = r"""

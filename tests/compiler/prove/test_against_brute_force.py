@@ -18,7 +18,7 @@ from otari_guardrails.compiler.prove.phrases import phrase_covers, requirement_c
 from otari_guardrails.compiler.prove.redactions import find_shown, has_plain_order
 from otari_guardrails.compiler.prove.witnesses import Step, Witness, failing_gates, run_checks
 from otari_guardrails.compiler.regex.parser import parse
-from otari_guardrails.runtime.guard.dry_run import dry_run
+from otari_guardrails.runtime.coding.trial import dry_run
 from otari_guardrails.vm.match.patterns import Budget as MatchBudget
 from otari_guardrails.vm.shell import PhraseSet
 from otari_guardrails.vm.shell.require import satisfies

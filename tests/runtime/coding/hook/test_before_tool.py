@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from otari_guardrails.runtime.coding.paths import forms_within
+from otari_guardrails.vm.match.spellings import forms_within
 from tests.support.agent import OTARI, PUSH, SECRETS, Agent, Checkout
 from tests.support.policies import KEY, KEY_PATTERN, gate_file, regex
 

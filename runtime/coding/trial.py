@@ -11,9 +11,9 @@ from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
 from ...vm.subjects import Content, State
 from ..backends.usage import NO_USAGE
-from .decision import Decision
-from .drivers import drive_sync
-from .enforcer import Enforcer
+from ..guard.decision import Decision
+from ..guard.drivers import drive_sync
+from ..guard.enforcer import Enforcer
 
 if TYPE_CHECKING:
     from ..backends.judges import Judge

@@ -9,8 +9,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ....vm import limits
-from ...files import write_atomically
+from ...vm import limits
+from ..files import write_atomically
 
 
 class Target(NamedTuple):

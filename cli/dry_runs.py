@@ -11,9 +11,9 @@ from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
-from ..runtime.coding.paths import forms_within, ignores_case
 from ..vm import limits
 from ..vm import run as run_gates
+from ..vm.match.spellings import forms_within, ignores_case
 from ..vm.model import MOMENTS
 from ..vm.outcome import GateResult
 from ..vm.program import Program

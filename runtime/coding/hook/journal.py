@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from ...folders import make_private_folder, name_for, state_folder
+from ...files import make_private_folder, name_for, state_folder
 
 _KEPT_SECONDS = 30 * 24 * 3600
 # Inside a note's strings every quote is escaped, so this is found only where a note begins.
