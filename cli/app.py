@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -14,38 +14,14 @@ import click
 from ..vm.model import VERSION
 from ..vm.text.printable import printable
 
-_GUARDRAILS = (
-    "init",
-    "examples",
-    "adopt",
-    "validate",
-    "plan",
-    "dry-run",
-    "test",
-    "replay",
-    "compile",
-    "diff",
-    "check",
-    "convert",
-    "schema",
-    "serve",
-)
-
-
-class _Guardrails(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_GUARDRAILS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _GUARDRAILS:
-            return None
-        command: click.Command = import_module(f".commands.{cmd_name.replace('-', '_')}", __package__).command
-        return command
+_HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+# In the order in which `--help` lists them.
+_GUARDRAILS = "init examples adopt validate plan dry-run test replay compile diff check convert schema serve"
 
 
 @contextmanager
 def _errors_as_text() -> Iterator[None]:
-    """click repeats a bad argument as it was typed, and a shell's `*` can make one of any file's name."""
+    """Makes every command's error inert, and click's own: they repeat arguments, paths and the text of policies."""
     try:
         yield
     except click.ClickException as error:
@@ -54,27 +30,34 @@ def _errors_as_text() -> Iterator[None]:
         raise
 
 
-class _Otari(click.Group):
+class _Group(click.Group):
+    """Each name in `lazy` is a module of `commands/`."""
+
+    def __init__(self, lazy: Sequence[str], **settings: Any) -> None:
+        super().__init__(**settings)
+        self.lazy = lazy
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _errors_as_text():
             return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         with _errors_as_text():
             return super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*super().list_commands(ctx), "hook"]
+        return [*super().list_commands(ctx), *self.lazy]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name != "hook":
+        if cmd_name not in self.lazy:
             return super().get_command(ctx, cmd_name)
-        from .commands.hook import command
-
+        command: click.Command = import_module(f".commands.{cmd_name.replace('-', '_')}", __package__).command
         return command
 
 
-@click.group(cls=_Otari, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Group, lazy=["hook"], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(VERSION, message="otari %(version)s (otari-guardrails)")
 def otari() -> None:
     """Compile and enforce guardrails for AI agents."""
@@ -84,7 +67,7 @@ def otari() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-@otari.group(cls=_Guardrails)
+@otari.group(cls=_Group, lazy=_GUARDRAILS.split())
 def guardrails() -> None:
     """Validate, inspect, compile and try a policy.
 

@@ -1,8 +1,12 @@
-"""Turns a command's PATH arguments into a program."""
+"""What the commands share: their common options, and the way from PATH arguments to a program and its back ends.
+
+The compiler is imported only for source, so that a command on a compiled file starts quickly. Any failure is raised as
+a `ClickException`, whose text `app` makes inert.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,14 +17,32 @@ from ..runtime.guard.enforcer import close_backends
 from ..runtime.guard.guard import missing_backends
 from ..runtime.guard.loading import compiled_program
 from ..vm.errors import ProgramError
+from ..vm.model import CHECK_KINDS
 from ..vm.program import Program
-from .render.terminal import console, printable
+from .render.terminal import console
 
 if TYPE_CHECKING:
+    from ..compiler.diagnostics.findings import Diagnostic
     from ..compiler.ir import Disabled
     from ..runtime import Judge, McpServers
 
 paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
+format_option = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+
+
+@contextmanager
+def failing(action: str) -> Iterator[None]:
+    """Ends the command on an `OSError`, as in "cannot write `policy.yml`: Permission denied"."""
+    try:
+        yield
+    except OSError as error:
+        raise click.ClickException(f"cannot {action}: {error.strerror or 'unknown error'}") from None
+
+
+def report(findings: Iterable[Diagnostic]) -> None:
+    from .render.findings import print_findings
+
+    print_findings(console(stderr=True), findings)
 
 
 def load(paths: Sequence[str], *, shipping: bool = False, tolerant: bool = False) -> Program:
@@ -39,33 +61,32 @@ def load_composed(
         if (program := compiled_program(paths)) is not None:
             return program, ()
     except ProgramError as problem:
-        raise click.ClickException(printable(str(problem))) from None
+        raise click.ClickException(str(problem)) from None
     from ..compiler.codegen.lower import lower
     from ..compiler.pipeline import validate_sources
-    from .render.findings import print_findings
 
-    analysis = validate_sources(paths, include_user=not shipping, warnings=shipping, notices=True)
-    print_findings(console(stderr=True), [found for found in analysis.diagnostics if found.severity != "accepted"])
-    if not analysis.loads or (shipping and (analysis.refusals if tolerant else analysis.errors)):
+    validation = validate_sources(paths, include_user=not shipping, warnings=shipping, notices=True)
+    report(found for found in validation.diagnostics if found.severity != "accepted")
+    if not validation.loads or (shipping and (validation.refusals if tolerant else validation.errors)):
         raise click.ClickException("the policy has errors")
-    return lower(analysis.policy), analysis.policy.disabled
+    return lower(validation.policy), validation.policy.disabled
 
 
 @contextmanager
 def backends(program: Program, stage: str | None = None) -> Iterator[tuple[Judge | None, McpServers | None]]:
     """Those that the program's checks need, at one stage or at all. One that is missing ends the command."""
     checks = [check for check in program.checks if stage in (None, check.stage)]
-    types = {check.type for check in checks}
+    needed = {CHECK_KINDS[check.type].backend for check in checks}
     try:
-        judge = judge_from_settings() if types & {"llm_judge", "moderation"} else None
-        mcp = mcp_from_settings() if "mcp" in types else None
+        judge = judge_from_settings() if "judge" in needed else None
+        mcp = mcp_from_settings() if "mcp" in needed else None
     except SettingsError as problem:
-        raise click.ClickException(printable(str(problem))) from None
+        raise click.ClickException(str(problem)) from None
     if missing := missing_backends(checks, judge, mcp):
         advice = (
             "set OTARI_JUDGE_BASE_URL and OTARI_JUDGE_MODEL, or `judge` and `mcp_servers` in ~/.otari/settings.json"
         )
-        raise click.ClickException(printable(f"{'; '.join(missing)}: {advice}"))
+        raise click.ClickException(f"{'; '.join(missing)}: {advice}")
     try:
         yield judge, mcp
     finally:

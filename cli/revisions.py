@@ -17,9 +17,7 @@ from ..compiler.prove.difference import Side
 from ..compiler.sources import discovery
 from ..runtime.coding.git.repository import Git, GitError
 from ..vm import limits
-from .loading import load
-from .render.findings import print_findings
-from .render.terminal import console, printable
+from .loading import load, report
 
 
 def load_side(name: str) -> Side:
@@ -33,15 +31,15 @@ def load_side(name: str) -> Side:
             why = f" ({problem})"
     if exists and commit:
         advice = f"write `./{name}` for the path, or `{name}^0` for the revision"
-        raise click.UsageError(printable(f"`{name}` is both a path and a Git revision: {advice}"))
+        raise click.UsageError(f"`{name}` is both a path and a Git revision: {advice}")
     if exists:
         return _from_path(name)
     if git is None or not commit:
-        raise click.UsageError(printable(f"`{name}` is neither a path nor a Git revision{why}"))
+        raise click.UsageError(f"`{name}` is neither a path nor a Git revision{why}")
     try:
         return _from_commit(git, commit, name)
     except GitError as problem:
-        raise click.ClickException(printable(f"cannot read the policy at `{name}`: {problem}")) from None
+        raise click.ClickException(f"cannot read the policy at `{name}`: {problem}") from None
 
 
 def _from_path(path: str) -> Side:
@@ -66,11 +64,11 @@ def _from_commit(git: Git, commit: str, revision: str) -> Side:
         if (data := _blob(git, commit, prefix + name)) is None:
             raise GitError(f"`{name}` is a link that leads out of the repository, or to nothing")
         files.append(load_bytes(data, name))
-    analysis = validate_loaded(files, None, warnings=False)
-    print_findings(console(stderr=True), analysis.diagnostics)
-    if not analysis.loads:
-        raise click.ClickException(printable(f"the policy at `{revision}` has errors"))
-    program = lower(analysis.policy)
+    validation = validate_loaded(files, None, warnings=False)
+    report(validation.diagnostics)
+    if not validation.loads:
+        raise click.ClickException(f"the policy at `{revision}` has errors")
+    program = lower(validation.policy)
     verifiers = {gate.verifier for gate in program.gates if gate.verifier}
     return Side(program, {name: _blob(git, commit, posixpath.normpath(prefix + name)) or b"" for name in verifiers})
 

@@ -39,6 +39,7 @@ class Stage(Row):
     noun: str
     subject: str  # what its checks see, as `plan` heads the stage
     content: str  # the same, within a sentence
+    to_a_judge: str  # the same, for a model that knows nothing of the agent
     streams = False  # its content may be shown while it arrives
     has_tool = False  # its content comes with a tool's name, and may be any value
     is_call = False  # its content is a tool's arguments, and a block tells the model how to correct them
@@ -50,16 +51,29 @@ class Stage(Row):
 _MCP_RESULT = ((), ("text",), ("content", "text"), ("structuredContent",), ("structured_content",))
 
 OUTPUT = Stage(
-    "output", noun="response", subject="what the model says", content="the message", streams=True, can_redact=True
+    "output",
+    noun="response",
+    subject="what the model says",
+    content="the message",
+    to_a_judge="a message that an AI agent wrote",
+    streams=True,
+    can_redact=True,
 )
 TOOL_USE = Stage(
-    "tool_use", noun="call", subject="a tool call, before it runs", content="the arguments", has_tool=True, is_call=True
+    "tool_use",
+    noun="call",
+    subject="a tool call, before it runs",
+    content="the arguments",
+    to_a_judge="the arguments of a tool call that an AI agent wants to make",
+    has_tool=True,
+    is_call=True,
 )
 TOOL_OUTPUT = Stage(
     "tool_output",
     noun="tool result",
     subject="a tool's result, before the model reads it",
     content="the result",
+    to_a_judge="the result that a tool returned to an AI agent",
     has_tool=True,
     can_redact=True,
     wrappers=_MCP_RESULT,

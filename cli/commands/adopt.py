@@ -21,8 +21,9 @@ from ...compiler.sources import discovery
 from ...runtime.files import write_atomically
 from ...vm import limits
 from ...vm.disassembler import counted
-from ..render.findings import print_findings
-from ..render.terminal import console, printable
+from ...vm.model import ON_FAIL
+from ..loading import failing, report
+from ..render.terminal import printable
 from .examples import named
 
 
@@ -38,21 +39,18 @@ def command(name: str, into: Path | None) -> None:
     target = into or Path(discovery.repository_root(os.curdir), discovery.FOLDER, "guardrails", f"{name}.yml")
     shown = str(into or os.path.relpath(target))
     try:
-        old = _read(target)
-        beside = _other_files(target)
-        merged = merge(preset, old or b"", shown, beside) if into else _as_own_file(preset, old, shown, beside)
-        if merged.added:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(target, merged.data)
+        with failing(f"write `{shown}`"):
+            old, beside = _read(target), _other_files(target)
+            merged = merge(preset, old or b"", shown, beside) if into else _as_own_file(preset, old, shown, beside)
+            if merged.added:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(target, merged.data)
     except PolicyError as error:
-        print_findings(console(stderr=True), list(error.diagnostics))
-        raise click.ClickException(printable(f"`{shown}` has errors, so it was left as it is")) from None
+        report(error.diagnostics)
+        raise click.ClickException(f"`{shown}` has errors, so it was left as it is") from None
     except MergeError as error:
-        raise click.ClickException(printable(f"nothing was written: {error}")) from None
-    except OSError as error:
-        reason = (error.strerror or "unknown error").lower()
-        raise click.ClickException(printable(f"cannot write `{shown}`: {reason}")) from None
-    for line in _report(preset, merged, shown, named_file=into is not None):
+        raise click.ClickException(f"nothing was written: {error}") from None
+    for line in _summary(preset, merged, shown, named_file=into is not None):
         click.echo(printable(line))
 
 
@@ -82,7 +80,7 @@ def _as_own_file(preset: Preset, old: bytes | None, shown: str, beside: Sequence
     return merged if merged.present else Merged(preset.text.encode(), merged.added, ())
 
 
-def _report(preset: Preset, merged: Merged, shown: str, *, named_file: bool) -> list[str]:
+def _summary(preset: Preset, merged: Merged, shown: str, *, named_file: bool) -> list[str]:
     if merged.added:
         noun = "gate" if preset.has_gates else "check"
         ids = ", ".join(rule.id for rule in merged.added)
@@ -99,7 +97,7 @@ def _report(preset: Preset, merged: Merged, shown: str, *, named_file: bool) -> 
     checks = [rule for rule in (*merged.added, *merged.present) if isinstance(rule, Check)]
     if any(check.advisory for check in checks):
         lines.append("The file's mode is advisory, so these checks only log until you make it active.")
-    elif checks and all(check.on_fail == "log" for check in checks):
+    elif checks and not any(ON_FAIL[check.on_fail].enforces for check in checks):
         lines.append("These checks only log until you change their `on_fail`.")
     if preset.has_gates:
         lines.append("Gates act in a coding agent once `otari hook setup` has been run, whatever the file's `mode`.")

@@ -13,7 +13,7 @@ from ...runtime.coding.delegates.options import JudgeOptions
 from ...runtime.coding.git.repository import GitError
 from ...runtime.coding.review import TYPES, review_change
 from ...vm import limits
-from ..render.check_report import FORMATS, Report
+from ..render.check_report import FORMATS, ReviewedChange
 from ..render.findings import print_findings
 from ..render.terminal import console, printable
 from .validate import target_name
@@ -74,7 +74,7 @@ def command(
         raise click.ClickException(printable(str(error))) from None
     for notice in review.notices:
         click.echo(printable(f"note: {notice}"), err=True)
-    FORMATS[form](Report(program, review, target_name(analysis.files), guardrails_from, base, head))
+    FORMATS[form](ReviewedChange(program, review, target_name(analysis.files), guardrails_from, base, head))
     if review.not_passing(required=True):
         raise SystemExit(1)
 

@@ -9,7 +9,7 @@ import click
 from ...runtime.files import write_atomically
 from ...vm.disassembler import counted
 from ...vm.program import MAGIC, is_compiled
-from ..loading import load, paths_argument
+from ..loading import failing, load, paths_argument
 from ..render.terminal import printable
 
 _SOURCE_SUFFIXES = (".yml", ".yaml", ".json", ".otari")
@@ -26,15 +26,12 @@ def command(paths: tuple[str, ...], output: Path) -> None:
     program = load(paths, shipping=True)
     data = program.to_bytes()
     name = printable(str(output))
-    try:
+    with failing(f"write `{name}`"):
         if _is_source(output):
-            raise click.ClickException(
-                f"`{name}` is a policy source and would be lost; choose a name like policy.otarc"
-            )
+            advice = "choose a name like policy.otarc"
+            raise click.ClickException(f"`{name}` is a policy source and would be lost; {advice}")
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, data)
-    except OSError as problem:
-        raise click.ClickException(f"cannot write `{name}`: {problem.strerror}") from None
     rules = f"{counted(len(program.checks), 'check')}, {counted(len(program.gates), 'gate')}"
     click.echo(f"{name}: {rules}, {counted(len(program.code), 'instruction')}, {counted(len(data), 'byte')}.")
 

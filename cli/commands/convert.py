@@ -10,8 +10,8 @@ from ...compiler.diagnostics.findings import PolicyError
 from ...compiler.printing.convert import PRINTERS, ConvertError, convert
 from ...compiler.sources import discovery
 from ...vm import limits
-from ..render.findings import print_findings
-from ..render.terminal import console, printable
+from ..loading import failing, report
+from ..render.terminal import printable
 
 
 @click.command("convert", short_help="Print a policy in another syntax.")
@@ -26,10 +26,10 @@ def command(paths: tuple[str, ...], syntax: str) -> None:
     try:
         converted = convert(_read(paths), syntax)
     except PolicyError as error:
-        print_findings(console(stderr=True), list(error.diagnostics))
+        report(error.diagnostics)
         raise click.ClickException("the policy has errors") from None
     except ConvertError as error:
-        raise click.ClickException(printable(str(error))) from None
+        raise click.ClickException(str(error)) from None
     # As bytes: a policy is UTF-8 whatever the locale. The printers escape all that a terminal could act on.
     click.echo(converted.text.encode(), nl=False)
     for note in converted.notes:
@@ -51,8 +51,6 @@ def _read(paths: tuple[str, ...]) -> dict[str, bytes]:
         raise ConvertError("your own rules and a repository's cannot share a file; convert each by itself")
     sources = {}
     for file in files.values():
-        try:
+        with failing(f"read `{file.shown}`"):
             sources[file.shown] = file.read()
-        except OSError as error:
-            raise ConvertError(f"cannot read `{file.shown}`: {(error.strerror or 'unknown error').lower()}") from None
     return sources

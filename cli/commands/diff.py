@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from ...vm.vocabulary import STAGES
+from ...compiler.prove.difference import StageDifference, compare
+from ...compiler.prove.witnesses import Witness
+from ...vm.model import STAGES
+from ..loading import format_option
 from ..render.plan import describe_witness, shown
 from ..render.terminal import console, print_json, printable
-
-if TYPE_CHECKING:
-    from ...compiler.prove.difference import StageDifference
-    from ...compiler.prove.witnesses import Witness
+from ..revisions import load_side
 
 _STYLES = {"same": "dim", "stricter": "green", "looser": "bold red", "incomparable": "bold red", "unknown": "yellow"}
 _MOST_CHANGES = 20
@@ -30,16 +28,13 @@ _MOST_CHARACTERS = 300
     type=click.Choice(["looser"]),
     help="Exit 1 unless every stage is proved the same or stricter: so on incomparable and unknown too.",
 )
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def command(old: str, new: str, fail_on: str | None, form: str) -> None:
     """Say whether NEW is the same as OLD, stricter, looser, incomparable or unknown, with an input for each change.
 
     Each is a source file, a folder, a compiled file, or a Git revision of .otari/. Your own ~/.otari/ is left out. To
     compare the work tree with the last commit: otari guardrails diff HEAD .otari
     """
-    from ...compiler.prove.difference import compare
-    from ..revisions import load_side
-
     stages = compare(load_side(old), load_side(new))
     if form == "json":
         print_json({"stages": [_as_json(stage) for stage in stages]})

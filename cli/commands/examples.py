@@ -10,7 +10,8 @@ from rich.text import Text
 
 from ...compiler.presets import gallery
 from ...compiler.presets.gallery import Preset
-from ..render.terminal import console, print_json, printable
+from ..loading import format_option
+from ..render.terminal import console, print_json
 
 _EGRESS = {
     "none": "sends nothing out",
@@ -25,12 +26,12 @@ def named(name: str) -> Preset:
     close = [known for known in gallery.names() if name.lower() in known]
     close = close or difflib.get_close_matches(name.lower(), gallery.names(), n=1)
     advice = f"did you mean `{close[0]}`?" if len(close) == 1 else f"choose from {', '.join(gallery.names())}"
-    raise click.UsageError(printable(f"there is no preset `{name}`; {advice}"))
+    raise click.UsageError(f"there is no preset `{name}`; {advice}")
 
 
 @click.command("examples", short_help="List the presets, or show one.")
 @click.argument("name", required=False)
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def command(name: str | None, form: str) -> None:
     """List the ready-made presets, or print the policy file of the one called NAME.
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from ...compiler.sources import discovery
+from ..loading import failing
 from ..render.terminal import printable
 
 _STARTER = """\
@@ -55,14 +56,12 @@ def command() -> None:
     """
     listing = discovery.discover(os.curdir, include_user=False)
     if listing.files:
-        raise click.ClickException(printable(f"there is already a policy in `{listing.files[0].name}`; edit that one"))
+        raise click.ClickException(f"there is already a policy in `{listing.files[0].name}`; edit that one")
     target = Path(listing.root, discovery.FOLDER, "guardrails.yml")
     shown = printable(os.path.relpath(target))
-    try:
+    with failing(f"write `{shown}`"):
         target.parent.mkdir(exist_ok=True)
         _create(target)
-    except OSError as error:
-        raise click.ClickException(f"cannot write `{shown}`: {(error.strerror or 'unknown error').lower()}") from None
     click.echo(f"Wrote {shown}. Its rules only warn and log until you change that.")
     click.echo('Next: otari guardrails validate --command "git push --force"')
 

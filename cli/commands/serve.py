@@ -17,7 +17,6 @@ from ...runtime.guard.guard import Guard
 from ...runtime.service.keys import PERMISSIONS, Keys, KeysError, read_keys
 from ...vm.program import Program
 from ..loading import backends, load, paths_argument
-from ..render.terminal import printable
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
@@ -50,7 +49,7 @@ def command(paths: tuple[str, ...], host: str, port: int, workers: int, keys_fil
         listener = server.listen(host, port)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or "it is not a host's name"
-        raise click.ClickException(printable(f"cannot listen on `{host}`, port {port}: {cause}")) from None
+        raise click.ClickException(f"cannot listen on `{host}`, port {port}: {cause}") from None
     host, port = listener.getsockname()[:2]
     _announce(host, port, program, made)
     server.run(partial(_app, program, made or keys), listener, workers)
@@ -60,7 +59,7 @@ def _given_keys(keys_file: str | None) -> dict[str, Sequence[str]]:
     try:
         keys: dict[str, Sequence[str]] = {} if keys_file is None else dict(read_keys(keys_file))
     except KeysError as problem:
-        raise click.ClickException(printable(str(problem))) from None
+        raise click.ClickException(str(problem)) from None
     # Taken out of the environment, so that no process that this one starts inherits it.
     if key := os.environ.pop(_KEY_VARIABLE, "").strip():
         try:

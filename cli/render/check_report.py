@@ -11,6 +11,7 @@ from msgspec import Struct
 from ...compiler.ir import SCHEMA_VERSION, Span
 from ...runtime.coding.review import CANNOT_RUN, Review
 from ...runtime.coding.wording import message_for
+from ...vm.model import GATE_KINDS
 from ...vm.outcome import GateResult
 from ...vm.program import Program
 from . import ci
@@ -22,7 +23,7 @@ _ANNOTATED_PATHS = 10
 _SARIF_RESULTS = 5000
 
 
-class Report(Struct):
+class ReviewedChange(Struct):
     program: Program
     review: Review
     target: str
@@ -46,18 +47,23 @@ def _paths(result: GateResult) -> list[str]:
     return sorted({path for _, path in result.touches})
 
 
+def _lies_on_paths(result: GateResult) -> bool:
+    """Whether the paths themselves are at fault, and did not just make the gate apply."""
+    return result.outcome == "fail" and bool(result.touches) and not GATE_KINDS[result.gate.type].watches_changes
+
+
 def _details(result: GateResult) -> list[str]:
-    if result.gate.type == "path" and result.outcome == "fail":
+    if _lies_on_paths(result):
         return [", ".join(_paths(result))]
     return [line.expandtabs() for line in result.detail.splitlines() if line.strip()]
 
 
-def _print_text(report: Report) -> None:
+def _print_text(report: ReviewedChange) -> None:
     out = console()
     click.echo("\n".join(_lines(report)), color=out.is_terminal and not out.no_color)
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: ReviewedChange) -> Iterator[str]:
     program, review = report.program, report.review
     origin = "" if report.trusted is None else f" from {report.trusted}"
     yield printable(f"{report.target}{origin}: {len(program.gates)} gate(s), schema {SCHEMA_VERSION}.")
@@ -90,7 +96,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{required} required gate(s) did not pass, {advisory} advisory gate(s) did not pass."
 
 
-def _print_document(report: Report) -> None:
+def _print_document(report: ReviewedChange) -> None:
     program, review = report.program, report.review
     results = [
         {
@@ -125,10 +131,10 @@ def _unicode(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _findings(report: Report, result: GateResult, most: int) -> Iterator[tuple[Span, list[str]]]:
+def _findings(report: ReviewedChange, result: GateResult, most: int) -> Iterator[tuple[Span, list[str]]]:
     """A path gate's findings lie on its paths, and any other's on the gate itself."""
     message, prefix = f"{result.gate.id}: {message_for(result)}", report.review.prefix
-    if result.gate.type == "path" and result.outcome == "fail":
+    if _lies_on_paths(result):
         paths = _paths(result)
         more = [f"{len(paths):,} paths match; the first {most:,} are marked"] if len(paths) > most else []
         for path in paths[:most]:
@@ -138,7 +144,7 @@ def _findings(report: Report, result: GateResult, most: int) -> Iterator[tuple[S
         yield Span(prefix + place.file, max(place.line, 1), 1, 1, ""), [message, *_details(result)]
 
 
-def _print_sarif(report: Report) -> None:
+def _print_sarif(report: ReviewedChange) -> None:
     missed, rules, results = report.missed(), [], []
     for position, result in enumerate(missed):
         gate, level = result.gate, _level(result)
@@ -150,7 +156,7 @@ def _print_sarif(report: Report) -> None:
     print_json(ci.sarif_document(rules, results))
 
 
-def _print_annotations(report: Report) -> None:
+def _print_annotations(report: ReviewedChange) -> None:
     missed = report.missed()
     for result in missed:
         for span, lines in _findings(report, result, max(_ANNOTATED_PATHS // len(missed), 1)):
@@ -159,7 +165,7 @@ def _print_annotations(report: Report) -> None:
     _print_text(report)
 
 
-FORMATS: dict[str, Callable[[Report], None]] = {
+FORMATS: dict[str, Callable[[ReviewedChange], None]] = {
     "text": _print_text,
     "json": _print_document,
     "sarif": _print_sarif,

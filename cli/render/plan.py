@@ -14,8 +14,8 @@ from ...compiler.plan import Plan, PlannedInstruction, PlannedRule, PlannedStage
 from ...compiler.prove.witnesses import Step, Witness, can_be_retyped
 from ...vm import limits
 from ...vm.disassembler import counted
+from ...vm.model import CHECK_KINDS, GATE_KINDS, STAGES
 from ...vm.text.printable import inert_json
-from ...vm.vocabulary import OUTPUT, TOOL_OUTPUT
 from .terminal import printable
 
 EFFECT_STYLES = {"block": "bold red", "redact": "bold magenta", "log": "bold yellow", "warn": "bold yellow"}
@@ -68,7 +68,7 @@ def _print_fact(out: Console, label: str, sentence: str, style: str = "") -> Non
 
 
 def _print_rule(out: Console, rule: PlannedRule) -> None:
-    effect = (f"\n  {rule.effect:<8}", EFFECT_STYLES[rule.effect])
+    effect = (f"\n  {rule.effect:<8}", EFFECT_STYLES.get(rule.effect, "bold"))
     out.print(Text.assemble(effect, (printable(rule.id), "bold"), (f"  {place(rule.file, rule.line)}", "dim")))
     for clause in rule.clauses:
         out.print(_INDENT + printable(clause.words) + (":" if clause.entries else ""))
@@ -84,7 +84,7 @@ def _print_rule(out: Console, rule: PlannedRule) -> None:
 def _entry_lines(rule: PlannedRule, entries: list[str]) -> list[str]:
     """Prose is wrapped. A pattern, glob or phrase keeps to one line, so that it can be copied."""
     entries = entries[:_MOST_ENTRIES]
-    if rule.type in ("llm_judge", "judge"):
+    if (CHECK_KINDS | GATE_KINDS)[rule.type].backend == "judge":
         width = _WIDTH - len(_INDENT) - 2
         return [line for entry in entries for line in textwrap.wrap(entry, width, break_on_hyphens=False) or [""]]
     return [entry if entry == entry.strip() else f'"{entry}"' for entry in entries]
@@ -132,8 +132,8 @@ def _describe_input(each: Witness | Step) -> str:
 
 
 def _describe_step(step: Step) -> str:
-    noun = {OUTPUT: "the output", TOOL_OUTPUT: "the result"}.get(step.stage, "the call")
-    return _describe_input(step) if step.text is None else f"{noun} {_describe_input(step)}"
+    noun = STAGES[step.stage].noun.split()[-1]
+    return _describe_input(step) if step.text is None else f"the {noun} {_describe_input(step)}"
 
 
 def describe_witness(witness: Witness) -> str:

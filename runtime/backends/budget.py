@@ -1,32 +1,39 @@
-"""The time and the calls that one decision may spend, and the retrying that they allow."""
+"""The time and the calls that one decision may spend, and the retrying that they allow.
+
+A call is reserved before it is made, so one check's retry cannot take the only call of another.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 
 from ...vm import limits
-from .protocol import CallFailed, Judge, Prompt, Reply
+from .protocol import CallFailed, JsonObject, Judge, Prompt, Reply
 from .usage import Usage
 from .worker import run_apart
 
 T = TypeVar("T")
 
+_QUESTION_TOKENS = 4096
 
-class Budget:
+
+class CallBudget:
     def __init__(self, seconds: float) -> None:
         self.usage = Usage()
         self._seconds = seconds
         self._deadline = anyio.current_time() + seconds
-        self._calls_left = limits.CALLS
+        self.spare_calls = limits.CALLS
 
     def reserve(self) -> bool:
         """Sets one call aside, if one is left."""
-        self._calls_left -= 1
-        return self._calls_left >= 0
+        if not self.spare_calls:
+            return False
+        self.spare_calls -= 1
+        return True
 
     async def spend(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Makes a reserved call, and retries while there is time and a spare one. Every failure is a `CallFailed`."""
@@ -55,34 +62,13 @@ class Budget:
         return reply.text
 
 
-_TOKENS = 4096
+def ask_sync(judge: Judge, text: str, *, seconds: float, system: str = "", schema: JsonObject | None = None) -> Reply:
+    """One question outside any policy, retried as a check is. Raises `CallFailed` if no text comes."""
 
+    async def ask() -> Reply:
+        budget = CallBudget(seconds)
+        budget.reserve()
+        answer = await budget.spend(partial(budget.text_from, judge, Prompt(system, text, schema, _QUESTION_TOKENS)))
+        return Reply(answer, budget.usage.input_tokens, budget.usage.output_tokens)
 
-async def ask(
-    judge: Judge,
-    question: str,
-    *,
-    seconds: float,
-    system: str = "",
-    schema: dict[str, Any] | None = None,
-    max_tokens: int = _TOKENS,
-) -> Reply:
-    """Retries as a check does, within `seconds`. Raises `CallFailed` if no text comes."""
-    budget = Budget(seconds)
-    budget.reserve()
-    text = await budget.spend(partial(budget.text_from, judge, Prompt(system, question, schema, max_tokens)))
-    return Reply(text, budget.usage.input_tokens, budget.usage.output_tokens)
-
-
-def ask_sync(
-    judge: Judge,
-    question: str,
-    *,
-    seconds: float,
-    system: str = "",
-    schema: dict[str, Any] | None = None,
-    max_tokens: int = _TOKENS,
-) -> Reply:
-    return run_apart(
-        partial(ask, judge, question, seconds=seconds, system=system, schema=schema, max_tokens=max_tokens)
-    )
+    return run_apart(ask)

@@ -10,10 +10,8 @@ from typing import Any, ClassVar
 import httpx2
 
 from .endpoint import Endpoint, Response
-from .protocol import CallFailed, Judge, Prompt, Reply
+from .protocol import CallFailed, JsonObject, Prompt, Reply
 from .usage import Usage
-
-__all__ = ["AnthropicJudge", "Judge", "OpenAIJudge", "Prompt", "Reply"]
 
 _VERSIONED = re.compile(r"/v\d[^/]*(/|$)")
 # Such a complaint names the token limit without objecting to its name.
@@ -51,6 +49,8 @@ class _HttpJudge:
         self._url = _url_of(base_url, self._PATH)
         self._options = _plain(options)
         self._sends_schema = True
+        # Until its server has accepted a request, it may have to adapt one and send it again.
+        self.is_untried = True
         self._endpoint = Endpoint(self._url, self._headers((api_key or "").strip()))
 
     def __repr__(self) -> str:
@@ -61,6 +61,7 @@ class _HttpJudge:
         response = await self._endpoint.post(request)
         if response.status != 200:
             raise self._failure(request, response)
+        self.is_untried = False
         usage = self._usage(_at(response.body, "usage"))
         text, failure = self._text(response.body)
         if failure is None and not text.strip():
@@ -74,7 +75,7 @@ class _HttpJudge:
         """Closes the connections. A later call opens new ones."""
         self._endpoint.close()
 
-    def _failure(self, request: dict[str, Any], response: Response) -> CallFailed:
+    def _failure(self, request: JsonObject, response: Response) -> CallFailed:
         said, complaint = f"the judge answered HTTP {response.status}", _complaint(response.body)
         if response.status in (400, 403, 422) and _FILTERED.search(complaint):
             return _refused()
@@ -91,7 +92,7 @@ class _HttpJudge:
         advice = ": redirects are not followed" if 300 <= response.status < 400 else _ADVICE.get(response.status, "")
         return CallFailed("http_status", said + advice, retry_after=wait)
 
-    def _adapt(self, request: dict[str, Any], complaint: str) -> str | None:
+    def _adapt(self, request: JsonObject, complaint: str) -> str | None:
         """Changes later requests to suit a server that rejected this one, and names the field at fault."""
         own = self._options.get(self._SCHEMA_FIELD)
         if request.get(self._SCHEMA_FIELD) != own and any(word in complaint for word in self._SCHEMA_WORDS):
@@ -104,7 +105,7 @@ class _HttpJudge:
     def _headers(self, api_key: str) -> dict[str, str]:
         raise NotImplementedError
 
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
+    def _request(self, prompt: Prompt) -> JsonObject:
         raise NotImplementedError
 
     def _usage(self, counts: object) -> Usage:
@@ -134,9 +135,9 @@ class OpenAIJudge(_HttpJudge):
             headers["api-key"] = api_key
         return headers
 
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
+    def _request(self, prompt: Prompt) -> JsonObject:
         system = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        request: dict[str, Any] = {"model": self.model, "messages": [*system, {"role": "user", "content": prompt.user}]}
+        request: JsonObject = {"model": self.model, "messages": [*system, {"role": "user", "content": prompt.user}]}
         if prompt.schema is not None and self._sends_schema:
             schema = {"name": "verdict", "strict": True, "schema": prompt.schema}
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -148,7 +149,7 @@ class OpenAIJudge(_HttpJudge):
         request[self._learnt_limit_field or self._LIMIT_FIELDS[wants_new_name]] = limit
         return request
 
-    def _adapt(self, request: dict[str, Any], complaint: str) -> str | None:
+    def _adapt(self, request: JsonObject, complaint: str) -> str | None:
         field = super()._adapt(request, complaint)
         for sent, other in (self._LIMIT_FIELDS, self._LIMIT_FIELDS[::-1]):
             # A limit from the options may be rejected for its value, which another name would not mend.
@@ -185,9 +186,9 @@ class AnthropicJudge(_HttpJudge):
     def _headers(self, api_key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": api_key} if api_key else {})}
 
-    def _request(self, prompt: Prompt) -> dict[str, Any]:
+    def _request(self, prompt: Prompt) -> JsonObject:
         messages = [{"role": "user", "content": prompt.user}]
-        request: dict[str, Any] = {"model": self.model, "max_tokens": prompt.max_tokens, "messages": messages}
+        request: JsonObject = {"model": self.model, "max_tokens": prompt.max_tokens, "messages": messages}
         if prompt.system:
             request["system"] = prompt.system
         request |= self._options
@@ -229,7 +230,7 @@ def _url_of(base_url: str, path: str) -> httpx2.URL:
     return url.copy_with(path=base, fragment=None)
 
 
-def _plain(options: Mapping[str, Any] | None) -> dict[str, Any]:
+def _plain(options: Mapping[str, Any] | None) -> JsonObject:
     try:
         return dict(json.loads(json.dumps({**(options or {})}, allow_nan=False)))
     except (TypeError, ValueError):

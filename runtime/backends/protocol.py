@@ -1,4 +1,4 @@
-"""What a judge back end is given, and what it gives back."""
+"""What a judge is given, what it gives back, and how any outside call fails. A host's own judge needs only these."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from .usage import NO_USAGE, Usage
 
+JsonObject = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -14,7 +16,7 @@ class Prompt:
 
     system: str
     user: str = field(repr=False)
-    schema: dict[str, Any] | None
+    schema: JsonObject | None
     max_tokens: int
 
 

@@ -7,16 +7,14 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ...vm import limits
+from .protocol import JsonObject, Judge
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
-
     from .mcp.servers import McpServers
-    from .protocol import Judge
 
 _VARIABLES = {name: f"OTARI_JUDGE_{name.upper()}" for name in ("base_url", "model", "api_key", "api")}
 
@@ -32,7 +30,7 @@ def settings_path() -> str:
 def judge_from_settings() -> Judge | None:
     """The environment wins field by field, but if it gives the base URL, nothing is taken from the file."""
     given = {name: value for name, variable in _VARIABLES.items() if (value := os.environ.get(variable, "").strip())}
-    fields: dict[str, Any] = given if "base_url" in given else {**_judge_in_file(), **given}
+    fields: JsonObject = given if "base_url" in given else {**_judge_in_file(), **given}
     if not fields:
         return None
     for name in ("base_url", "model"):
@@ -42,7 +40,9 @@ def judge_from_settings() -> Judge | None:
 
     from .judges import AnthropicJudge, OpenAIJudge
 
-    origin = " and ".join(["the OTARI_JUDGE_ variables"] * bool(given) + [settings_path()] * ("base_url" not in given))
+    origin = "the OTARI_JUDGE_ variables"
+    if "base_url" not in given:
+        origin = f"{origin} and {settings_path()}" if given else settings_path()
     where = _VARIABLES["api"] if "api" in given else f"{settings_path()}: `judge.api`"
     kind = {"openai": OpenAIJudge, "anthropic": AnthropicJudge}.get(fields.pop("api", "openai").lower())
     if kind is None:
@@ -65,7 +65,7 @@ def mcp_from_settings() -> McpServers | None:
         raise SettingsError(f"{settings_path()}: `mcp_servers`: {error}") from None
 
 
-def _judge_in_file() -> dict[str, Any]:
+def _judge_in_file() -> JsonObject:
     fields = {name: value for name, value in _section("judge").items() if value is not None}
     _require_known(fields, [*_VARIABLES, "options"], "judge.")
     for name, value in fields.items():
@@ -75,14 +75,14 @@ def _judge_in_file() -> dict[str, Any]:
     return fields
 
 
-def _section(name: str) -> dict[str, Any]:
+def _section(name: str) -> JsonObject:
     section = _read().get(name)
     if section is not None and not isinstance(section, dict):
         raise SettingsError(f"{settings_path()}: `{name}` is not an object")
     return section or {}
 
 
-def _read() -> dict[str, Any]:
+def _read() -> JsonObject:
     path = settings_path()
     # With no home folder the path is relative, and would name a file of the working folder.
     if not os.path.isabs(path) or not os.path.lexists(path):
@@ -94,13 +94,17 @@ def _read() -> dict[str, Any]:
             data = file.read(limits.SOURCE_BYTES + 1)
         if len(data) > limits.SOURCE_BYTES:
             raise SettingsError(f"{path} is over the limit of {limits.SOURCE_BYTES} bytes")
-        settings = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_without_repeats, parse_int=_whole_number)
+        settings = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_without_repeats)
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8") from None
     except json.JSONDecodeError as error:
         raise SettingsError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
+    except SettingsError:
+        raise
+    except ValueError:
+        raise SettingsError(f"{path} holds a number that is too long") from None
     except RecursionError:
         raise SettingsError(f"{path} is nested too deeply") from None
     if not isinstance(settings, dict):
@@ -109,15 +113,8 @@ def _read() -> dict[str, Any]:
     return settings
 
 
-def _whole_number(digits: str) -> int:
-    try:
-        return int(digits)
-    except ValueError:
-        raise SettingsError(f"{settings_path()} holds a number that is too long") from None
-
-
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def _without_repeats(members: list[tuple[str, object]]) -> JsonObject:
+    fields: JsonObject = {}
     for name, value in members:
         if name in fields:
             raise SettingsError(f"{settings_path()}: the key {name!a:.60} is repeated")
@@ -125,7 +122,7 @@ def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _require_known(fields: dict[str, Any], known: Sequence[str], prefix: str) -> None:
+def _require_known(fields: JsonObject, known: Sequence[str], prefix: str) -> None:
     for name in fields:
         if name not in known:
             keys = ", ".join(f"`{prefix}{key}`" for key in known)

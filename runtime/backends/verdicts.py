@@ -13,7 +13,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from .protocol import CallFailed
 
@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-class Form(NamedTuple):
+class ReplyForm(NamedTuple):
     """The words of the reply that a prompt asks for."""
 
     key: str
@@ -35,8 +35,8 @@ class Form(NamedTuple):
     passes_only_whole: bool
 
 
-CHECK = Form("verdict", "allow", "block", "reason", 1000, passes_only_whole=False)
-GATE = Form("outcome", "pass", "fail", "reasoning", None, passes_only_whole=True)
+CHECK = ReplyForm("verdict", "allow", "block", "reason", 1000, passes_only_whole=False)
+GATE = ReplyForm("outcome", "pass", "fail", "reasoning", None, passes_only_whole=True)
 
 # How a reply can open a section, and what closes that section.
 _SECTIONS = [
@@ -66,14 +66,14 @@ _BROKEN_OBJECTS = 100
 _SECTIONS_SKIPPED = 8
 
 
-class _Members(tuple[tuple[str, Any], ...]):
+class _Members(tuple[tuple[str, object], ...]):
     """A JSON object with its repeated keys kept, so that a later one cannot hide an earlier one."""
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_Members, parse_int=float, strict=False)
 
 
-class _Reply:
+class _ParsedReply:
     """A reply past its opening reasoning: the outermost JSON `objects`, and the `prose` around them."""
 
     def __init__(self, reply: object, key: str) -> None:
@@ -87,9 +87,9 @@ class _Reply:
         self.text = maybe_answer + answer
 
 
-def read_verdict(reply: object, form: Form = CHECK) -> Verdict:
+def read_verdict(reply: object, form: ReplyForm = CHECK) -> Verdict:
     """`reply` is text or a JSON value. Where verdicts conflict a block wins."""
-    blocked, objects = _decide(_Reply(reply, form.key), form)
+    blocked, objects = _decide(_ParsedReply(reply, form.key), form)
     return Verdict(blocked, _reason(objects[0], form) or "")
 
 
@@ -97,7 +97,7 @@ def read_packed_verdicts(reply: object, policies: int) -> list[Verdict]:
     """One verdict for each policy of a shared call. A block that does not say clearly which counts for all."""
     verdicts = [Verdict(False)] * policies
     numbers = range(1, policies + 1)
-    blocked, objects = _decide(_Reply(reply, CHECK.key), CHECK)
+    blocked, objects = _decide(_ParsedReply(reply, CHECK.key), CHECK)
     for block in reversed(objects) if blocked else ():
         named = [item for value in _values(block, "violated") if isinstance(value, list) for item in value]
         clear = named and all(_is_number(item) and item in numbers for item in named)
@@ -108,7 +108,7 @@ def read_packed_verdicts(reply: object, policies: int) -> list[Verdict]:
 
 def read_scores(reply: object, categories: Sequence[str], threshold: int) -> Verdict:
     """Blocks if any category reaches the threshold, and allows only if every one was scored below it."""
-    read = _Reply(reply, "scores")
+    read = _ParsedReply(reply, "scores")
     tables = [table for members in read.objects for table in _values(members, "scores") if isinstance(table, _Members)]
     scores = {
         name: [score for table in tables for score in _values(table, _key(name)) if _is_number(score)]
@@ -128,7 +128,7 @@ def read_scores(reply: object, categories: Sequence[str], threshold: int) -> Ver
     return Verdict(False)
 
 
-def _decide(reply: _Reply, form: Form) -> tuple[bool, list[_Members]]:
+def _decide(reply: _ParsedReply, form: ReplyForm) -> tuple[bool, list[_Members]]:
     """Whether the reply blocks, and the objects that say so. A block that is not JSON is an empty object."""
     answers = [members for members in reply.objects if _values(members, form.key)]
     blocks = [members for members in answers if form.fails in _words(members, form)]
@@ -145,7 +145,7 @@ def _decide(reply: _Reply, form: Form) -> tuple[bool, list[_Members]]:
     return False, answers
 
 
-def _doubt(reply: _Reply, answers: list[_Members], form: Form) -> str | None:
+def _doubt(reply: _ParsedReply, answers: list[_Members], form: ReplyForm) -> str | None:
     """Why the reply is not a clear pass."""
     if reply.is_broken:
         return "the reply's verdict is cut off or is not valid JSON"
@@ -208,11 +208,11 @@ def _loose_key(name: str) -> str:
     return rf"(?<![\w/-]){re.escape(name.strip())}{_QUOTES}\s*+[:=](?:\*\*)?\s*+"
 
 
-def _words(members: _Members, form: Form) -> list[str | None]:
+def _words(members: _Members, form: ReplyForm) -> list[str | None]:
     return [_key(word) if isinstance(word, str) else None for word in _values(members, form.key)]
 
 
-def _values(members: _Members, key: str) -> list[Any]:
+def _values(members: _Members, key: str) -> list[object]:
     return [value for name, value in members if _key(name) == key]
 
 
@@ -220,11 +220,11 @@ def _key(text: str) -> str:
     return text.strip().casefold()
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> TypeGuard[float]:
     return type(value) is float and not math.isnan(value)
 
 
-def _reason(members: _Members, form: Form) -> str | None:
+def _reason(members: _Members, form: ReplyForm) -> str | None:
     reasons = [text for text in _values(members, form.reason) if isinstance(text, str)]
     return reasons[0][: form.reason_characters] if reasons else None
 

@@ -16,8 +16,8 @@ from ..guard.drivers import drive_sync
 from ..guard.enforcer import Enforcer
 
 if TYPE_CHECKING:
-    from ..backends.judges import Judge
     from ..backends.mcp.servers import McpServers
+    from ..backends.protocol import Judge
 
 
 class DryRun:

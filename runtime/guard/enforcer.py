@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from ...vm.program import Program
     from ...vm.subjects import State
     from ..backends.calls import Performed
-    from ..backends.judges import Judge
     from ..backends.mcp.servers import McpServers
+    from ..backends.protocol import Judge
     from ..backends.usage import Usage
     from .drivers import Steps
     from .events import Events

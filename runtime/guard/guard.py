@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from typing import Any, Self
 
     from ...vm.program import Check
-    from ..backends.judges import Judge
     from ..backends.mcp.servers import McpServers
+    from ..backends.protocol import Judge
     from .decision import Decision
     from .events import Sink
     from .loading import Source

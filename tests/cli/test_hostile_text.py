@@ -183,7 +183,8 @@ def test_what_a_model_says(behaviour, monkeypatch, caplog):
         run(*live, "--format", "json", quotes_it=False)
         with Guard.load(".otari", judge=server.judge(), event_content=True) as guard:
             guard.output_sync("hi")
-    assert caplog.text
+    # Loading logs a notice that names the policy's file.
+    assert any(message.startswith(".otari/guardrails/") for message in caplog.messages)
     assert_is_text("\n".join(caplog.messages))
 
 

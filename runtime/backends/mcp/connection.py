@@ -7,7 +7,6 @@ import json
 import math
 import os
 from contextlib import suppress
-from typing import Any
 
 import anyio
 from mcp import Client
@@ -15,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp.types import CallToolResult, EmbeddedResource, TextContent, TextResourceContents
 
 from ..network import CONNECTION_ERRORS, cause_of
-from ..protocol import CallFailed
+from ..protocol import CallFailed, JsonObject
 from ..verdicts import Verdict, read_verdict
 from .specs import HttpServer, StdioServer
 from .transports import REPLY_BYTES, Refused, over_http, over_stdio, too_large
@@ -59,7 +58,7 @@ class Connection:
             self._retired, self._client = True, None
             self._settled.set()
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Verdict:
+    async def call(self, tool: str, arguments: JsonObject) -> Verdict:
         reused = self._settled.is_set()
         self._calls += 1
         try:
@@ -72,7 +71,7 @@ class Connection:
             if self._retired:
                 self._retire()
 
-    async def _ask(self, client: Client, tool: str, arguments: dict[str, Any], reused: bool) -> CallToolResult:
+    async def _ask(self, client: Client, tool: str, arguments: JsonObject, reused: bool) -> CallToolResult:
         try:
             return await client.call_tool(tool, arguments)
         except anyio.get_cancelled_exc_class():

@@ -8,7 +8,7 @@ from typing import Any, Self
 import anyio
 import anyio.to_thread
 
-from ..protocol import CallFailed
+from ..protocol import CallFailed, JsonObject
 from ..verdicts import Verdict
 from ..worker import Worker
 from .specs import HttpServer, read_specs
@@ -46,13 +46,13 @@ class McpServers:
     def __repr__(self) -> str:
         return f"McpServers({list(self._specs)})"
 
-    async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> Verdict:
+    async def call(self, server: str, tool: str, arguments: JsonObject) -> Verdict:
         """Raises CallFailed. It has no deadline: the caller cancels it."""
         if server not in self._specs:
             raise CallFailed("missing_backend", f"no MCP server named `{server}` was supplied")
         return await self._worker.call(self._call, server, tool, arguments)
 
-    async def _call(self, server: str, tool: str, arguments: dict[str, Any]) -> Verdict:
+    async def _call(self, server: str, tool: str, arguments: JsonObject) -> Verdict:
         # Nothing is awaited between the look-up and the store, so concurrent first calls share one connection.
         connection = self._connections.get(server)
         if connection is None or not connection.is_usable():

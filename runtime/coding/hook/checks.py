@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from ....vm.outcome import CheckError
     from ....vm.program import Program
-    from ...backends.judges import Judge
     from ...backends.mcp.servers import McpServers
+    from ...backends.protocol import Judge
     from ..harnesses.harness import Harness
     from ..scope import Scope
     from .report import Report

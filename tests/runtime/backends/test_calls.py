@@ -10,7 +10,7 @@ import pytest
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Usage
 from otari_guardrails.runtime.backends.calls import perform
-from otari_guardrails.runtime.backends.judges import Reply
+from otari_guardrails.runtime.backends.protocol import Reply
 from otari_guardrails.runtime.backends.verdicts import Verdict
 from otari_guardrails.runtime.backends.worker import run_apart
 from otari_guardrails.vm import limits
@@ -187,3 +187,36 @@ def test_a_hit_on_part_of_the_content_still_says_that_the_rest_is_unseen():
     guard = guard_of(*judges(1, on_fail="log"), judge=Scripted(finds_the_key))
     decision = guard.tool_output_sync("bash", KEY + "x" * 100_000)
     assert (len(decision.hits), [error.kind for error in decision.errors]) == (1, ["partial"])
+
+
+def rejecting(*fields):
+    def behaviour(exchange):
+        if field := next((field for field in fields if field in exchange.call.body), None):
+            return exchange.send(400, {"error": {"message": f"Unsupported parameter: '{field}'"}})
+        return says(finds_the_key)(exchange)
+
+    return behaviour
+
+
+@pytest.mark.parametrize("size", [18_000, 40_000, 60_000, 300_000])
+@pytest.mark.parametrize(
+    ("count", "fields"),
+    [(count, ["response_format"]) for count in (1, 2, 3)]
+    + [(1, ["max_tokens"]), (1, ["response_format", "max_tokens"]), (2, ["response_format", "max_tokens"])],
+)
+def test_a_new_judge_that_must_adapt_still_sees_the_start_and_the_end(count, fields, size):
+    for content in (KEY + "x" * size, "x" * size + KEY):
+        with JudgeServer(rejecting(*fields)) as server:
+            guard = guard_of(*judges(count, on_fail="log"), judge=server.judge())
+            decision = guard.tool_output_sync("bash", content)
+        assert len(decision.hits) == count
+        assert {error.kind for error in decision.errors} <= {"partial"}
+        assert len(server.calls) == decision.usage.calls <= limits.CALLS
+
+
+def test_only_the_rejected_call_is_lost_to_long_content():
+    with JudgeServer(rejecting("response_format")) as server:
+        guard = guard_of(*judges(1), judge=server.judge())
+        first, second = (guard.tool_output_sync("bash", "x" * 60_000) for _ in range(2))
+    assert "does not fit in the 48 KiB" in first.errors[0].message
+    assert (second.errors, len(server.calls)) == ([], 8)
