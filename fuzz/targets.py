@@ -26,6 +26,7 @@ from otari_guardrails.vm import model
 from otari_guardrails.vm import shell as reader
 from otari_guardrails.vm.errors import ProgramError
 from otari_guardrails.vm.program import FORMAT_VERSION, MAGIC, Program
+from otari_guardrails.vm.shell.reader import read
 from otari_guardrails.vm.subjects import Content, Evidence, State
 
 from .seeds import EXAMPLES
@@ -152,7 +153,7 @@ def transcript(data):
 def shell(data):
     """Text is read and never run. Nothing that follows a forbidden command can hide it."""
     text = text_of(data)
-    for command in reader.read(text).commands:
+    for command in read(text).commands:
         assert all(isinstance(word, str) for word in command.words)
     reader.satisfies(PHRASES, text)
     assert 0 in phrase_set().find(f"git push --force\n{text}")

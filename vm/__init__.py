@@ -61,8 +61,7 @@ def run(
             except Unchecked:
                 scanned = 0
     machine = _machine_for(type(subject) is Content)(program, entry, subject, state, mode)
-    machine.candidates, machine.trace = candidates, [] if trace else None
-    outcome = machine.run(entry.start + scanned) if entry else machine.outcome()
+    outcome = machine.start(entry.start + scanned if entry else None, candidates, trace)
     return outcome.resume(answers) if answers is not None and outcome.requests else outcome
 
 

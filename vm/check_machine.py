@@ -15,6 +15,7 @@ from .machine import Machine
 from .match.checks import Match, matches_of
 from .model import ALLOW, BLOCK, LOG, VERDICTS
 from .outcome import CheckError, Hit, Outcome, Request
+from .program import Check
 from .subjects import Content, State
 from .text.redaction import Redaction
 
@@ -48,7 +49,12 @@ class CheckMachine(Machine):
         self._redaction: Redaction | None = None
         self._text = ""
         # The canary is the one check that a program cannot hold, since its sentences come with each message.
-        self._leak = content.canary and content.canary.check_if_leaked(content.value)
+        self._leak = None
+        if content.canary is not None and content.canary.is_repeated_in(str(content.value)):
+            self._leak = Check(
+                id="prompt-canary", type="prompt_canary", stage=content.place.name, replacement=content.canary.notice
+            )
+            self._leak.reason_code = "system_prompt_leak"
         self._blocked = bool(self._leak and not self._leak.action(mode).passes)
 
     def outcome(self, suspended: bool = False) -> Outcome:
@@ -105,8 +111,7 @@ class CheckMachine(Machine):
         self._text = self._text or self.subject.text()
         # An empty message or result has nothing to judge. A call with no arguments still has its tool's name.
         if not self._blocked and (self._text or self.subject.place.is_call):
-            rules = self.calls[call].rules if call in self.calls else []
-            self.calls = {**self.calls, call: Request(self.program.checks[index].type, [*rules, index])}
+            self.calls.setdefault(call, Request(self.program.checks[index].type, [])).rules.append(index)
 
     def _if_flagged(self, index: int, _: int) -> bool:
         self._match = None
@@ -181,11 +186,10 @@ def armed_checks(program: Program, stage: Stage, tool_name: str | None, state: S
     """The checks of a stage whose conditions hold, by taking the program's own jumps as if every check matched."""
     entry, armed = program.entries[stage.name], []
     probe = CheckMachine(program, entry, Content(stage, "", tool_name), state, None)
-    probe.candidates, probe.trace = {-1: None}, None
     probe.INSTRUCTIONS = {  # type: ignore[misc]
         **CheckMachine.INSTRUCTIONS,
         **{opcode: lambda *_: None for opcode in (op.SCAN_TOOL, op.SCAN_TEXT, op.SCAN_WORDS, op.IF_MATCH)},
         **{opcode: lambda _, index, __: armed.append(index) for opcode in (op.HIT, op.REDACT, op.QUEUE)},
     }
-    probe.run(entry.start)
+    probe.start(entry.start, {-1: None}, False)
     return armed

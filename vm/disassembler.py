@@ -1,4 +1,4 @@
-"""Instructions as people read them."""
+"""Instructions as people read them, for `plan` and `dry-run --trace`: `0002 IF_MATCH     no-secrets else 0004`."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ class GateMachine(Machine):
         kind = self.program.gates[index].kind
         cap = min(self.subject.max_judges, limits.JUDGE_GATES) if kind is JUDGE_GATE else limits.VERIFIER_GATES
         if len(self.calls) < cap:
-            self.calls = {**self.calls, index: Request(kind.name, [index])}
+            self.calls[index] = Request(kind.name, [index])
             self._decided[index] = ("not_run", "it was not run")
         else:
             self._decided[index] = ("not_run", f"it is past the cap of {cap} {kind.name} gates for one event")

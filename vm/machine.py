@@ -35,14 +35,19 @@ class Machine:
     # For each rule that a scan has found may fire, what it found.
     candidates: dict[int, Any]
     trace: list[int] | None
-    calls: Mapping[int, Request] = {}
-    answers: Mapping[int, Answer] = {}
-    _suspended_at: int | None = None
+    calls: dict[int, Request]
+    answers: Mapping[int, Answer]
+    _suspended_at: int
 
     program: Program
     subject: Any
 
-    def run(self, at: int) -> Outcome:
+    def start(self, at: int | None, candidates: dict[int, Any], trace: bool) -> Outcome:
+        """With no address, the program has no rule for the subject."""
+        self.candidates, self.trace, self.calls, self.answers = candidates, [] if trace else None, {}, {}
+        return self.outcome() if at is None else self._run(at)
+
+    def _run(self, at: int) -> Outcome:
         code, instructions, trace = self.program.code, self.INSTRUCTIONS, self.trace
         try:
             while True:
@@ -68,9 +73,8 @@ class Machine:
         return self.outcome()
 
     def resume(self, answers: Mapping[int, Answer]) -> Outcome:
-        assert self._suspended_at is not None
         self.answers = answers
-        return self.run(self._suspended_at)
+        return self._run(self._suspended_at)
 
     def abandon(self, cause: str) -> None:
         """Accounts for every rule of the entry point when the run cannot go on."""

@@ -1,4 +1,8 @@
-"""The instruction set. An instruction is `(opcode, a, b)`; the numbers are part of the compiled file's format."""
+"""The instruction set, as one table that the verifier, the disassembler and the manual all read.
+
+An instruction is `(opcode, a, b)`. An `IF_` goes on if its test holds, and otherwise jumps forward to `b`. The numbers
+are part of the compiled file's format.
+"""
 
 from __future__ import annotations
 

@@ -37,21 +37,33 @@ _FEW_ARGUMENTS, _SHORT_ARGUMENT = 8, 256
 class Content:
     """A message, a tool's arguments or a tool's result, as the host has it. It serves one run."""
 
-    # Most content is clean, so what only other content needs has its default on the class.
-    canary: Canary | None = None  # set it to also block a message that repeats the system prompt
-    most: int | None = None  # set it to have the run raise TooLarge, early, on more characters than this
-    cancelled: Sequence[bool] = ()  # another thread adds to it when nobody waits for the outcome any more
-    asides: Sequence[object] = ()  # what a host's objects could show beside their items
-    _leaves: Leaves | None = None
-    _views: Views | None = None
-    _is_plain = False  # a scan has shown that no leaf holds a code, or JSON with brackets
+    __slots__ = (
+        "_is_plain",
+        "_leaves",
+        "_views",
+        "asides",
+        "canary",
+        "cancelled",
+        "data",
+        "most",
+        "place",
+        "tool_name",
+        "value",
+    )
 
     def __init__(self, stage: Stage, value: object, tool_name: str | None = None) -> None:
         self.place = stage
         self.value = value
         self.tool_name = tool_name
-        # The value as text or plain JSON, once it has been read.
+        self.canary: Canary | None = None  # set it to also block a message that repeats the system prompt
+        self.most: int | None = None  # set it to have the run raise TooLarge, early, on more characters than this
+        self.cancelled: Sequence[bool] = ()  # another thread adds to it when nobody waits for the outcome any more
+        # Once it has been read: the value as text or plain JSON, and what a host's objects could show beside that.
         self.data: Any = value
+        self.asides: Sequence[object] = ()
+        self._leaves: Leaves | None = None
+        self._views: Views | None = None
+        self._is_plain = False  # a scan has shown that no leaf holds a code or JSON
 
     def scannable(self, sight: int) -> str:
         """One text in which all that a rule with this sight can match stands between quotes, or at an end.
@@ -78,7 +90,10 @@ class Content:
             is_all, may_nest = not (self.asides or sight & SPACES), "[" in joined or joined.rfind("{") > 0
         else:
             joined = '"'.join(leaves + literals if literals else leaves)
-            is_all, may_nest = "\x1b" not in joined, "{" in joined or "[" in joined or sight & STRUCTURE != 0
+            is_all, may_nest = (
+                "\x1b" not in joined,
+                "{" in joined or "[" in joined or '"' in "".join(leaves),
+            )
         if is_all and "\\" not in joined and not blocks and not (may_nest and self._may_hold_json(leaves)):
             self._is_plain = True
             return joined
@@ -117,7 +132,7 @@ class Content:
                 from .text.binary import blocks_in
 
                 views.take_apart(self.place.has_tool, blocks_in(blocks))
-            elif not self._is_plain or ('"' in "".join(leaves) and self._may_hold_json(leaves)):
+            elif not self._is_plain:
                 views.take_apart(self.place.has_tool, {})
             self._views = views
         return self._views

@@ -103,7 +103,7 @@ class Events:
                 raise TypeError("`on_event` takes a plain function, or a list of them; an `async def` is never awaited")
 
     def emit(self, hits: Sequence[Hit], errors: Sequence[CheckError], tool_name: str | None) -> None:
-        if errors or self.sinks or _hits_are_logged():
+        if errors or self.sinks or (hits and _hits_are_logged()):
             for event in events_of(hits, errors, tool_name, self._with_content):
                 _deliver(event, (*self.sinks, _log))
 

@@ -140,7 +140,7 @@ def test_letters_and_numbers_are_alphanumeric():
 def test_ascii_text_loads_no_table():
     program = """
 import sys
-from otari_guardrails.vm import folding as f
+from otari_guardrails.vm.text import folding as f
 f.Folded("Ab").origin(0, 1), f.skeleton("A"), f.last_boundary("ab"), f.nfc("a"), f.lower("A"), f.is_alphanumeric("a")
 print([name for name in sys.modules if "vm.unicode" in name])
 """

@@ -1,4 +1,7 @@
-"""The prompt canary: notices a message that repeats a long sentence of the system prompt."""
+"""Notices a message that repeats a long sentence of the system prompt.
+
+Only letters and digits are compared, so `**Never** offer a  discount` repeats `1. never offer a discount.`
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,6 @@ import re
 from ahocorasick_rs import AhoCorasick
 
 from ..errors import Unchecked
-from ..model import OUTPUT
-from ..program import Check
 from ..text.escapes import rounds
 from ..text.folding import is_alphanumeric, skeleton
 from ..text.values import repaired, utf8
@@ -60,9 +61,7 @@ def _long_sentences(prompt: str) -> set[str]:
 
 class Canary:
     def __init__(self, sentences: set[str], replacement: str | None) -> None:
-        notice = _NOTICE if replacement is None else replacement
-        self._check = Check(id="prompt-canary", type="prompt_canary", stage=OUTPUT.name, replacement=notice)
-        self._check.reason_code = "system_prompt_leak"
+        self.notice = _NOTICE if replacement is None else replacement
         self._find = AhoCorasick(sorted(sentences)).find_matches_as_indexes
         self.pending_from = Prefixes(sentences, _letters).pending_from
 
@@ -75,9 +74,9 @@ class Canary:
     def leaks(self, text: str) -> bool:
         return bool(self._find(_letters(text)))
 
-    def check_if_leaked(self, message: object) -> Check | None:
-        """The canary as a check, if the message repeats a sentence as it stands or decoded."""
+    def is_repeated_in(self, message: str) -> bool:
+        """As it stands, or decoded."""
         try:
-            return self._check if any(self.leaks(each.text) for each in dict.fromkeys(rounds(str(message)))) else None
+            return any(self.leaks(reading.text) for reading in dict.fromkeys(rounds(message)))
         except Unchecked:
-            return self._check
+            return True

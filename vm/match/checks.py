@@ -48,8 +48,8 @@ class Match:
 
     def __init__(self, entry: str, reading: Reading, start: int, end: int, views: Views | None) -> None:
         self.entry = entry
-        self.matched = reading.text[start:end]
         reading, start, end = reading.narrowed(start, end)
+        self.matched = reading.text[start:end]
         self.span = reading.in_source(start, end)
         self.where = views.label(reading) if views else "the tool's name"
 
@@ -99,7 +99,7 @@ class _Sightings:
 
     def _singly(self, batch: Batch, finding: int) -> Sequence[Reading]:
         if len(batch.texts) == 1:
-            return [Reading(batch.text)]
+            return [Reading(batch.texts[0])]
         if batch not in self._sorted:
             self._sorted[batch] = self._by_finding(map(Reading, batch.texts))
         return self._sorted[batch].get(finding, ())
@@ -109,7 +109,7 @@ class _Sightings:
         for reading in readings:
             if self._cancelled:
                 raise Cancelled
-            for finding in self._matching(reading.text):
+            for finding in self._matching(reading.scannable()):
                 sorted_readings.setdefault(finding, []).append(reading)
         return sorted_readings
 

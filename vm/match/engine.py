@@ -1,7 +1,7 @@
-"""RE2 over bytes. This is the only module that knows the binding.
+"""RE2 over bytes: one pattern, a set of them, and the fused scan. No other module knows the binding.
 
-It calls the extension's own classes: the Python wrapper around them doubles the cost of a short search, and keeps
-every compiled pattern in a global cache.
+It calls the extension's private classes, since the wrapper around them doubles the cost of a short search and keeps
+every compiled pattern in a global cache. So `google-re2` has an upper bound.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Globs over tool names and over paths. `*` is the only wildcard in either."""
+"""Globs over tool names and over paths. `*` is the only wildcard in either, so `job?` and `[a-z]` are plain text."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from ..program import Check, Program
-    from ..text.redaction import Mark
+    from ..text.escapes import Mark
     from .canary import Canary
     from .patterns import PatternMatcher
 

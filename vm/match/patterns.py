@@ -1,4 +1,9 @@
-"""Exact matching of one pattern. Nothing is compiled until a scan makes the pattern a candidate."""
+r"""Finds exactly where one pattern matches. Nothing is compiled until a scan makes the pattern a candidate.
+
+Our dialect's `\w` and `\b` are Unicode's, and RE2's are ASCII. So ASCII text is searched as it is, and other text is
+first rewritten into cells that RE2 reads as the dialect says. Finding every match goes through windows of the text, so
+that its cost can be counted.
+"""
 
 from __future__ import annotations
 
@@ -156,9 +161,9 @@ class PatternMatcher:
 
     def in_batch(self, batch: Batch, first_only: bool) -> list[Span] | None:
         """The matches in all of a batch's strings, or None if each string must be searched by itself."""
-        if self._has_anchors or not (batch.text.isascii() or self._reads_outlines()):
+        if self._has_anchors or not (batch.is_ascii or self._reads_outlines()):
             return None
-        regex, data = self._regex(1, False), batch.encoded()
+        regex, data = self._regex(1, False), batch.data
         spans = regex.several(data, 0, 1 if first_only else _BUDGET_PER_CHARACTER)
         if len(spans) < _BUDGET_PER_CHARACTER:
             return spans

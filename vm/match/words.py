@@ -1,4 +1,8 @@
-"""Blocklist words, matched together by one Aho-Corasick automaton."""
+"""Finds the words of all a stage's blocklists in one pass, with one Aho-Corasick automaton.
+
+Unless a list is `case_sensitive`, its words and the text are folded first, so `ＳＴＲＡßE` holds `strasse`. A match is
+then traced back to the characters as they were written.
+"""
 
 from __future__ import annotations
 

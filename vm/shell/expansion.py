@@ -1,4 +1,4 @@
-"""Brace and variable expansion, for the values that the text itself gives, within a budget."""
+"""Brace and variable expansion, for the values that the text itself gives, within some headroom."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ _MOST_REFUSALS = 16
 
 
 class Exhausted(Exception):
-    """An expansion would cost more than the budget has left."""
+    """An expansion would cost more than the headroom has left."""
 
 
-class Budget:
+class Headroom:
     """The characters that may be made or read beyond the text itself. It keeps all work linear in the text."""
 
     __slots__ = ("left", "refusals")
@@ -69,25 +69,25 @@ class Variables:
             name, before = self._log.pop()
             self._choices[name] = before
 
-    def merge(self, mark: int, budget: Budget) -> None:
+    def merge(self, mark: int, headroom: Headroom) -> None:
         """Close a branch that may not have run: what it assigned joins the earlier values."""
         earlier = dict(reversed(self._log[mark:]))
         self._log[mark:] = earlier.items()
         for name, before in earlier.items():
             choices = before + self._choices[name]
-            budget.spend(sum(len(value or ()) + 1 for value in choices))
+            headroom.spend(sum(len(value or ()) + 1 for value in choices))
             self._choices[name] = tuple(dict.fromkeys(choices))
 
 
 class Expander:
     """Expands words under one choice of `values`. What the text does not give stays unexpanded."""
 
-    __slots__ = ("budget", "outputs", "values")
+    __slots__ = ("headroom", "outputs", "values")
 
-    def __init__(self, values: dict[str, Value], outputs: dict[Expansion, str], budget: Budget) -> None:
+    def __init__(self, values: dict[str, Value], outputs: dict[Expansion, str], headroom: Headroom) -> None:
         self.values = values
         self.outputs = outputs
-        self.budget = budget
+        self.headroom = headroom
 
     def text(self, word: Word) -> str:
         """The word as one string, as in an assignment or a heredoc."""
@@ -100,7 +100,7 @@ class Expander:
             if len(word) == 1 and isinstance(word[0], str) and "{" not in word[0]:
                 fields.append(str(word[0]))
                 continue
-            for variant in expand_braces(word, self.budget):
+            for variant in expand_braces(word, self.headroom):
                 pieces: list[str] = []
                 self._split(variant, pieces, fields, nested=False)
                 _close(pieces, fields)
@@ -133,7 +133,7 @@ class Expander:
     def _split_text(self, text: str, pieces: list[str], fields: list[str]) -> None:
         separators = (self.values.get("IFS") or (" \t\n",))[0]
         if len(separators) > 3:
-            self.budget.spend(len(separators))
+            self.headroom.spend(len(separators))
         for number, piece in enumerate(text.translate(dict.fromkeys(map(ord, separators), "\0")).split("\0")):
             if number:
                 _close(pieces, fields)
@@ -157,7 +157,7 @@ class Expander:
     def _value(self, part: Expansion) -> Value:
         value = (self.outputs[part],) if part in self.outputs else self._elements(part)
         if value:
-            self.budget.spend(len(value) + sum(map(len, value)))
+            self.headroom.spend(len(value) + sum(map(len, value)))
         return value
 
     def _elements(self, part: Expansion) -> Value:
@@ -165,11 +165,11 @@ class Expander:
         if value is None:
             return None
         if part.name in ("@", "*"):
-            self.budget.spend(len(value))
+            self.headroom.spend(len(value))
             return value[1:]
         index = part.name if part.name.isdigit() else part.index or "0"
         if index in ("@", "*"):
-            self.budget.spend(len(value))
+            self.headroom.spend(len(value))
             return value
         if not (index.isdecimal() and len(index) < 9):
             return None
@@ -193,7 +193,7 @@ def _close(pieces: list[str], fields: list[str]) -> None:
         pieces.clear()
 
 
-def expand_braces(word: Word, budget: Budget) -> list[Word]:
+def expand_braces(word: Word, headroom: Headroom) -> list[Word]:
     """The words that `a{b,c}` and `{1..3}` stand for."""
     if not any(type(part) is str and "{" in part for part in word):
         return [word]
@@ -206,9 +206,9 @@ def expand_braces(word: Word, budget: Budget) -> list[Word]:
     active, ranges = _find_braces(atoms)
     if not active:
         return [word]
-    # One word may use only a share of the budget, which leaves the rest for the commands after it.
-    allowance = min(_BRACE_WORK + len(atoms), budget.left)
-    share = Budget(allowance)
+    # One word may use only a share of the headroom, which leaves the rest for the commands after it.
+    allowance = min(_BRACE_WORK + len(atoms), headroom.left)
+    share = Headroom(allowance)
     variants: list[Word] = [[]]
     open_groups: list[tuple[list[Word], list[Word]]] = []
     try:
@@ -233,8 +233,8 @@ def expand_braces(word: Word, budget: Budget) -> list[Word]:
                 share.spend(size_of(heads) * len(tails) + size_of(tails) * len(heads))
                 variants = [head + tail for head in heads for tail in tails]
     finally:
-        budget.spend(allowance - share.left)
-        budget.refusals += share.refusals
+        headroom.spend(allowance - share.left)
+        headroom.refusals += share.refusals
     return variants
 
 

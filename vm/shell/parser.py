@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from .lexer import WORD_ENDS, Lexer
 from .phrase import redirection_at
-from .scanner import WORD_ENDS, Scanner
 from .syntax import (
     Assignment,
     Chain,
@@ -30,7 +30,7 @@ def _sequence(items: list[Node]) -> Node:
     return items[0] if len(items) == 1 else Chain(items, [";"] * (len(items) - 1))
 
 
-class Parser(Scanner):
+class Parser(Lexer):
     __slots__ = ("heredocs", "in_substitution")
 
     def __init__(self, text: str, depth: int) -> None:

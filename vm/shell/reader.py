@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from .. import limits
 from .command import Command, Script, plain_operator, plain_word, program_name
-from .expansion import Budget, Each, Exhausted, Expander, size_of
+from .expansion import Each, Exhausted, Expander, Headroom, size_of
 from .output import STANDARD_INPUT, output_of, quote
 from .parser import DECLARATIONS, Parser
-from .state import State
+from .state import Memory
 from .syntax import Chain, Expansion, Function, Loop, Node, Redirected, Scope, Simple, Word, as_written
 from .wrappers import SHELLS, Call, Code, calls_of
 
@@ -36,12 +36,12 @@ def read(command: str) -> Script:
 class _Reader:
     """Each method that runs something takes its standard input and returns its output, where the text gives them."""
 
-    __slots__ = ("active", "budget", "commands", "depth", "exited", "source", "state", "unread")
+    __slots__ = ("active", "commands", "depth", "exited", "headroom", "source", "state", "unread")
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.budget = Budget(_SPARE_BUDGET + 2 * len(source))
-        self.state = State(self.budget)
+        self.headroom = Headroom(_SPARE_BUDGET + 2 * len(source))
+        self.state = Memory(self.headroom)
         self.commands: list[Command] = []
         self.unread: dict[str, None] = {}
         self.active: set[str] = set()
@@ -111,7 +111,7 @@ class _Reader:
 
     def _merge(self, mark: int) -> None:
         try:
-            self.state.variables.merge(mark, self.budget)
+            self.state.variables.merge(mark, self.headroom)
         except Exhausted:
             self.give_up()
 
@@ -244,7 +244,7 @@ class _Reader:
         """List a command and all that it runs in turn."""
         outputs = []
         start = len(self.commands)
-        # The first few wrappers are free, so that they are seen through even when the budget is gone.
+        # The first few wrappers are free, so that they are seen through even when the headroom is gone.
         spare = 3 * len(first.words)
         waiting = [(first, stdin, _DOUBTFUL if self.exited else status)]
         while waiting:
@@ -258,9 +258,9 @@ class _Reader:
                 self._discount(start, len(self.commands))
                 start = len(self.commands)
             try:
-                if not self.budget.closed:
+                if not self.headroom.closed:
                     outputs.append(self._builtin(program, command, stdin, status))
-                for call in reversed(calls_of(program, command.words, stdin, self.budget)):
+                for call in reversed(calls_of(program, command.words, stdin, self.headroom)):
                     inner_status = status if call.certain else _DOUBTFUL
                     if isinstance(call, Code):
                         inside = len(self.commands)
@@ -269,7 +269,7 @@ class _Reader:
                             self._discount(start, inside)
                         continue
                     spare -= len(call.words) + len(command.redirections) + len(command.wrappers)
-                    self.budget.spend(max(0, -spare))
+                    self.headroom.spend(max(0, -spare))
                     spare = max(0, spare)
                     inner = Command(command.text, call.words, command.redirections, False)
                     inner.wrappers = (*command.wrappers, program)
@@ -289,7 +289,7 @@ class _Reader:
         state, words = self.state, command.words
         name = words[0]
         if name in state.functions and name not in self.active and not command.wrappers:
-            self.budget.spend(_REREADING_COST + state.functions[name].size)
+            self.headroom.spend(_REREADING_COST + state.functions[name].size)
             before = state.variables.get("@")
             state.variables.set("@", (tuple(words),))
             output = self._call(state.functions[name], stdin, status)
@@ -297,7 +297,7 @@ class _Reader:
             return output
         if name in state.aliases and name not in self.active:
             text = " ".join([state.aliases[name], *map(quote, words[1:])])
-            self.budget.spend(_REREADING_COST + len(text))
+            self.headroom.spend(_REREADING_COST + len(text))
             self.active.add(name)
             output = self.code(text, stdin, _DOUBTFUL)
             self.active.remove(name)
@@ -308,7 +308,7 @@ class _Reader:
         if program in ("exit", "return") and status != _DOUBTFUL:
             self.exited = True
         state.follow(program, words, stdin)
-        return output_of(program, words, stdin, state.files, self.budget)
+        return output_of(program, words, stdin, state.files, self.headroom)
 
     def _call(self, function: Function, stdin: str | None, status: int) -> str | None:
         exited = self.exited
@@ -329,7 +329,7 @@ class _Reader:
 
     def _given(self, code: Code, stdin: str | None, status: int) -> str | None:
         """Read text that is given to a shell: this one, or with `arguments` a new one."""
-        self.budget.spend(_REREADING_COST + len(code.text))
+        self.headroom.spend(_REREADING_COST + len(code.text))
         if code.arguments is None:
             return self.code(code.text, stdin, status)
         variables, exited = self.state.variables, self.exited

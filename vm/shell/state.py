@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from .command import Command, plain_operator, plain_word
-from .expansion import UNKNOWN, Budget, Choices, Each, Exhausted, Expander, Value, Variables, variable_of
+from .expansion import UNKNOWN, Choices, Each, Exhausted, Expander, Headroom, Value, Variables, variable_of
 from .output import printf
 from .syntax import Assignment, Expansion, Function
 
 
-class State:
-    __slots__ = ("aliases", "budget", "files", "functions", "variables")
+class Memory:
+    __slots__ = ("aliases", "files", "functions", "headroom", "variables")
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+    def __init__(self, headroom: Headroom) -> None:
+        self.headroom = headroom
         self.variables = Variables()
         self.functions: dict[str, Function] = {}
         self.aliases: dict[str, str] = {}
@@ -22,22 +22,22 @@ class State:
         self, references: list[Expansion], outputs: dict[Expansion, str], size: int
     ) -> tuple[list[Expander], bool]:
         """An expander for each way to choose the variables' values, and whether every one of those ways happens."""
-        if self.budget.closed:
+        if self.headroom.closed:
             raise Exhausted
         if not references and not outputs:
-            return [Expander({}, outputs, self.budget)], True
+            return [Expander({}, outputs, self.headroom)], True
         choices = {name: self.variables.get(name) for name in ("IFS", *map(variable_of, references))}
         ways = 1
         for each in choices.values():
-            ways = min(ways * len(each), self.budget.left + 2)
-        self.budget.spend((ways - 1) * (size + len(choices)))
+            ways = min(ways * len(each), self.headroom.left + 2)
+        self.headroom.spend((ways - 1) * (size + len(choices)))
         expanders = []
         for way in range(ways):
             values = {}
             for name, each in choices.items():
                 way, index = divmod(way, len(each))
                 values[name] = each[index]
-            expanders.append(Expander(values, outputs, self.budget))
+            expanders.append(Expander(values, outputs, self.headroom))
         return expanders, all(len(each) == 1 or isinstance(each, Each) for each in choices.values())
 
     def assigned(self, assignments: list[Assignment], expanders: list[Expander]) -> dict[str, Choices]:
@@ -62,11 +62,11 @@ class State:
         """Apply each `${name:=value}`."""
         for part in references:
             if part.operator.endswith("=") and not part.index:
-                self.budget.spend(len(part.text) * len(expanders))
+                self.headroom.spend(len(part.text) * len(expanders))
                 self.variables.set(part.name, tuple(dict.fromkeys((each.text([part]),) for each in expanders)))
 
     def _extended(self, assignment: Assignment, before: tuple[str, ...], value: tuple[str, ...]) -> Value:
-        self.budget.spend(1 + len(value) + len(before) + sum(map(len, before + value)) // 16)
+        self.headroom.spend(1 + len(value) + len(before) + sum(map(len, before + value)) // 16)
         if assignment.subscript:
             return before + value if assignment.subscript == [str(len(before))] else None
         return before + value if assignment.is_array or not before else (before[0] + value[0], *before[1:])
@@ -83,10 +83,10 @@ class State:
             variables.set("@", (("$0", *words[2 if words[1] == "--" else 1 :]),))
         elif program == "shift":
             count = int(words[1]) if words[1:] and words[1].isdecimal() and len(words[1]) < 9 else 1
-            self.budget.spend(sum(len(value or ()) + 1 for value in variables.get("@")))
+            self.headroom.spend(sum(len(value or ()) + 1 for value in variables.get("@")))
             variables.set("@", tuple(value and value[:1] + value[1 + count :] for value in variables.get("@")))
         elif program == "printf" and len(words) > 3 and words[1] == "-v":
-            variables.set(words[2], ((printf(words[3:], self.budget) or "",),))
+            variables.set(words[2], ((printf(words[3:], self.headroom) or "",),))
         elif program == "read":
             self._read(words, stdin)
         elif program == "tee" and stdin is not None:
@@ -100,7 +100,7 @@ class State:
 
     def _read(self, words: list[str], stdin: str | None) -> None:
         names = [word for word in words[1:] if word.isidentifier()] or ["REPLY"]
-        self.budget.spend(len(stdin or "") * len(names))
+        self.headroom.spend(len(stdin or "") * len(names))
         rows = [line.split(None, len(names) - 1) for line in (stdin or "").splitlines()]
         for index, name in enumerate(names):
             values = dict.fromkeys(row[index] for row in rows if index < len(row))
@@ -114,7 +114,7 @@ class State:
                 name = plain_word(target)
                 before = self.files.pop(name, "")
                 if kind == ">>":
-                    self.budget.spend(len(before) // 64)
+                    self.headroom.spend(len(before) // 64)
                     output = before + (output or "")
                 if output and name != "/dev/null":
                     self.files[name] = output

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .command import program_name
-from .expansion import Budget
+from .expansion import Headroom
 from .options import Option, Options, is_option, options_of, table_name, takes_subcommand, with_subcommand
 from .output import quote
 
@@ -102,14 +102,14 @@ class Code:
 Calls = list[Call | Code]
 
 
-def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) -> Calls:
+def calls_of(program: str, words: list[str], stdin: str | None, headroom: Headroom) -> Calls:
     """What the command runs in turn."""
     if program in SHELLS:
         return _shell(words, stdin)
     if program in WRAPPERS:
         if program not in _parsed:
             _parsed[program] = Options(WRAPPERS[program], abbreviates=True)
-        return _wrapper(program, _parsed[program], words, 1, stdin, budget)
+        return _wrapper(program, _parsed[program], words, 1, stdin, headroom)
     if len(words) == 1:
         return []
     if program in ("eval", "trap", "source", "."):
@@ -130,7 +130,7 @@ def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) 
     if name == "yarn" and words[1] == "workspace":
         return [Call([words[0], *words[3:]])]
     if name in _HAS_LAUNCHER:
-        return _launcher(name, words, stdin, budget)
+        return _launcher(name, words, stdin, headroom)
     if not options_of(name).known:
         # Whatever the program is, a `sh -c` among its arguments is there to be run.
         for index in range(1, len(words) - 2):
@@ -141,7 +141,7 @@ def calls_of(program: str, words: list[str], stdin: str | None, budget: Budget) 
 
 def split_at_command(program: str, words: list[str]) -> tuple[list[str], list[str]]:
     """A wrapper's own words, up to and including the program that it runs, and that program's command."""
-    calls = [] if program in ("find", "parallel") else calls_of(program, words, None, Budget(0))
+    calls = [] if program in ("find", "parallel") else calls_of(program, words, None, Headroom(0))
     if len(calls) == 1 and isinstance(calls[0], Call):
         inner = calls[0].words
         return words[: len(words) - len(inner) + 1], inner
@@ -198,7 +198,7 @@ def _find(words: list[str]) -> Calls:
     return calls
 
 
-def _launcher(path: str, words: list[str], stdin: str | None, budget: Budget) -> Calls:
+def _launcher(path: str, words: list[str], stdin: str | None, headroom: Headroom) -> Calls:
     index = 1
     found: list[Option] = []
     while path not in LAUNCHERS:
@@ -209,7 +209,7 @@ def _launcher(path: str, words: list[str], stdin: str | None, budget: Budget) ->
             return alias
         path = with_subcommand(path, words[index])
         index += 1
-    return _wrapper(path, options_of(path), words, index, stdin, budget)
+    return _wrapper(path, options_of(path), words, index, stdin, headroom)
 
 
 def _git_alias(words: list[str], index: int, found: list[Option]) -> Calls:
@@ -222,7 +222,7 @@ def _git_alias(words: list[str], index: int, found: list[Option]) -> Calls:
     return []
 
 
-def _wrapper(name: str, options: Options, words: list[str], index: int, stdin: str | None, budget: Budget) -> Calls:
+def _wrapper(name: str, options: Options, words: list[str], index: int, stdin: str | None, headroom: Headroom) -> Calls:
     found: list[Option] = []
     if name == "env":
         return _env(options, words)
@@ -243,9 +243,9 @@ def _wrapper(name: str, options: Options, words: list[str], index: int, stdin: s
     if "lookup" in given or (name == "sudo" and ("list" in given or "edit" in given)):
         return []
     if name == "xargs":
-        return _xargs(rest, given, stdin, budget)
+        return _xargs(rest, given, stdin, headroom)
     if name == "parallel":
-        return _parallel(rest, stdin, budget)
+        return _parallel(rest, stdin, headroom)
     if not rest:
         starts_shell = name in ("su", "ssh", "chroot") or "shell" in given or "login" in given
         return [Code(stdin, [])] if starts_shell and stdin is not None else []
@@ -270,10 +270,10 @@ def _env(options: Options, words: list[str]) -> Calls:
     return [Call(words[index:])] if index < len(words) else []
 
 
-def _xargs(rest: list[str], given: dict[str, str | None], stdin: str | None, budget: Budget) -> Calls:
+def _xargs(rest: list[str], given: dict[str, str | None], stdin: str | None, headroom: Headroom) -> Calls:
     if not rest or stdin is None:
         return [Call(rest or ["echo"], inherits=False)]
-    budget.spend(len(stdin))
+    headroom.spend(len(stdin))
     marker = given.get("I") or given.get("J") or given.get("replace") or ("{}" if "replace" in given else "")
     delimiter = "\0" if "null" in given else (given.get("delimiter") or "").replace("\\n", "\n")
     if delimiter or marker:
@@ -281,12 +281,12 @@ def _xargs(rest: list[str], given: dict[str, str | None], stdin: str | None, bud
     else:
         items = _unquoted_items(stdin)
     if marker and items:
-        budget.spend(sum(map(len, rest)) * len(items) + sum(word.count(marker) for word in rest) * len(stdin))
+        headroom.spend(sum(map(len, rest)) * len(items) + sum(word.count(marker) for word in rest) * len(stdin))
         return [Call([word.replace(marker, item) for word in rest], inherits=False) for item in items]
     count = given.get("max-args") or ""
     size = max(1, int(count) if count.isdecimal() and len(count) < 9 else len(items))
     starts = range(0, len(items) or 1, size)
-    budget.spend(sum(len(word) + 1 for word in rest) * len(starts))
+    headroom.spend(sum(len(word) + 1 for word in rest) * len(starts))
     return [Call(rest + items[start : start + size], inherits=False) for start in starts]
 
 
@@ -307,14 +307,14 @@ def _unquoted_items(text: str) -> list[str]:
     return items
 
 
-def _parallel(rest: list[str], stdin: str | None, budget: Budget) -> Calls:
+def _parallel(rest: list[str], stdin: str | None, headroom: Headroom) -> Calls:
     split = next((index for index, word in enumerate(rest) if word.startswith(":::")), len(rest))
     template = " ".join(rest[:split])
-    budget.spend(len(stdin or ""))
+    headroom.spend(len(stdin or ""))
     items = [word for word in rest[split:] if not word.startswith(":::")] or (stdin or "").splitlines()
     if not template or not items:
         return [Code(text, []) for text in items or [template]]
     if "{}" not in template:
         template += " {}"
-    budget.spend(len(template) * len(items) + template.count("{}") * sum(map(len, items)))
+    headroom.spend(len(template) * len(items) + template.count("{}") * sum(map(len, items)))
     return [Code(template.replace("{}", quote(item)), []) for item in items]

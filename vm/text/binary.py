@@ -1,4 +1,8 @@
-"""What can be read in bytes and in base64. A format is known by its header, never by what the data is labelled."""
+"""Says what can be read in bytes, and in the base64 of a content block.
+
+A label can lie, so a format is known by its header. An image or a sound has no text to check, UTF-8 is checked as text,
+and anything else is unchecked: it could hold a secret that no rule can see.
+"""
 
 from __future__ import annotations
 

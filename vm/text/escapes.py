@@ -21,16 +21,18 @@ from ..errors import Unchecked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterator
 
 Span = tuple[int, int]
+# (start, check, end, replacement), so that where marks merge, sorting puts first the one that gives the replacement.
+Mark = tuple[int, int, int, str]
 
 _HEX = "[0-9a-fA-F]"
 _HIGH_HALF = rf"u[dD][89abAB]{_HEX}{{2}}"
 _PLAIN_ESCAPES = {'\\"': '"', "\\\\": "\\", "\\/": "/", "\\b": "\b", "\\f": "\f", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
 
-class Code:
+class Disguise:
     """A way to hide text. Each `whole` one stands for `width` characters, and `begun` may yet become one."""
 
     __slots__ = ("begun", "opener", "whole", "width")
@@ -56,14 +58,14 @@ def _unescaped(found: re.Match[str]) -> str:
     return _PLAIN_ESCAPES.get(found[0]) or scanstring(found[0] + '"', 0)[0]
 
 
-ESCAPE = Code(
+ESCAPE = Disguise(
     "\\",
     rf'["\\/bfnrt]|{_HIGH_HALF}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}',
     rf"|u{_HEX}{{0,3}}|{_HIGH_HALF}(?:\\(?:u(?:[dD](?:[c-fC-F]{_HEX}?)?)?)?)?",
     width=1,
 )
 # Any control sequence, since `grep --color` also clears the line. `tput sgr0` adds `(B`.
-COLOUR = Code("\x1b", r"\[[0-?]{0,64}[@-~]|\(B", r"|\[[0-?]{0,64}|\(", width=0)
+COLOUR = Disguise("\x1b", r"\[[0-?]{0,64}[@-~]|\(B", r"|\[[0-?]{0,64}|\(", width=0)
 # Colour comes first, since a highlight can begin inside an escape.
 _ROUNDS = (COLOUR, ESCAPE) * limits.NESTING
 
@@ -77,7 +79,7 @@ class Offsets:
 
     __slots__ = ("_decoded_ends", "_ends", "_saved", "_starts", "_width")
 
-    def __init__(self, written: str, code: Code) -> None:
+    def __init__(self, written: str, code: Disguise) -> None:
         from array import array
 
         self._width = code.width
@@ -118,15 +120,19 @@ class Reading:
     def __init__(self, text: str) -> None:
         self.text = self.source = text
 
+    def scannable(self) -> str:
+        return self.text
+
     def in_source(self, start: int, end: int) -> Span:
         return start, end
 
     def from_source(self, offset: int) -> int:
         return offset
 
-    def placed(self, spans: Iterable[Span]) -> Iterable[tuple[str, int, int]]:
-        """Each span as a string of the content, and a start and an end in that."""
-        return ((self.source, *self.in_source(*span)) for span in spans)
+    def mark(self, spans: list[Span], check: int, replacement: str, marks: dict[str, list[Mark]]) -> None:
+        """Adds a mark for each span to those of the string that it lies in."""
+        placed = (self.in_source(*span) for span in spans)
+        marks.setdefault(self.source, []).extend((start, check, end, replacement) for start, end in placed)
 
     def narrowed(self, start: int, end: int) -> tuple[Reading, int, int]:
         """The same match, in a reading of one string."""
@@ -136,37 +142,32 @@ class Reading:
 class Batch(Reading):
     """Many short strings as one text, since a call of RE2 costs as much as reading hundreds of characters.
 
-    Once encoded, with a byte for each character, what parts two strings is a byte that no pattern can take.
+    In `data`, which has a byte for each character, what parts two strings is a byte that no pattern can take.
     """
 
-    __slots__ = ("_data", "texts")
+    __slots__ = ("data", "is_ascii", "texts")
 
     def __init__(self, texts: list[str]) -> None:
         self.texts = texts
-        self.text = self.source = '"'.join(texts)
-        self._data = b""
+        self.is_ascii = all(map(str.isascii, texts))
+        if self.is_ascii:
+            self.data = "\xff".join(texts).encode("latin-1")
+        else:
+            self.data = b"\xff".join([text.encode("ascii", "replace") for text in texts])
 
-    def encoded(self) -> bytes:
-        if not self._data:
-            if "\0" in self.text:
-                self._data = b"\xff".join([text.encode("ascii", "replace") for text in self.texts])
-            else:
-                self._data = "\0".join(self.texts).encode("ascii", "replace").replace(b"\0", b"\xff")
-        return self._data
+    def scannable(self) -> str:
+        return '"'.join(self.texts)
 
-    def placed(self, spans: Iterable[Span]) -> Iterable[tuple[str, int, int]]:
-        texts, placed = iter(self.texts), []
-        text, position, following = "", 0, 0
+    def mark(self, spans: list[Span], check: int, replacement: str, marks: dict[str, list[Mark]]) -> None:
+        texts, data, number, position = self.texts, self.data, 0, 0
         for start, end in spans:
-            while following <= start:
-                text, position = next(texts), following
-                following += len(text) + 1
-            placed.append((text, start - position, end - position))
-        return placed
+            number += data.count(255, position, start)
+            position = data.rfind(255, 0, start) + 1
+            marks.setdefault(texts[number], []).append((start - position, check, end - position, replacement))
 
     def narrowed(self, start: int, end: int) -> tuple[Reading, int, int]:
-        position = self._data.rfind(255, 0, start) + 1
-        return Reading(self.texts[self._data.count(255, 0, start)]), start - position, end - position
+        position = self.data.rfind(255, 0, start) + 1
+        return Reading(self.texts[self.data.count(255, 0, start)]), start - position, end - position
 
 
 class Decoded(Reading):
@@ -175,7 +176,7 @@ class Decoded(Reading):
     __slots__ = ("_code", "_earlier", "_offsets")
     label = "the text, decoded"
 
-    def __init__(self, earlier: Reading, code: Code, text: str) -> None:
+    def __init__(self, earlier: Reading, code: Disguise, text: str) -> None:
         self.text = text
         self.source = earlier.source
         self._earlier = earlier

@@ -44,7 +44,7 @@ class _Renamed:
         self.item = item
 
 
-class _Reader:
+class _Unpacker:
     """Reads an object that is shared many times over only once, and counts it each time."""
 
     def __init__(self, most: int | None) -> None:
@@ -88,9 +88,9 @@ class _Reader:
 
 def plain(value: object, most: int | None = None) -> tuple[Any, list[object]]:
     """The value as JSON, and what it could show beside that."""
-    reader = _Reader(most)
+    unpacker = _Unpacker(most)
     try:
-        return reader.plain(value), reader.asides
+        return unpacker.plain(value), unpacker.asides
     except (Unchecked, TooLarge):
         raise
     except RecursionError:

@@ -11,32 +11,30 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, count, islice
 
 from .. import limits
 from ..errors import Cancelled, Unchecked
 from . import documents
 from .documents import KEY, SCALAR, Form
-from .escapes import ESCAPE, Offsets
-from .values import LITERALS, json_text, quoted, spelt
+from .escapes import ESCAPE, Mark, Offsets
+from .values import CONTAINERS, LITERALS, json_text, quoted, spelt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
 
     from .documents import Position
     from .escapes import Reading, Span
     from .views import Views
 
-# (start, check, end, replacement), so that where marks merge, sorting puts first the one that gives the replacement.
-Mark = tuple[int, int, int, str]
 # (start, end, replacement)
 Splice = tuple[int, int, str]
 
 _LITERALS = frozenset(LITERALS.values())
-_CONTAINERS = (dict, list, tuple)
-_IS_NUMBER = re.compile(r"NaN|-?Infinity|[-+.e0-9]+").fullmatch
+_NUMBER = r"NaN|-?Infinity|[-+.e0-9]+"
 _LETTERED_ESCAPE = r"\\(?:[bfnrt]|u[0-9a-fA-F]{4})"
 
 
@@ -160,13 +158,6 @@ def _suffixes(keys: Sequence[tuple[object, object]]) -> Iterator[str]:
 class Redaction:
     """The marks made on one piece of content. `rescanned` has the checks that must look at the result again."""
 
-    _has_changed = False
-    # For a check with `fields`, the leaves that it applies to.
-    _only_at: Mapping[int, set[Position]] = {}
-    # While a value is rebuilt by position: the number of the last leaf, and the marks on the value's own structure.
-    _number = -1
-    _own: Mapping[int, list[Mark]] = {}
-
     def __init__(self, views: Views, cancelled: Sequence[bool], rescanned: Sequence[int]) -> None:
         self.rescanned = rescanned
         self._views = views
@@ -176,6 +167,9 @@ class Redaction:
         self._covered: dict[str, dict[int, list[Mark]]] = {}
         self._in_documents: dict[str, list[Splice]] = {}
         self._changed: list[tuple[str, list[Splice]]] = []
+        self._has_changed = False
+        # For a check with `fields`, the leaves that it applies to.
+        self._only_at: dict[int, set[Position]] = {}
 
     def mark(
         self,
@@ -185,19 +179,19 @@ class Redaction:
         within: Sequence[Position],
     ) -> None:
         if () not in within:
-            self._only_at = {**self._only_at, check: set(within)}
-        marks = self._marks
+            self._only_at[check] = set(within)
         for _, reading, spans in matches:
             if type(spans) is not list:
                 spans = list(islice((span for span in spans if span[0] < span[1]), limits.REDACTIONS + 1))
+                if not spans:
+                    continue
             self._allowance.take(replacement, len(spans))
             if type(reading) is Form:
                 leaves = self._covered.setdefault(reading.source, {})
                 for number, start, end in (part for span in spans for part in reading.covered(*span)):
                     leaves.setdefault(number, []).append((start, check, end, replacement))
             else:
-                for text, start, end in reading.placed(spans):
-                    marks.setdefault(text, []).append((start, check, end, replacement))
+                reading.mark(spans, check, replacement, self._marks)
 
     def applied(self, asides: Sequence[object]) -> tuple[object, Sequence[object]] | None:
         """The value and its asides, redacted; or None if nothing changes."""
@@ -208,8 +202,7 @@ class Redaction:
             if type(views.value) is str:
                 value = self._redacted(views.value, views.value, (), ())
             elif self._covered or self._only_at:
-                self._own = self._covered.get(views.text(), {})
-                value = self._by_position(views.value)
+                value = self._by_position(views.value, count(), self._covered.get(views.text(), {}))
             else:
                 value = self._by_text(views.value)
             if asides:
@@ -231,33 +224,36 @@ class Redaction:
 
     def _by_text(self, value: Any) -> Any:
         """The usual case, in which a string is redacted alike wherever it stands."""
-        changed = {}
+        changed, numbers = {}, False
         for text, marks in self._marks.items():
-            if len(marks) == 1 and not self.rescanned:
-                [(start, _, end, replacement)] = marks
-                new = text[:start] + replacement + text[end:]
-            else:
+            if self.rescanned or (len(marks) > 1 and "\\" in text):
                 new = self._redacted(text, text, (), ())
+            elif len(marks) > 1:
+                new = spliced(text, merged(marks))
+            else:
+                [(start, _, end, replacement)] = marks
+                new = f"{text[:start]}{replacement}{text[end:]}"
             if new != text:
                 changed[text] = new
+                numbers = numbers or (text[0] in "-0123456789IN" and re.fullmatch(_NUMBER, text) is not None)
         for text in chain(self._views.documents, self._views.encoded):
             if (new := self._redacted(text, text, (), ())) is not text:
                 changed[text] = new
         if not changed:
             return value
         self._has_changed = True
-        return _with_changes(value, changed, any(map(_IS_NUMBER, changed)))
+        return _with_changes(value, changed, numbers)
 
-    def _by_position(self, node: Any) -> Any:
-        kind = type(node)
-        if kind is dict:
-            pairs = [(self._by_position(key), self._by_position(item)) for key, item in node.items()]
+    def _by_position(self, node: Any, numbers: Iterator[int], covered: dict[int, list[Mark]]) -> Any:
+        """`numbers` counts the leaves, and `covered` has the marks on the value's own structure."""
+        walk = partial(self._by_position, numbers=numbers, covered=covered)
+        if type(node) is dict:
+            pairs = [(walk(key), walk(item)) for key, item in node.items()]
             return _rekeyed(node, [key for key, _ in pairs], [item for _, item in pairs])
-        if kind is list or kind is tuple:
-            return kind(map(self._by_position, node))
-        self._number += 1
-        text = node if kind is str else json_text(node)
-        return self._redacted(node, text, (self._number,), self._own.get(self._number, ()))
+        if type(node) in CONTAINERS:
+            return type(node)(map(walk, node))
+        number = next(numbers)
+        return self._redacted(node, node if type(node) is str else json_text(node), (number,), covered.get(number, ()))
 
     def _redacted(self, node: Any, text: str, position: Position, covered: Sequence[Mark]) -> Any:
         if (node is None or type(node) is bool) and not covered:
@@ -330,27 +326,23 @@ class Redaction:
 
 def _with_changes(node: Any, changed: dict[str, str], numbers: bool) -> Any:
     """A copy of a value with these leaves replaced. `numbers` says whether one of them could be a number."""
-    kind = type(node)
-    if kind is dict:
-        new = node.copy()
-        for key, item in node.items():
-            if type(item) is str:
-                if item in changed:
-                    new[key] = changed[item]
-            elif numbers or type(item) in _CONTAINERS:
-                new[key] = _with_changes(item, changed, numbers)
-        if changed.keys().isdisjoint(node) and not (numbers and any(type(key) is not str for key in node)):
-            return new
-        return _rekeyed(node, _with_changes(list(node), changed, numbers), list(new.values()))
-    if kind is list or kind is tuple:
-        items = [
-            changed.get(item, item) if type(item) is str else _with_changes(item, changed, numbers) for item in node
-        ]
-        return items if kind is list else tuple(items)
-    if kind is str or not numbers or node is None or kind is bool:
-        return changed.get(node, node)
-    text = spelt(node)
-    return node if changed.get(text, text) == text else changed[text]
+    if type(node) not in CONTAINERS:
+        if type(node) is str or node is None or type(node) is bool:
+            return changed.get(node, node)  # type: ignore[arg-type]
+        return changed.get(spelt(node), node)
+    is_object = type(node) is dict
+    new: Any = node.copy() if is_object else list(node)
+    for key, item in node.items() if is_object else enumerate(node):
+        if type(item) is str:
+            if item in changed:
+                new[key] = changed[item]
+        elif numbers or (item and type(item) in CONTAINERS):
+            new[key] = _with_changes(item, changed, numbers)
+    if not is_object:
+        return new if type(node) is list else tuple(new)
+    if changed.keys().isdisjoint(node) and not (numbers and any(type(key) is not str for key in node)):
+        return new
+    return _rekeyed(node, _with_changes(list(node), changed, numbers), list(new.values()))
 
 
 def _rekeyed(node: dict[Any, Any], keys: list[Any], items: list[Any]) -> dict[Any, Any]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # What some rule of a scan can see, as bits: a match across lines, the structure, and that with JSON's usual spaces.
 LINES, STRUCTURE, SPACES = 1, 2, 4
 LITERALS = {True: "true", False: "false", None: "null"}
+CONTAINERS = frozenset([dict, list, tuple])
 SCALARS = frozenset([int, float, bool, type(None)])
 
 # Past this many values, a list that is shared many times over, or holds itself, is worth looking for.
@@ -72,8 +73,8 @@ def too_many_values() -> Unchecked:
 
 def leaves_of(root: dict[Any, Any] | list[Any], most: int | None) -> Leaves | None:
     """None if the value holds anything but JSON's own types and tuples. Past `most` characters, it may give up."""
-    leaves, literals, blocks = [], [], []
-    keys: list[Any] = []
+    leaves, literals = [], []
+    keys: dict[Any, Any] = {}
     nodes: list[Any] = [root]
     count, checkpoint = 0, _MANY_VALUES if most is None else most // 8
     for node in nodes:  # breadth first: the list grows as it is read
@@ -83,28 +84,35 @@ def leaves_of(root: dict[Any, Any] | list[Any], most: int | None) -> Leaves | No
             _require_bounded(root)
             checkpoint = limits.CONTENT_BYTES
         if type(node) is dict:
-            keys += node
-            if "blob" in node or "data" in node:
-                blocks.append(node)
+            keys |= node
             node = node.values()
         for item in node:
-            kind = type(item)
-            if kind is str:
+            if type(item) is str:
                 leaves.append(item)
-            elif kind is dict or kind is list or kind is tuple:
-                nodes.append(item)
-            elif kind is int or kind is float:
+            elif type(item) in CONTAINERS:
+                if item:
+                    nodes.append(item)
+            elif type(item) is int or type(item) is float:
                 leaves.append(spelt(item))
-            elif item is None or kind is bool:
+            elif item is None or type(item) is bool:
                 literals.append(LITERALS[item])
             else:
                 return None
     if not _ONLY_TEXT.issuperset(map(type, keys)):
         if not SCALARS.issuperset(type(key) for key in keys if type(key) is not str):
             return None
-        keys = [key if type(key) is str else json_text(key) for key in keys]
+        # `1`, `1.0` and `True` are one key to Python.
+        keys = {
+            key if type(key) is str else json_text(key): None for node in nodes if type(node) is dict for key in node
+        }
     leaves += keys
-    return leaves, literals, blocks, sum(map(len, leaves))
+    size = sum(map(len, leaves))
+    if count * size > limits.CONTENT_BYTES and count * max(map(len, keys), default=0) > limits.CONTENT_BYTES:
+        size += sum(len(str(key)) for node in nodes if type(node) is dict for key in node)  # each use is written out
+    blocks = []
+    if "blob" in keys or "data" in keys:
+        blocks = [node for node in nodes if type(node) is dict and ("blob" in node or "data" in node)]
+    return leaves, literals, blocks, size
 
 
 def _require_bounded(root: object) -> None:
@@ -114,7 +122,7 @@ def _require_bounded(root: object) -> None:
     def count(node: Any) -> int:
         total = len(node)
         for item in node.values() if type(node) is dict else node:
-            if type(item) in (dict, list, tuple):
+            if type(item) in CONTAINERS:
                 total += counts.get(id(item)) or count(item)
         if total > limits.JSON_STRINGS:
             raise too_many_values()

@@ -21,7 +21,7 @@ from otari_guardrails.compiler.regex.parser import parse
 from otari_guardrails.runtime.coding.trial import dry_run
 from otari_guardrails.vm.match.patterns import Budget as MatchBudget
 from otari_guardrails.vm.shell import PhraseSet
-from otari_guardrails.vm.shell.require import satisfies
+from otari_guardrails.vm.shell.matching import satisfies
 from tests.support import naive, strategies
 from tests.support.policies import gate_file, regex
 

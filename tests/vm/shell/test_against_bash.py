@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from otari_guardrails.vm.shell import read
+from otari_guardrails.vm.shell.reader import read
 
 BASH = shutil.which("bash")
 HELPERS = ("bash", "sh", "env", "timeout", "nice", "nohup", "xargs", "find", "cat", "stdbuf", "setsid", "tee")

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.vm import limits
-from otari_guardrails.vm.shell import PhraseSet, programs, read, satisfies
+from otari_guardrails.vm.shell import PhraseSet, programs, satisfies
 from otari_guardrails.vm.shell.index import PhraseIndex
 from otari_guardrails.vm.shell.options import takes_subcommand
+from otari_guardrails.vm.shell.reader import read
 from otari_guardrails.vm.shell.wrappers import LAUNCHERS, WRAPPERS
 from tests.support.data import public_data
 

@@ -15,7 +15,7 @@ _SPECIAL_PARAMETERS = frozenset("@*#?-$!0123456789")
 _OPENERS = {")": "(", "]": "["}
 
 
-class Scanner:
+class Lexer:
     """A position in shell text.
 
     A fault raises nothing. It moves to the end of the text, so that every caller returns what it has read so far.
@@ -145,7 +145,7 @@ class Scanner:
         self._rejoin(scanner)
         return parts
 
-    def _inner(self, text: str) -> Scanner:
+    def _inner(self, text: str) -> Lexer:
         """A scanner for a piece of this text that must be read a second time, out of the same allowance."""
         scanner = type(self)(text, self.depth)
         scanner.allowance = self.allowance - len(text)
@@ -154,7 +154,7 @@ class Scanner:
             scanner.fault()
         return scanner
 
-    def _rejoin(self, inner: Scanner) -> None:
+    def _rejoin(self, inner: Lexer) -> None:
         self.allowance = inner.allowance
         self.faulty |= inner.faulty
 
