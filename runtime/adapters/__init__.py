@@ -1,1 +1,1 @@
-"""One module for each agent framework. Each needs its extra, and holds no policy logic."""
+"""Puts a guard into an agent framework. A framework's package only translates, and what they share is beside them."""

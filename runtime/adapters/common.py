@@ -1,19 +1,27 @@
-"""What every adapter needs from a guard."""
+"""What each adapter must settle before anything runs: which stages have checks, and whether the agent can bypass one.
+
+A tool that the provider runs, for example, has no place for a check. Such a path is a gap. A policy that needs the
+stage is refused there, unless the caller accepts the gap by name.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-from ...vm.vocabulary import OUTPUT, STAGES
+from ...vm.model import STAGES, Stage
+from ..guard.decision import Decision
 from ..guard.guard import Guard, Session
+
+T = TypeVar("T")
+TOOL_STAGES = tuple(stage for stage in STAGES.values() if stage.has_tool)
 
 
 class Gap(NamedTuple):
-    """A path through a framework on which the checks of some stages cannot run. `name` is what accepts it."""
-
     name: str
-    stages: tuple[str, ...]
+    stages: tuple[Stage, ...]
     why: str
 
 
@@ -21,39 +29,81 @@ class UnguardedPathError(ValueError):
     """The policy needs a stage that part of this agent would bypass."""
 
 
-def stages_of(guard: Guard) -> set[str]:
-    """The stages that have checks. With none, an adapter attaches nothing."""
-    return set(STAGES) & guard.program.entries.keys()
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What the caller gave an adapter."""
+
+    guard: Guard
+    accept_gaps: Collection[str]
+    canary: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.guard, Guard):
+            raise TypeError(f"an adapter takes a `Guard` or one of its sessions, not `{type(self.guard).__name__}`")
+
+    def is_empty(self) -> bool:
+        return not self.canary and not has_checks(self.guard, *STAGES.values())
+
+    def session(self) -> Session:
+        """A new one for a run, unless the caller gave one for the whole conversation."""
+        return self.guard if isinstance(self.guard, Session) else self.guard.session()
+
+    def refuse(self, gaps: Iterable[Gap]) -> None:
+        accepted = [self.accept_gaps] if isinstance(self.accept_gaps, str) else self.accept_gaps
+        causes = {}
+        for gap in gaps:
+            stages = " and ".join(f"`{stage.name}`" for stage in gap.stages if has_checks(self.guard, stage))
+            if stages and gap.name not in accepted:
+                causes[gap.name] = f"`{gap.name}` would bypass checks on {stages}: {gap.why}"
+        if causes:
+            advice = f"To go on all the same, pass `accept_gaps={list(causes)!r}`."
+            raise UnguardedPathError(f"{'; '.join(causes.values())}. {advice}")
 
 
-def enforces(guard: Guard, stage: str) -> bool:
+def has_checks(guard: Guard, *stages: Stage) -> bool:
+    return any(stage.name in guard.program.entries for stage in stages)
+
+
+def enforces(guard: Guard, stage: Stage) -> bool:
     """Whether a check of the stage can block or redact, so that content must wait for it."""
-    return any(check.stage == stage and check.enforces(guard.mode) for check in guard.program.checks)
+    entry = guard.program.entries.get(stage.name)
+    return entry is not None and any(guard.program.checks[index].enforces(guard.mode) for index in entry.rules)
 
 
-def holds_output(guard: Guard, canary: bool) -> bool:
-    return (canary and guard.mode != "advisory") or enforces(guard, OUTPUT)
+def remembers(guard: Guard) -> bool:
+    return any(entry.remembers for entry in guard.program.entries.values())
 
 
-def require_private(package: str, owner: type, *names: str) -> None:
+def changed(decision: Decision) -> bool:
+    return decision.blocked or decision.redacted
+
+
+async def with_checked_errors(
+    work: Awaitable[T], check: Callable[[Exception], Awaitable[Exception]], signals: tuple[type[Exception], ...]
+) -> T:
+    """Raises what `check` makes of a tool's exception. The `signals` by which a framework steers a run pass."""
+    try:
+        return await work
+    except signals:
+        raise
+    except Exception as error:
+        if (checked := await check(error)) is error:
+            raise
+    # Raised out here, it does not get the original as its context.
+    raise checked
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as missing:
+        advice = f'at a version that it supports: `pip install ".[{name}]"`'
+        raise ImportError(f"this adapter needs the `{name}` extra, {advice}") from missing
+
+
+def require_private(owner: type, *names: str) -> None:
     """An override of a method that has moved would never be called, and nothing else would say so."""
     for name in names:
         if not hasattr(owner, name):
-            raise ImportError(f"this `{package}` has no `{owner.__name__}.{name}`: install a version that is tested")
-
-
-def session_for(guard: Guard) -> Session:
-    """A session of its own for one run, unless the caller gave one for the whole conversation."""
-    return guard if isinstance(guard, Session) else guard.session()
-
-
-def refuse_gaps(guard: Guard, gaps: Iterable[Gap], accepted: Collection[str]) -> None:
-    accepted = [accepted] if isinstance(accepted, str) else accepted
-    stages = stages_of(guard)
-    open_gaps = {gap.name: gap for gap in gaps if gap.name not in accepted and stages & set(gap.stages)}
-    if open_gaps:
-        causes = [
-            f"`{name}` would bypass checks on {' and '.join(f'`{s}`' for s in gap.stages if s in stages)}: {gap.why}"
-            for name, gap in open_gaps.items()
-        ]
-        raise UnguardedPathError(f"{'; '.join(causes)}. To go on all the same, pass `accept_gaps={list(open_gaps)!r}`.")
+            raise ImportError(f"this version has no `{owner.__name__}.{name}`")

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
     Steps = Generator[tuple[Callable[[], Any], Callable[[], Awaitable[Any]]], Any, T]
+else:
+    Steps = object  # so that other modules can import the name for their annotations
 
 
 def drive_sync(steps: Steps[T]) -> T:

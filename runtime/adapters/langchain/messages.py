@@ -6,13 +6,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from langchain_core.outputs import ChatGenerationChunk
 
 # A text's kind, and the block or field that holds it. The answer is one text, as it is in `message.text`.
-Key = tuple[str, int | str]
-ANSWER: Key = ("text", "")
+TextKey = tuple[str, int | str]
+ANSWER: TextKey = ("text", "")
 
 _ASIDES = ("thinking", "reasoning", "reasoning_content", "reasoning_details", "refusal", "audio")
 _TEXT_FIELDS = ("text", "summary", "content", "transcript", "value", *_ASIDES)
@@ -44,7 +43,7 @@ def _blocks(message: AIMessage) -> list[Any]:
     return [message.content] if isinstance(message.content, str) else message.content
 
 
-def texts(message: AIMessage) -> Iterator[tuple[Key, str]]:
+def texts(message: AIMessage) -> Iterator[tuple[TextKey, str]]:
     for field in _ASIDES:
         yield from (((field, "field"), text) for text in _strings(message.additional_kwargs.get(field)) if text)
     for place, block in enumerate(_blocks(message)):
@@ -62,7 +61,7 @@ def withheld(message: AIMessage, text: str) -> AIMessage:
     )
 
 
-def rewritten(message: AIMessage, changes: dict[Key, str]) -> AIMessage:
+def rewritten(message: AIMessage, changes: dict[TextKey, str]) -> AIMessage:
     """A block of reasoning may be signed, so one that changed is dropped."""
     changed = {kind for kind, where in changes if where != "field"}
     answer = [{"type": "text", "text": changes[ANSWER]}] if ANSWER in changes else []
@@ -72,11 +71,8 @@ def rewritten(message: AIMessage, changes: dict[Key, str]) -> AIMessage:
             blocks.append(block)
         elif kind == "text":
             blocks, answer = blocks + answer, []
-    blocks += [
-        {"type": "text", "text": text}
-        for (kind, where), text in changes.items()
-        if kind == "refusal" and where != "field"
-    ]
+    refusals = [text for (kind, where), text in changes.items() if kind == "refusal" and where != "field"]
+    blocks += [{"type": "text", "text": text} for text in refusals]
     fields = {field: value for field, value in message.additional_kwargs.items() if field != "parsed"}
     for (field, where), text in changes.items():
         if where == "field" and isinstance(fields.pop(field), str):
@@ -86,7 +82,7 @@ def rewritten(message: AIMessage, changes: dict[Key, str]) -> AIMessage:
     return message.model_copy(update={"content": content, "additional_kwargs": fields, "response_metadata": metadata})
 
 
-def chunk_of(key: Key, text: str, message_id: str | None) -> ChatGenerationChunk:
+def chunk_of(key: TextKey, text: str, message_id: str | None) -> ChatGenerationChunk:
     if key == ANSWER:
         return ChatGenerationChunk(message=AIMessageChunk(content=text, id=message_id))
     field = "refusal" if key[0] == "refusal" else "reasoning_content"
@@ -95,16 +91,10 @@ def chunk_of(key: Key, text: str, message_id: str | None) -> ChatGenerationChunk
 
 def closing_chunk(message: AIMessage, message_id: str | None) -> ChatGenerationChunk:
     """The tool calls, which wait until the text has passed, and the usage."""
-    calls = [(call["name"], json.dumps(call["args"]), call["id"]) for call in message.tool_calls]
-    chunk = AIMessageChunk(
-        content="",
-        id=message_id,
-        tool_call_chunks=[
-            tool_call_chunk(name=name, args=args, id=call_id, index=index)
-            for index, (name, args, call_id) in enumerate(calls)
-        ],
-        usage_metadata=message.usage_metadata,
-        response_metadata=message.response_metadata,
-        chunk_position="last",
-    )
+    calls = [
+        ToolCallChunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
+        for index, call in enumerate(message.tool_calls)
+    ]
+    chunk = AIMessageChunk(content="", id=message_id, tool_call_chunks=calls, chunk_position="last")
+    chunk.usage_metadata, chunk.response_metadata = message.usage_metadata, message.response_metadata
     return ChatGenerationChunk(message=chunk)

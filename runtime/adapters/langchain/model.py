@@ -3,64 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, aclosing, closing, contextmanager, suppress
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import aclosing, closing
+from functools import partial
+from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain.agents.structured_output import ProviderStrategy, StructuredOutputValidationError, ToolStrategy
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, message_chunk_to_message
+from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables.config import RunnableConfig, ensure_config, var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_STREAM
+from langchain_core.runnables.config import RunnableConfig, ensure_config
 
-from ....vm.vocabulary import OUTPUT
-from ...guard.decision import Decision
+from ...guard.drivers import Steps, drive, drive_sync
 from ...guard.guard import Session
-from ...guard.stream import Stream
-from ..common import stages_of
-from .messages import ANSWER, Key, chunk_of, closing_chunk, rewritten, texts, withheld
+from ..common import TOOL_STAGES, Gap, Setup
+from ..reply import Reply, Role
+from .messages import ANSWER, TextKey, chunk_of, closing_chunk, rewritten, texts, withheld
+from .private import TracedAs, configured, silenced
 
-T = TypeVar("T")
-# Logic that is written once for both entry points: it yields an object, its method and the arguments for each decision.
-Steps = Generator[tuple[Any, str, tuple[Any, ...]], Decision, T]
-
-
-def run(steps: Steps[T]) -> T:
-    decision: Any = None
-    while True:
-        try:
-            target, method, arguments = steps.send(decision)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
-        decision = getattr(target, f"{method}_sync")(*arguments)
-
-
-async def arun(steps: Steps[T]) -> T:
-    decision: Any = None
-    while True:
-        try:
-            target, method, arguments = steps.send(decision)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
-        decision = await getattr(target, method)(*arguments)
-
-
-def silenced(config: RunnableConfig) -> RunnableConfig:
-    callbacks = config.get("callbacks")
-    quiet = callbacks.copy() if isinstance(callbacks, BaseCallbackManager) else CallbackManager([])
-    quiet.set_handlers([])
-    # That key is where a graph that runs inside another finds its parent's stream.
-    configurable = {key: value for key, value in config.get("configurable", {}).items() if key != CONFIG_KEY_STREAM}
-    return {**config, "callbacks": quiet, "configurable": configurable}
-
-
-def muted() -> AbstractContextManager[None]:
-    """Whatever runs inside reports to none of the run's callbacks, and so to none of its streams."""
-    return _configured(silenced(ensure_config()))
+Chunk = ChatGenerationChunk
+_PROVIDER_TOOLS = Gap("provider_tools", TOOL_STAGES, "the provider runs a tool that is given as a dict")
 
 
 def _heard_by(handlers: Iterable[BaseCallbackHandler], config: RunnableConfig | None = None) -> RunnableConfig:
@@ -71,38 +35,60 @@ def _heard_by(handlers: Iterable[BaseCallbackHandler], config: RunnableConfig | 
     return {**config, "callbacks": callbacks}
 
 
-@contextmanager
-def _configured(config: RunnableConfig) -> Iterator[None]:
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
+def _is_function(tool: dict[str, object]) -> bool:
+    """A plain function's schema, whose calls come back to the agent."""
+    kind = tool.get("type")
+    return kind in ("function", "object") or (kind is None and ("name" in tool or "title" in tool))
 
 
 class ModelCall:
     """One pass through `wrap_model_call`, in which later middleware may ask the model several times."""
 
-    def __init__(
-        self,
-        session: Session,
-        request: ModelRequest[Any],
-        prompt: str | None,
-        enforces: bool,
-        vet_tools: Callable[[Iterable[Any]], None],
-    ) -> None:
-        self.session, self.request, self.prompt = session, request, prompt
-        self.enforces, self.vet_tools = enforces, vet_tools
-        self.watches = bool(prompt) or OUTPUT in stages_of(session)
+    def __init__(self, setup: Setup, session: Session, request: ModelRequest[Any]) -> None:
+        self.setup, self.session, self.request = setup, session, request
+        self.prompt = request.system_prompt if setup.canary else None
         self.handlers = CallbackManager.configure(ensure_config().get("callbacks")).inheritable_handlers
-        self.checked: dict[str | None, list[tuple[Key, str]]] = {}
-        self.blocked: set[str | None] = set()
+        # By id, the texts of each message that the relay gave, and whether it is a notice.
+        self.checked: dict[str | None, list[tuple[TextKey, str]]] = {}
+        self.blocked: dict[str | None, bool] = {}
 
-    @contextmanager
-    def intercepted(self) -> Iterator[ModelRequest[Any]]:
-        model: Any = _StandIn(self.request.model, self)
-        with muted() if self.enforces else _configured(_heard_by([_CutOff(self)] if self.watches else [])):
-            yield self.request.override(model=model)
+    def refuse_gaps(self, tools: Iterable[object]) -> None:
+        self.setup.refuse(_PROVIDER_TOOLS for tool in tools if isinstance(tool, dict) and not _is_function(tool))
+
+    def run(self, handler: Callable[[Any], Any]) -> Steps[ModelResponse[Any]]:
+        self.refuse_gaps(self.request.tools)
+        reply = _MessageReply(self)
+        model: Any = _StandIn(self.request.model, self, reply.is_held)
+        ask = partial(handler, self.request.override(model=model))
+        listeners = [_CutOff(self)] if reply.is_checked else []
+        try:
+            with configured(silenced(ensure_config()) if reply.is_held else _heard_by(listeners)):
+                response: ModelResponse[Any] | Exception = yield ask, ask
+            messages = getattr(response, "result", [])
+        except StructuredOutputValidationError as error:
+            messages = [error.ai_message]
+            # A notice is not in the schema's shape, and ends the run like any other.
+            response = ModelResponse(messages) if self.blocked.get(error.ai_message.id) else error
+        if reply.is_checked and (replaced := (yield from self._verified(messages))):
+            return replaced
+        if isinstance(response, Exception):
+            raise response
+        return response
+
+    def _verified(self, messages: list[BaseMessage]) -> Steps[ModelResponse[Any] | None]:
+        """Checks, whole, a reply that did not come by the relay, such as a fallback model's. None if all stands."""
+        written = [message for message in messages if isinstance(message, AIMessage)]
+        replies = list(written)
+        for place, message in enumerate(written):
+            if self.checked.get(message.id) != list(texts(message)):
+                replies[place] = yield from _MessageReply(self).whole(message)
+        if all(old is new for old, new in zip(written, replies, strict=True)):
+            return None
+        # The parsed answer, and the tool message that repeats it, were made from the unchecked reply.
+        names = self.output_tools()
+        return ModelResponse(
+            [withheld(m, m.text) if any(call["name"] in names for call in m.tool_calls) else m for m in replies]
+        )
 
     def output_tools(self) -> set[str]:
         wanted: Any = self.request.response_format
@@ -111,125 +97,54 @@ class ModelCall:
         strategy = wanted if isinstance(wanted, ToolStrategy) else ToolStrategy(getattr(wanted, "schema", wanted))
         return {spec.name for spec in strategy.schema_specs}
 
-    def unparsed(self, error: StructuredOutputValidationError) -> ModelResponse[Any] | Exception:
-        """A notice is not in the schema's shape, and ends the run like any other."""
-        return ModelResponse([error.ai_message]) if error.ai_message.id in self.blocked else error
 
-    def verified(self, response: ModelResponse[Any] | Exception) -> Steps[ModelResponse[Any]]:
-        """Checks, whole, a reply that did not come by the relay, such as a fallback model's."""
-        if not self.watches:
-            messages = []
-        elif isinstance(response, StructuredOutputValidationError):
-            messages = [response.ai_message]
-        else:
-            messages = getattr(response, "result", [])
-        result, changed = [], False
-        for message in messages:
-            checked = message
-            if isinstance(message, AIMessage) and self.checked.get(message.id) != list(texts(message)):
-                with Reply(self) as reply:
-                    checked = yield from reply.whole(message)
-            changed |= checked is not message
-            result.append(checked)
-        if changed:
-            # The parsed answer, and the tool message that repeats it, were made from the unchecked reply.
-            names = self.output_tools()
-            replies = [message for message in result if isinstance(message, AIMessage)]
-            return ModelResponse(
-                [withheld(m, m.text) if any(c["name"] in names for c in m.tool_calls) else m for m in replies]
-            )
-        if isinstance(response, Exception):
-            raise response
-        return response
-
-
-class Reply(ExitStack):
-    """One message of the model's, with a stream for each of its texts."""
-
+class _MessageReply(Reply[TextKey]):
     def __init__(self, call: ModelCall) -> None:
-        super().__init__()
+        super().__init__(call.session, call.prompt)
         self.call = call
-        self.streams: dict[Key, Stream] = {}
-        self.chunks: list[Any] = []
-        self.tails: dict[Key, str] = {}
-        self.blocked = False
+        self.chunks: list[AIMessageChunk] = []
+        self.tails: dict[TextKey, str] = {}
 
-    def feed(self, key: Key, text: str) -> str:
-        if key not in self.streams:
-            self.streams[key] = self.enter_context(self.call.session.stream(self.call.prompt))
-        released = self.streams[key].feed(text)
-        self.blocked |= self.streams[key].blocked
-        return released
-
-    def relay(self, chunk: AIMessage) -> Iterator[ChatGenerationChunk]:
+    def relay(self, chunk: AIMessageChunk) -> list[Chunk]:
         self.chunks.append(chunk)
-        for key, text in texts(chunk):
-            if not self.blocked and (released := self.feed(key, text)):
-                yield chunk_of(key, released, self.chunks[0].id)
-
-    def streamed(self) -> Steps[AIMessage]:
-        if not self.chunks:
-            raise ValueError("the model's stream ended without a chunk")
-        merged: Any = self.chunks[0] if len(self.chunks) == 1 else add_ai_message_chunks(*self.chunks)
-        message: Any = message_chunk_to_message(merged)
-        return (yield from self.finish(message))
-
-    def ending(self, message: AIMessage) -> Iterator[ChatGenerationChunk]:
-        yield from (chunk_of(key, tail, self.chunks[0].id) for key, tail in self.tails.items() if tail)
-        yield closing_chunk(message, self.chunks[0].id)
+        released = [(key, self.feed(key, text)) for key, text in texts(chunk) if not self.must_stop()]
+        return [chunk_of(key, text, self.chunks[0].id) for key, text in released if text]
 
     def whole(self, message: AIMessage) -> Steps[AIMessage]:
         for key, text in texts(message):
             self.feed(key, text)
-        return (yield from self.finish(message))
+        return self.settle(message)
 
-    def finish(self, message: AIMessage) -> Steps[AIMessage]:
-        changes: dict[Key, str] = {}
-        notice = None
-        for key, stream in self.streams.items():
-            decision = yield stream, "finish", ()
+    def settle(self, message: AIMessage) -> Steps[AIMessage]:
+        """The message to store, once all of its texts have been fed."""
+        changes: dict[TextKey, str] = {}
+        for key in list(self.live):
+            decision = yield from self.finish(key)
             self.tails[key] = decision.tail
-            if decision.blocked:
-                notice = decision.text if notice is None else notice
-            elif decision.redacted:
-                changes[key] = decision.text
-        if notice is None:
-            message = rewritten(message, changes) if changes else message
-            if self.call.request.response_format is None:
-                return message
-            message, notice = yield from self.structured(message)
-            if notice is None:
-                return message
-        self.blocked, self.tails = True, {ANSWER: notice}
-        return withheld(message, notice)
-
-    def structured(self, message: AIMessage) -> Steps[tuple[AIMessage, str | None]]:
-        """Checks a structured answer as the caller will get it, with JSON's escapes undone."""
-        session, names = self.call.session, self.call.output_tools()
-        value = None
-        # Text with no escape in it has already been seen as it is.
-        if "\\" in message.text:
-            with suppress(ValueError, RecursionError):
-                value = json.loads(message.text)
-        if value is not None:
-            decision = yield session, "output", (value,)
-            if decision.blocked:
-                return message, decision.text
             if decision.redacted:
-                message = rewritten(message, {ANSWER: json.dumps(decision.text)})
-        for field in ("tool_calls", "invalid_tool_calls"):
-            for place, call in enumerate(getattr(message, field)):
+                changes[key] = decision.text
+        message = rewritten(message, changes) if changes else message
+        if self.notice is None and self.call.request.response_format is not None:
+            message = yield from self._structured_answer(message)
+        if self.notice is None:
+            return message
+        self.tails = {ANSWER: self.notice}
+        return withheld(message, self.notice)
+
+    def _structured_answer(self, message: AIMessage) -> Steps[AIMessage]:
+        # Text with no escape in it has already been seen as it is.
+        if "\\" in message.text and (decision := (yield from self.decide(message.text, Role.STRUCTURED))).redacted:
+            message = rewritten(message, {ANSWER: decision.text})
+        names, redacted = self.call.output_tools(), False
+        calls = {field: list(getattr(message, field)) for field in ("tool_calls", "invalid_tool_calls")}
+        for group in calls.values():
+            for place, call in enumerate(group):
                 if call["name"] in names and call["args"]:
-                    decision = yield session, "output", (call["args"],)
-                    if decision.blocked:
-                        return message, decision.text
-                    if decision.redacted:
-                        calls = list(getattr(message, field))
-                        calls[place] = {**call, "args": decision.text}
-                        # The provider's own blocks repeat the arguments.
-                        kept = {"tool_calls": message.tool_calls, "invalid_tool_calls": message.invalid_tool_calls}
-                        message = withheld(message, message.text).model_copy(update={**kept, field: calls})
-        return message, None
+                    written = json.dumps(call["args"], ensure_ascii=False, default=str)
+                    if (decision := (yield from self.decide(written, Role.STRUCTURED))).redacted:
+                        group[place], redacted = {**call, "args": json.loads(decision.text)}, True
+        # The provider's own blocks repeat the arguments.
+        return withheld(message, message.text).model_copy(update=calls) if redacted else message
 
 
 class _CutOff(BaseCallbackHandler):
@@ -239,25 +154,23 @@ class _CutOff(BaseCallbackHandler):
 
     def __init__(self, call: ModelCall) -> None:
         self.call = call
-        self.chunks: list[Any] = []
+        self.chunks: list[AIMessageChunk] = []
 
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        if isinstance(chunk, ChatGenerationChunk):
+    def on_llm_new_token(self, token: object, *, chunk: object = None, **kwargs: object) -> None:
+        if isinstance(chunk, Chunk) and isinstance(chunk.message, AIMessageChunk):
             self.chunks.append(chunk.message)
 
-    def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
-        with Reply(self.call) as reply:
-            for chunk in self.chunks:
-                for key, text in texts(chunk):
-                    reply.feed(key, text)
-        self.chunks.clear()
+    def on_llm_error(self, error: BaseException, **kwargs: object) -> None:
+        with closing(_MessageReply(self.call)) as reply:
+            while self.chunks:
+                reply.relay(self.chunks.pop(0))
 
 
 class _StandIn:
     """Passes for the model, whose class and attributes LangChain reads, until it is bound for a request."""
 
-    def __init__(self, model: Any, call: ModelCall) -> None:
-        self._model, self._call = model, call
+    def __init__(self, model: Any, call: ModelCall, relays: bool) -> None:
+        self._model, self._call, self._relays = model, call, relays
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -266,28 +179,22 @@ class _StandIn:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_model"), name)
 
-    def bind_tools(self, tools: Any, **settings: Any) -> Any:
-        self._call.vet_tools(tools)
+    def bind_tools(self, tools: Iterable[object], **settings: object) -> object:
+        self._call.refuse_gaps(tools)
         return self._relayed(self._model.bind_tools(tools, **settings))
 
-    def bind(self, **settings: Any) -> Any:
+    def bind(self, **settings: object) -> object:
         return self._relayed(self._model.bind(**settings))
 
-    def _relayed(self, bound: Any) -> Any:
-        if not self._call.enforces:
+    def _relayed(self, bound: object) -> object:
+        if not self._relays:
             return bound
-        return _Relay(
-            bound=bound,
-            call=self._call,
-            name=self._model.get_name(),
-            tags=getattr(self._model, "tags", None),
-            metadata=getattr(self._model, "metadata", None),
-            cache=False,
-            disable_streaming=self._call.request.response_format is not None,
-        )
+        model, whole = self._model, self._call.request.response_format is not None
+        labels = {"name": model.get_name(), **{name: getattr(model, name, None) for name in ("tags", "metadata")}}
+        return _Relay(real=model, bound=bound, call=self._call, cache=False, disable_streaming=whole, **labels)
 
 
-class _Relay(BaseChatModel):
+class _Relay(TracedAs):
     """Streams what may be shown, and returns what is to be stored. After a block, the two differ."""
 
     bound: Any
@@ -299,12 +206,9 @@ class _Relay(BaseChatModel):
     def _llm_type(self) -> str:
         return "guarded"
 
-    def __repr_args__(self) -> Any:
+    def __repr_args__(self) -> list[tuple[str, object]]:
         """Callbacks are given the model's `repr`, and the call holds the run's state."""
         return []
-
-    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
-        return getattr(self.call.request.model, "_get_ls_params", super()._get_ls_params)(stop=stop, **kwargs)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
         return self._result(super().invoke(input, _heard_by(self.call.handlers, config), **kwargs))
@@ -315,45 +219,42 @@ class _Relay(BaseChatModel):
     def _result(self, shown: AIMessage) -> AIMessage:
         stored: AIMessage = self.stored
         stored.id = shown.id
-        self.call.checked[shown.id] = list(texts(stored))
-        if self.blocked:
-            self.call.blocked.add(shown.id)
+        self.call.checked[shown.id], self.call.blocked[shown.id] = list(texts(stored)), self.blocked
         return stored
 
-    def _keep(self, reply: Reply, message: AIMessage) -> ChatResult:
-        self.stored, self.blocked = message, reply.blocked
-        return ChatResult(generations=[ChatGeneration(message=message)])
+    def _whole(self, messages: list[BaseMessage]) -> Steps[ChatResult]:
+        message = yield partial(self.bound.invoke, messages), partial(self.bound.ainvoke, messages)
+        with closing(_MessageReply(self.call)) as reply:
+            self.stored, self.blocked = (yield from reply.whole(message)), reply.notice is not None
+        return ChatResult(generations=[ChatGeneration(message=self.stored)])
 
-    def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any) -> ChatResult:
-        with Reply(self.call) as reply:
-            return self._keep(reply, run(reply.whole(self.bound.invoke(messages))))
+    def _ending(self, reply: _MessageReply) -> Steps[list[Chunk]]:
+        if not reply.chunks:
+            raise ValueError("the model's stream ended without a chunk")
+        first, *rest = reply.chunks
+        message: Any = message_chunk_to_message(add_ai_message_chunks(first, *rest) if rest else first)
+        self.stored, self.blocked = (yield from reply.settle(message)), reply.notice is not None
+        tails = [chunk_of(key, tail, first.id) for key, tail in reply.tails.items() if tail]
+        return [*tails, closing_chunk(self.stored, first.id)]
 
-    async def _agenerate(self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any) -> ChatResult:
-        with Reply(self.call) as reply:
-            return self._keep(reply, await arun(reply.whole(await self.bound.ainvoke(messages))))
+    def _generate(self, messages: list[BaseMessage], *args: object, **kwargs: object) -> ChatResult:
+        return drive_sync(self._whole(messages))
 
-    def _stream(
-        self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any
-    ) -> Iterator[ChatGenerationChunk]:
-        with Reply(self.call) as reply:
+    async def _agenerate(self, messages: list[BaseMessage], *args: object, **kwargs: object) -> ChatResult:
+        return await drive(self._whole(messages))
+
+    def _stream(self, messages: list[BaseMessage], *args: object, **kwargs: object) -> Iterator[Chunk]:
+        with closing(_MessageReply(self.call)) as reply:
             with closing(self.bound.stream(messages)) as chunks:
-                for chunk in chunks:
+                while not reply.must_stop() and (chunk := next(chunks, None)) is not None:
                     yield from reply.relay(chunk)
-                    if reply.blocked:
-                        break
-            self._keep(reply, run(reply.streamed()))
-            yield from reply.ending(self.stored)
+            yield from drive_sync(self._ending(reply))
 
-    async def _astream(
-        self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any
-    ) -> AsyncIterator[ChatGenerationChunk]:
-        with Reply(self.call) as reply:
+    async def _astream(self, messages: list[BaseMessage], *args: object, **kwargs: object) -> AsyncIterator[Chunk]:
+        with closing(_MessageReply(self.call)) as reply:
             async with aclosing(self.bound.astream(messages)) as chunks:
-                async for chunk in chunks:
+                while not reply.must_stop() and (chunk := await anext(chunks, None)) is not None:
                     for released in reply.relay(chunk):
                         yield released
-                    if reply.blocked:
-                        break
-            self._keep(reply, await arun(reply.streamed()))
-            for released in reply.ending(self.stored):
+            for released in await drive(self._ending(reply)):
                 yield released

@@ -1,11 +1,14 @@
-"""The `output` stage on a model of the OpenAI Agents SDK."""
+"""The `output` stage in the OpenAI Agents SDK.
+
+A streamed response says each text five times: in deltas, and in the `done` events of the text, the part, the item and
+the response. Deltas are released as they are cleared, and the repeats wait for the decision and then say its text.
+"""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AsyncExitStack, ExitStack
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, closing
 from os.path import commonprefix
 from typing import Any
 
@@ -13,11 +16,19 @@ from agents import Model, ModelResponse, ModelTracing
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types import responses
 
-from ....vm.vocabulary import OUTPUT
-from ...guard.decision import Decision
+from ....vm.model import OUTPUT
+from ...guard.drivers import drive
 from ...guard.guard import Session
-from ...guard.stream import Stream
-from ..common import Gap, holds_output, refuse_gaps
+from ..common import Gap, Setup, changed
+from ..reply import Reply, Role
+from .private import NOT_FORWARDED
+
+# The API has dozens of classes of event, item and part, and providers add more. They are told apart by `type`.
+Event = Any
+Item = Any
+Part = Any
+# A text's output index, the type of its deltas, and its summary index.
+TextKey = tuple[int, str, int]
 
 _SERVER_HISTORY = Gap(
     "server_history",
@@ -32,39 +43,39 @@ _ITEM_ADDED, _ITEM_DONE = "response.output_item.added", "response.output_item.do
 _PASSAGE = -1
 _SUMMARY_ENDS = ("response.reasoning_summary_text.done", "response.reasoning_summary_part.done")
 _ANNOTATION = "response.output_text.annotation.added"
+_TEXT_DONE, _PART_DONE = "response.output_text.done", "response.content_part.done"
 # These repeat a text, or speak of it, so they wait for their item's decision.
-_REPEATS = (
-    "response.output_text.done",
-    "response.refusal.done",
-    "response.reasoning_text.done",
-    "response.content_part.done",
-    _ANNOTATION,
-)
+_REPEATS = (_TEXT_DONE, _PART_DONE, "response.refusal.done", "response.reasoning_text.done", _ANNOTATION)
 
 
 class GuardedModel(Model):
-    def __init__(self, model: Model, session: Callable[[], Session], accepted: Collection[str], canary: bool) -> None:
-        self._model, self._session, self._accepted, self._canary = model, session, accepted, canary
+    def __init__(self, model: Model, setup: Setup, session: Callable[[], Session]) -> None:
+        self._model, self._setup, self._session = model, setup, session
         # `Model` has defaults for these, which would hide the real model's from `__getattr__`.
-        for name in vars(Model).keys() - {"get_response", "stream_response", "_reports_dispatch"}:
+        for name in vars(Model).keys() - {"get_response", "stream_response", *NOT_FORWARDED}:
             if not name.startswith("__") and callable(getattr(Model, name)):
                 setattr(self, name, getattr(model, name))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_model"), name)
 
-    def _reply(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Reply:
+    def _start(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[_ItemsReply, Any]:
         names = ("system_instructions", "input", "model_settings", "tools", "output_schema")
-        request, session = dict(zip(names, args, strict=False)) | kwargs, self._session()
+        request = dict(zip(names, args, strict=False)) | kwargs
         if request.get("conversation_id") or request.get("previous_response_id"):
-            refuse_gaps(session, [_SERVER_HISTORY], self._accepted)
-        schema = request["output_schema"]
-        prompt = request["system_instructions"] if self._canary else None
-        return _Reply(session, prompt, structured=schema is not None and not schema.is_plain_text())
+            self._setup.refuse([_SERVER_HISTORY])
+        schema, prompt = request["output_schema"], request["system_instructions"] if self._setup.canary else None
+        reply = _ItemsReply(self._session(), prompt, structured=schema is not None and not schema.is_plain_text())
+
+        def quiet(value: object) -> object:
+            # The model would write its unchecked reply into the run's trace, which the SDK exports by default.
+            return ModelTracing.ENABLED_WITHOUT_DATA if reply.is_held and value is ModelTracing.ENABLED else value
+
+        return reply, method(*map(quiet, args), **{name: quiet(value) for name, value in kwargs.items()})
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        reply = self._reply(args, kwargs)
-        response: ModelResponse = await _untraced(self._model.get_response, reply, args, kwargs)
+        reply, pending = self._start(self._model.get_response, *args, **kwargs)
+        response: ModelResponse = await pending
         output = await reply.checked_output(response.output)
         if output is not response.output:
             response = copy.copy(response)
@@ -73,44 +84,24 @@ class GuardedModel(Model):
                 response.end_turn = response.checkpoint_reason = None
         return response
 
-    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        reply = self._reply(args, kwargs)
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Event]:
+        reply, events = self._start(self._model.stream_response, *args, **kwargs)
         async with AsyncExitStack() as stack:
-            stack.enter_context(reply.streams)
-            events = _untraced(self._model.stream_response, reply, args, kwargs)
+            stack.enter_context(closing(reply))
             if close := getattr(events, "aclose", None):
                 stack.push_async_callback(close)
             async for event in events:
-                if not reply.enforces:
+                if not reply.is_held:
                     yield event
-                    if event.type in (_TEXT, _REFUSAL, _SUMMARY, _REASONING, _ITEM_ADDED, _ITEM_DONE, *_TERMINAL):
-                        await reply.relay(event)
+                    await reply.relay(event)
                     continue
                 for checked in await reply.relay(event):
                     yield checked
                 if reply.notice is not None:
                     break
-        if reply.enforces and reply.notice is not None:
+        if reply.is_held and reply.notice is not None:
             for event in reply.ending():
                 yield event
-
-
-def _untraced(request: Callable[..., Any], reply: _Reply, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The model would write its unchecked reply into the run's trace, which the SDK exports by default."""
-
-    def quiet(value: object) -> object:
-        return ModelTracing.ENABLED_WITHOUT_DATA if reply.enforces and value is ModelTracing.ENABLED else value
-
-    return request(*map(quiet, args), **{name: quiet(value) for name, value in kwargs.items()})
-
-
-@dataclass
-class _Text:
-    """A text under way. Structured output has no stream, since an escape could hide a match until it is decoded."""
-
-    stream: Stream | None
-    last_event: Any
-    deltas: list[str] = field(default_factory=list)
 
 
 def _with(value: Any, **fields: Any) -> Any:
@@ -118,16 +109,16 @@ def _with(value: Any, **fields: Any) -> Any:
     return value.model_copy(update={name: new for name, new in fields.items() if hasattr(value, name)})
 
 
-def _text_of(part: Any) -> str:
+def _text_of(part: Part) -> str:
     return getattr(part, "text", None) or getattr(part, "refusal", None) or ""
 
 
-def _saying(part: Any, text: str) -> Any:
+def _saying(part: Part, text: str) -> Part:
     """Log probabilities spell out the old text, and annotations point into it."""
     return _with(part, text=text, refusal=text, logprobs=[], annotations=[])
 
 
-def _spread(messages: list[Any], kind: str, text: str) -> list[Any]:
+def _spread(messages: list[Item], kind: str, text: str) -> list[Item]:
     """Copies whose parts of one kind add up to `text`. Each keeps what it can of its own, and the last has the rest."""
     contents = [list(message.content) for message in messages]
     places = [(parts, index) for parts in contents for index, part in enumerate(parts) if part.type == kind]
@@ -137,80 +128,51 @@ def _spread(messages: list[Any], kind: str, text: str) -> list[Any]:
     return [_with(message, content=parts) for message, parts in zip(messages, contents, strict=True)]
 
 
-def _without_text(item: Any) -> Any:
+def _without_text(item: Item) -> Item:
     if item.type == "reasoning":
         return responses.ResponseReasoningItem(id=item.id, type="reasoning", summary=[])
     return _with(item, content=[]) if item.type == "message" else item
 
 
-class _Reply:
-    """One response of the model. `notice` is set once it is blocked."""
-
+class _ItemsReply(Reply[TextKey]):
     def __init__(self, session: Session, prompt: str | None, structured: bool) -> None:
-        self.enforces = holds_output(session, bool(prompt))
-        self.notice: str | None = None
-        self.streams = ExitStack()
-        self.streams.callback(self._report_cut_off)
-        self._session, self._prompt, self._structured = session, prompt, structured
-        self._open: dict[tuple[int, str, int], _Text] = {}
-        self._decided: dict[tuple[str, bool], Decision] = {}
-        self._waiting: dict[int, list[Any]] = {}
-        self._done: dict[int, Any] = {}
-        self._ended: list[Any] = []
+        super().__init__(session, prompt)
+        self._role = Role.STRUCTURED if structured else Role.ANSWER
+        self._open: dict[TextKey, Event] = {}  # the last delta of each text under way
+        self._waiting: dict[int, list[Event]] = {}
+        self._done: dict[int, Item] = {}
+        self._ended: list[Event] = []
         self._refused = False
-        self._response: Any = None
-        self._place = {"item_id": FAKE_RESPONSES_ID, "output_index": 0, "content_index": 0, "sequence_number": 0}
+        self._response = responses.Response.model_construct(id=FAKE_RESPONSES_ID, object="response")
+        self._place: Any = {"item_id": FAKE_RESPONSES_ID, "output_index": 0, "content_index": 0, "sequence_number": 0}
 
-    def _report_cut_off(self) -> None:
-        """Structured output that never ended still gives its events, as the streams do."""
-        for text in self._open.values():
-            if text.stream is None:
-                with self._session.stream() as stream:
-                    stream.feed("".join(text.deltas))
-
-    async def _decide(self, text: str, structured: bool = False) -> Decision:
-        """A text recurs in several events, and is checked once."""
-        if (text, structured) not in self._decided:
-            if structured:
-                # Inside a value, a string that holds JSON is decoded as well.
-                decision = await self._session.output([text])  # type: ignore[arg-type]
-                decision.tail = decision.text = decision.text if decision.blocked else decision.text[0]
-            else:
-                stream = self._session.stream(self._prompt)
-                stream.feed(text)
-                decision = await stream.finish()
-            self._decided[text, structured] = decision
-        return self._decided[text, structured]
-
-    def _continues(self, before: Any, item: Any) -> bool:
+    def _continues(self, before: Item, item: Item) -> bool:
         """A reader of the deltas sees one message run on into the next."""
         same_phase = getattr(before, "phase", None) == getattr(item, "phase", None)
-        return before.type == item.type == "message" and same_phase and not self._structured
+        return before.type == item.type == "message" and same_phase and self._role is Role.ANSWER
 
-    async def _checked_items(self, items: list[Any]) -> list[Any]:
-        passages: list[list[Any]] = []
+    async def _checked_items(self, items: list[Item]) -> list[Item]:
+        passages: list[list[Item]] = []
         for item in items:
             if not passages or not self._continues(passages[-1][-1], item):
                 passages.append([])
             passages[-1].append(item)
         return [item for passage in passages for item in await self._checked_passage(passage)]
 
-    async def _checked_passage(self, items: list[Any]) -> list[Any]:
+    async def _checked_passage(self, items: list[Item]) -> list[Item]:
         if (first := items[0]).type == "reasoning":
             texts = [*map(_text_of, first.summary or ()), "".join(map(_text_of, first.content or ()))]
-            changed = [text for text in texts if text and (await self._decide(text)).text != text]
-            return [_without_text(first)] if changed else items
+            decisions = [await drive(self.decide(text, Role.ASIDE)) for text in texts]
+            return [_without_text(first)] if any(map(changed, decisions)) else items
         # A reader sees the parts of one kind as one text, so a match may run across them.
         for kind in ("output_text", "refusal") if first.type == "message" else ():
-            if text := "".join(_text_of(part) for item in items for part in item.content if part.type == kind):
-                decision = await self._decide(text, self._structured and kind == "output_text")
-                if decision.blocked:
-                    self.notice, self._refused = decision.text, kind == "refusal"
-                elif decision.redacted:
-                    items = _spread(items, kind, decision.text)
+            text = "".join(_text_of(part) for item in items for part in item.content if part.type == kind)
+            decision = await drive(self.decide(text, Role.ANSWER if kind == "refusal" else self._role))
+            self._refused |= decision.blocked and kind == "refusal"
+            items = _spread(items, kind, decision.text) if decision.redacted else items
         return items
 
-    async def checked_output(self, output: list[Any]) -> list[Any]:
+    async def checked_output(self, output: list[Item]) -> list[Item]:
         pairs = list(zip(output, await self._checked_items(output), strict=True))
         if self.notice is not None:
             return [self._withheld()]
@@ -223,21 +185,20 @@ class _Reply:
                 orphaned = new is not old
                 kept += [] if orphaned else [new]
             else:
-                kept.append(
-                    _with(new, id=FAKE_RESPONSES_ID) if orphaned and new.type in ("message", "function_call") else new
-                )
+                unlinked = orphaned and new.type in ("message", "function_call")
+                kept.append(_with(new, id=FAKE_RESPONSES_ID) if unlinked else new)
         return kept
 
-    def _withheld(self) -> Any:
+    def _withheld(self) -> Item:
         """A notice does not fit an output type, so there it is a refusal. A refusal also stays one."""
-        part: Any = responses.ResponseOutputText(type="output_text", text=self.notice or "", annotations=[])
-        if self._structured or self._refused:
+        part: Part = responses.ResponseOutputText(type="output_text", text=self.notice or "", annotations=[])
+        if self._role is Role.STRUCTURED or self._refused:
             part = responses.ResponseOutputRefusal(type="refusal", refusal=self.notice or "")
         return responses.ResponseOutputMessage(
             id=FAKE_RESPONSES_ID, type="message", role="assistant", status="completed", content=[part]
         )
 
-    async def relay(self, event: Any) -> list[Any]:
+    async def relay(self, event: Event) -> list[Event]:
         """What the consumer may see in an event's place."""
         kind = event.type
         if kind in (_TEXT, _REFUSAL, _SUMMARY, _REASONING):
@@ -248,7 +209,7 @@ class _Reply:
         if kind in _SUMMARY_ENDS:
             tails = await self._close((event.output_index, _SUMMARY, event.summary_index))
             text = _text_of(getattr(event, "part", event))
-            return [*tails, _repeating(event, (await self._decide(text)).text if text else "")]
+            return [*tails, _repeating(event, (await drive(self.decide(text, Role.ASIDE))).text)]
         if kind in (_ITEM_ADDED, _ITEM_DONE):
             return await self._item(event)
         if kind in _TERMINAL:
@@ -261,65 +222,49 @@ class _Reply:
             return [_with(event, response=self._response)]
         return [event]
 
-    async def _delta(self, event: Any) -> list[Any]:
-        place = _PASSAGE if event.type == _TEXT and not self._structured else event.output_index
+    async def _delta(self, event: Event) -> list[Event]:
+        role = {_TEXT: self._role, _REFUSAL: Role.ANSWER}.get(event.type, Role.ASIDE)
+        place = _PASSAGE if event.type == _TEXT and role is Role.ANSWER else event.output_index
         key = (place, event.type, getattr(event, "summary_index", 0))
-        if key not in self._open:
-            whole = self._structured and event.type == _TEXT
-            stream = None if whole else self.streams.enter_context(self._session.stream(self._prompt))
-            self._open[key] = _Text(stream, event)
-        text = self._open[key]
-        text.last_event = event
-        text.deltas.append(event.delta)
-        if text.stream is None:
-            return []
-        released = text.stream.feed(event.delta)
+        self._open[key] = event
+        released = self.feed(key, event.delta, role)
         shown = [_with(event, delta=released, logprobs=[])] if released else []
-        if text.stream.blocked and event.type in (_TEXT, _REFUSAL):
-            shown += await self._close(key)
-        return shown
+        return [*shown, *await self._close(key)] if self.must_stop() else shown
 
-    async def _close(self, prefix: tuple[Any, ...]) -> list[Any]:
+    async def _close(self, prefix: tuple[int | str, ...]) -> list[Event]:
         """Finishes the texts whose key starts so, and gives their tails."""
-        tails: list[Any] = []
-        if self.notice is not None:
-            return tails
-        for key in [key for key in self._open if key[: len(prefix)] == prefix]:
-            text = self._open.pop(key)
-            whole, event = "".join(text.deltas), text.last_event
-            if text.stream is None:
-                decision = await self._decide(whole, structured=True)
-            else:
-                decision = self._decided[whole, False] = await text.stream.finish()
-            if decision.blocked and event.type in (_TEXT, _REFUSAL):
-                self.notice, self._refused = decision.text, event.type == _REFUSAL
+        tails = []
+        for key in [key for key in self._open if key[: len(prefix)] == prefix and self.notice is None]:
+            event, decision = self._open.pop(key), await drive(self.finish(key))
+            if self.notice is not None:
+                self._refused = event.type == _REFUSAL
                 self._place = {name: getattr(event, name) for name in self._place}
                 break
             if decision.tail:
                 tails.append(_with(event, delta=decision.tail, logprobs=[]))
         return tails
 
-    async def _item(self, event: Any) -> list[Any]:
+    async def _item(self, event: Event) -> list[Event]:
         """The end of a message waits for the next item, which may continue its text."""
         shown = []
         if self._ended and not self._continues(self._ended[-1].item, event.item):
-            text = self._open.get((_PASSAGE, _TEXT, 0))
-            if text is None or text.last_event.output_index <= self._ended[-1].output_index:
+            delta = self._open.get((_PASSAGE, _TEXT, 0))
+            if delta is None or delta.output_index <= self._ended[-1].output_index:
                 shown = await self._end_passage()
         if self.notice is not None:
             return shown
         if event.type == _ITEM_ADDED:
             return [*shown, _with(event, item=_without_text(event.item))]
         if event.item.type != "message":
-            return [*shown, *await self._finished([event])]
+            return [*shown, *await self._end_items([event])]
         self._ended.append(event)
         return shown
 
-    async def _end_passage(self) -> list[Any]:
+    async def _end_passage(self) -> list[Event]:
         ended, self._ended = self._ended, []
-        return [*await self._close((_PASSAGE,)), *await self._finished(ended)]
+        return [*await self._close((_PASSAGE,)), *await self._end_items(ended)]
 
-    async def _finished(self, events: list[Any]) -> list[Any]:
+    async def _end_items(self, events: list[Event]) -> list[Event]:
         shown = [tail for event in events for tail in await self._close((event.output_index,))]
         items = await self._checked_items([event.item for event in events]) if self.notice is None else []
         if self.notice is None:
@@ -328,7 +273,7 @@ class _Reply:
                 shown += [*self._repeats(event.output_index, event.item, item), _with(event, item=item)]
         return shown
 
-    def _repeats(self, output_index: int, old: Any, new: Any) -> list[Any]:
+    def _repeats(self, output_index: int, old: Item, new: Item) -> list[Event]:
         parts, shown = getattr(new, "content", None) or [], []
         for event in self._waiting.pop(output_index, ()):
             if event.type == _ANNOTATION:
@@ -337,7 +282,7 @@ class _Reply:
                 shown.append(_repeating(event, _text_of(parts[event.content_index])))
         return shown
 
-    async def _terminal(self, event: Any) -> list[Any]:
+    async def _terminal(self, event: Event) -> list[Event]:
         self._response = event.response
         shown = [*await self._end_passage(), *await self._close(())]
         if self.notice is not None:
@@ -353,38 +298,22 @@ class _Reply:
         self.notice = None
         return [*shown, _with(event, response=_with(event.response, output=output))]
 
-    def ending(self) -> list[Any]:
+    def ending(self) -> list[Event]:
         """The events that end a blocked response, in place of the model's own."""
         message, place = self._withheld(), self._place
-        response = self._response or responses.Response.model_construct(id=FAKE_RESPONSES_ID, object="response")
-        part = message.content[0]
-        events: list[tuple[Any, str, dict[str, Any]]] = [
-            (responses.ResponseTextDeltaEvent, _TEXT, {**place, "delta": self.notice, "logprobs": []}),
-            (
-                responses.ResponseTextDoneEvent,
-                "response.output_text.done",
-                {**place, "text": self.notice, "logprobs": []},
-            ),
-            (responses.ResponseContentPartDoneEvent, "response.content_part.done", {**place, "part": part}),
-            (
-                responses.ResponseOutputItemDoneEvent,
-                _ITEM_DONE,
-                {"item": message, "output_index": place["output_index"]},
-            ),
-            (
-                responses.ResponseCompletedEvent,
-                "response.completed",
-                {"response": _with(response, output=[message], status="completed")},
-            ),
+        index, last = place["output_index"], place["sequence_number"]
+        response = _with(self._response, output=[message], status="completed")
+        events: list[tuple[type[Event], dict[str, object]]] = [
+            (responses.ResponseTextDeltaEvent, {"type": _TEXT, "delta": self.notice, "logprobs": [], **place}),
+            (responses.ResponseTextDoneEvent, {"type": _TEXT_DONE, "text": self.notice, "logprobs": [], **place}),
+            (responses.ResponseContentPartDoneEvent, {"type": _PART_DONE, "part": message.content[0], **place}),
+            (responses.ResponseOutputItemDoneEvent, {"type": _ITEM_DONE, "item": message, "output_index": index}),
+            (responses.ResponseCompletedEvent, {"type": "response.completed", "response": response}),
         ]
-        first: Any = place["sequence_number"]
-        return [
-            kind(**{**fields, "type": name, "sequence_number": number})
-            for number, (kind, name, fields) in enumerate(events, first + 1)
-        ]
+        return [kind(**fields | {"sequence_number": n}) for n, (kind, fields) in enumerate(events, last + 1)]
 
 
-def _repeating(event: Any, text: str) -> Any:
+def _repeating(event: Event, text: str) -> Event:
     """A `*.done` event that says the checked text."""
     if _text_of(getattr(event, "part", event)) == text:
         return event

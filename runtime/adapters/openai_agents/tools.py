@@ -1,8 +1,10 @@
-"""The `tool_use` and `tool_output` stages on the tools of the OpenAI Agents SDK."""
+"""The tool stages in the OpenAI Agents SDK.
+
+A function tool is checked by the SDK's own tool guardrails. Those never see an exception, so its body is wrapped too.
+"""
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import inspect
 from collections.abc import Callable
@@ -13,20 +15,15 @@ from typing import Any
 import agents
 from agents import CustomTool, FunctionTool, Tool, ToolInputGuardrail, ToolOutputGuardrail
 from agents import ToolGuardrailFunctionOutput as Verdict
-from agents.tool import _FailureHandlingFunctionToolInvoker
 
-from ....vm.vocabulary import TOOL_OUTPUT, TOOL_USE
+from ....vm.model import TOOL_OUTPUT, TOOL_USE
 from ...guard.decision import Decision
 from ...guard.guard import Guard, Session
-from ..common import enforces, require_private, stages_of
-
-require_private(
-    "openai-agents", _FailureHandlingFunctionToolInvoker, "__agents_bind_function_tool__", "prepare_arguments"
-)
+from ..common import changed, enforces, has_checks, with_checked_errors
+from .private import Invoker
 
 _NAME = "otari_guardrails"
 _CONTROL_FLOW = (
-    asyncio.CancelledError,
     agents.InputGuardrailTripwireTriggered,
     agents.OutputGuardrailTripwireTriggered,
     agents.ToolInputGuardrailTripwireTriggered,
@@ -42,17 +39,16 @@ def calling_session(guard: Guard) -> Session | None:
 
 async def checked_call(session: Session, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a function, and puts what it raises through `tool_output`."""
-    try:
+
+    async def work() -> object:
         result = function(*arguments)
         return await result if inspect.isawaitable(result) else result
-    except _CONTROL_FLOW:
-        raise
-    except Exception as error:
-        decision = await session.tool_output(name, error)
-        if not decision.blocked and not decision.redacted:
-            raise
-    # Raised out here, so that the original is not its context.
-    raise decision.text if isinstance(decision.text, Exception) else RuntimeError(decision.text)
+
+    async def check(error: Exception) -> Exception:
+        checked = (await session.tool_output(name, error)).text
+        return checked if isinstance(checked, Exception) else RuntimeError(checked)
+
+    return await with_checked_errors(work(), check, _CONTROL_FLOW)
 
 
 def guarded_tool(tool: Tool, guard: Guard, session: Session) -> Tool:
@@ -65,11 +61,20 @@ def guarded_tool(tool: Tool, guard: Guard, session: Session) -> Tool:
         decision = await session.tool_use(tool.name, data.context.tool_arguments)
         return Verdict.reject_content(decision.text) if decision.blocked else Verdict.allow()
 
-    twin, stages = copy.copy(tool), stages_of(session)
-    twin.on_invoke_tool = _Invoker(tool, guard, session)
-    if TOOL_USE in stages:
+    async def invoke(context: object, arguments: str) -> object:
+        token = _callers.set(((guard, session), *_callers.get()))
+        try:
+            return await checked_call(session, tool.name, tool.on_invoke_tool, context, arguments)
+        finally:
+            _callers.reset(token)
+            if enforces(session, TOOL_OUTPUT):
+                _clear_span()
+
+    twin = copy.copy(tool)
+    twin.on_invoke_tool = Invoker(tool, invoke)
+    if has_checks(session, TOOL_USE):
         twin.tool_input_guardrails = [ToolInputGuardrail(check_call, _NAME), *(tool.tool_input_guardrails or ())]
-    if TOOL_OUTPUT in stages:
+    if has_checks(session, TOOL_OUTPUT):
         twin.tool_output_guardrails = _output_guardrails(tool, session)
     return twin
 
@@ -93,33 +98,9 @@ def _output_guardrails(tool: FunctionTool, session: Session) -> list[ToolOutputG
 
     async def check_result(data: agents.ToolOutputGuardrailData) -> Verdict:
         decision = await decide(data)
-        return Verdict.reject_content(decision.text) if decision.blocked or decision.redacted else Verdict.allow()
+        return Verdict.reject_content(decision.text) if changed(decision) else Verdict.allow()
 
     return [*map(on_checked_result, tool.tool_output_guardrails or ()), ToolOutputGuardrail(check_result, _NAME)]
-
-
-class _Invoker(_FailureHandlingFunctionToolInvoker):
-    """Checks the exceptions that escape a tool. The SDK validates arguments before approval only for this base."""
-
-    def __init__(self, tool: FunctionTool, guard: Guard, session: Session) -> None:
-        self.__wrapped__ = self._invoke_tool_impl = tool.on_invoke_tool
-        self._name, self._guard, self._session = tool.name, guard, session
-
-    def __agents_bind_function_tool__(self, function_tool: FunctionTool) -> _Invoker:
-        return self
-
-    def prepare_arguments(self, input: str, tool_name: str) -> Any:
-        prepare = getattr(self.__wrapped__, "prepare_arguments", None)
-        return prepare(input, tool_name) if prepare else None
-
-    async def __call__(self, ctx: Any, input: str) -> Any:
-        token = _callers.set(((self._guard, self._session), *_callers.get()))
-        try:
-            return await checked_call(self._session, self._name, self.__wrapped__, ctx, input)
-        finally:
-            _callers.reset(token)
-            if enforces(self._session, TOOL_OUTPUT):
-                _clear_span()
 
 
 def _clear_span() -> None:
@@ -132,7 +113,7 @@ def _clear_span() -> None:
 
 
 def _custom_tool(tool: CustomTool, session: Session) -> CustomTool:
-    async def invoke(context: Any, text: str) -> Any:
+    async def invoke(context: object, text: str) -> object:
         decision = await session.tool_use(tool.name, text)
         if decision.blocked:
             return decision.text

@@ -1,43 +1,43 @@
-"""Guards a Pydantic AI agent: `Agent(..., capabilities=[Guardrails(guard)])`."""
+"""Guards a Pydantic AI agent: `Agent(..., capabilities=[Guardrails(guard)])`.
+
+The framework steers a run with exceptions, so one that a check changes must still steer it in the same way.
+"""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-try:
+from ....vm.model import OUTPUT, TOOL_OUTPUT, TOOL_USE
+from ...guard.guard import Guard, Session
+from ..common import Gap, Setup, changed, enforces, needs_extra, remembers, with_checked_errors
+
+with needs_extra("pydantic-ai"):
     from pydantic import ValidationError
     from pydantic_ai import CallToolsNode, RunContext, UserPromptNode, exceptions
     from pydantic_ai.agent import AbstractAgent, AgentRunResult
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool
-    from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, ToolReturn
+    from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
     from pydantic_ai.models import Model
-    from pydantic_ai.tool_manager import _ValidationDeferral
-    from pydantic_ai.tools import DeferredToolRequests, ToolApproved, ToolDefinition, ToolDenied
-except ImportError as missing:
-    raise ImportError(
-        'this adapter needs the `pydantic-ai` extra, at a version that it supports: `pip install ".[pydantic-ai]"`'
-    ) from missing
+    from pydantic_ai.tools import DeferredToolRequests, ToolApproved, ToolDenied
 
-from ....vm.vocabulary import OUTPUT, TOOL_OUTPUT, TOOL_USE
-from ...guard.guard import Guard, Session
-from ..common import Gap, enforces, refuse_gaps, require_private, session_for, stages_of
-from .model import GuardedModel, native_gaps
+    from .model import GuardedModel, native_gaps
+    from .private import DeferralAware, ValidationDeferral, takes_deferred_calls
 
 __all__ = ["Guardrails"]
 
-require_private("pydantic-ai", AbstractCapability, "_handles_deferred_tool_calls")
-
+Handler = Callable[[Any], Awaitable[object]]
 _STATE_KEY = "otari_guardrails"
 _CONTROL_FLOW = (
     exceptions.ApprovalRequired,
     exceptions.CallDeferred,
     exceptions.RunCancelled,
     exceptions.SkipToolValidation,
-    _ValidationDeferral,
+    ValidationDeferral,
 )
 _REALTIME = Gap("realtime", (OUTPUT,), "a realtime session's speech passes through no model request")
 _DEFERRED_HANDLER = Gap(
@@ -49,7 +49,7 @@ class _Unguarded(AbstractCapability[Any]):
     """Stands in for an empty policy, and has no hooks."""
 
 
-class Guardrails(AbstractCapability[Any]):
+class Guardrails(DeferralAware):
     """Runs a guard's checks on each tool call, tool result and model response.
 
     Each run gets a session of its own, unless `guard` is one. `accept_gaps` names the paths that may go unguarded, and
@@ -61,11 +61,7 @@ class Guardrails(AbstractCapability[Any]):
     __hash__ = object.__hash__
 
     def __init__(self, guard: Guard, *, accept_gaps: Collection[str] = (), canary: bool = False) -> None:
-        if not isinstance(guard, Guard):
-            raise TypeError(f"`Guardrails` takes a `Guard` or one of its sessions, not `{type(guard).__name__}`")
-        self.guard = guard
-        self.accept_gaps = accept_gaps
-        self.canary = canary
+        self.guard, self._setup = guard, Setup(guard, accept_gaps, canary)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -78,76 +74,57 @@ class Guardrails(AbstractCapability[Any]):
     def for_agent(self, agent: AbstractAgent[Any, Any]) -> Guardrails:
         siblings: list[AbstractCapability[Any]] = []
         agent.root_capability.apply(siblings.append)
-        tools = [sibling.tool for sibling in siblings if isinstance(sibling, NativeTool)]
-        refuse_gaps(self.guard, native_gaps(tools), self.accept_gaps)
+        self._setup.refuse(native_gaps(sibling.tool for sibling in siblings if isinstance(sibling, NativeTool)))
         return self
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        if not stages_of(self.guard) and not self.canary:
+        if self._setup.is_empty():
             return _Unguarded()
-        paused = _last_response(ctx.messages)
+        paused = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
         state = (paused.metadata or {}).get(_STATE_KEY) if paused else None
         run = copy.copy(self)
-        resumes = state is not None and not isinstance(self.guard, Session)
-        run.guard = self.guard.session(state) if resumes else session_for(self.guard)
+        run.guard = self.guard if isinstance(self.guard, Session) else self.guard.session(state)
+        run._setup = replace(self._setup, guard=run.guard)
         return run
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        self._refuse_gaps(ctx)
+        gaps = [] if isinstance(ctx.model, Model) else [_REALTIME]
+        others = [other for other in ctx.capabilities.values() if not isinstance(other, Guardrails)]
+        self._setup.refuse(gaps + [_DEFERRED_HANDLER for other in others if takes_deferred_calls(other, ctx)])
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
         # A reload or a capability loaded on demand can open a gap in the middle of a run.
-        self._refuse_gaps(ctx)
+        await self.before_run(ctx)
         return request_context
 
-    def _refuse_gaps(self, ctx: RunContext[Any]) -> None:
-        gaps = [] if isinstance(ctx.model, Model) else [_REALTIME]
-        others = [other for other in ctx.capabilities.values() if not isinstance(other, Guardrails)]
-        if any(other._handles_deferred_tool_calls(ctx) for other in others):
-            gaps.append(_DEFERRED_HANDLER)
-        refuse_gaps(self.guard, gaps, self.accept_gaps)
-
-    def _handles_deferred_tool_calls(self, ctx: RunContext[Any]) -> bool:
-        # Without a handler, `run_stream` hands deferred calls to its caller before any tool hook has seen them.
+    def claims_deferred_calls(self) -> bool:
         return enforces(self.guard, TOOL_USE)
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         """A paused run resumes from its messages alone, so they carry what its session remembers."""
-        session = session_for(self.guard)
-        remembers = session.fired and any(entry.remembers for entry in session.program.entries.values())
-        if remembers and isinstance(result.output, DeferredToolRequests):
+        session = self._setup.session()
+        if session.fired and remembers(session) and isinstance(result.output, DeferredToolRequests):
             paused = result.response
             paused.metadata = {**(paused.metadata or {}), _STATE_KEY: session.state}
         return result
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return GuardedModel(model, session_for(self.guard), self.accept_gaps, self.canary)
+        return GuardedModel(model, self._setup)
 
     async def wrap_tool_validate(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: ToolCallPart,
-        tool_def: ToolDefinition,
-        args: Any,
-        handler: Callable[[Any], Awaitable[Any]],
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: object, args: Any, handler: Handler
     ) -> Any:
         # Calls that wait for approval or run elsewhere are validated too, but never reach the execution hooks.
         decision = await self.guard.tool_use(call.tool_name, args or {})
         if decision.blocked:
             raise exceptions.ToolFailed(decision.text)
-        return await self._with_checked_errors(call.tool_name, handler, args)
+        return await with_checked_errors(handler(args), partial(self._error, call.tool_name), _CONTROL_FLOW)
 
     async def wrap_tool_execute(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: ToolCallPart,
-        tool_def: ToolDefinition,
-        args: Any,
-        handler: Callable[[Any], Awaitable[Any]],
-    ) -> Any:
-        return await self._result(call.tool_name, await self._with_checked_errors(call.tool_name, handler, args))
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: object, args: object, handler: Handler
+    ) -> object:
+        result = await with_checked_errors(handler(args), partial(self._error, call.tool_name), _CONTROL_FLOW)
+        return await self._result(call.tool_name, result)
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         """Checks the results that the caller brought back for deferred calls."""
@@ -163,19 +140,7 @@ class Guardrails(AbstractCapability[Any]):
                     answers[call.tool_call_id] = await self._part(call.tool_name, answer)
         return result
 
-    async def _with_checked_errors(self, tool: str, handler: Callable[[Any], Awaitable[Any]], args: Any) -> Any:
-        try:
-            return await handler(args)
-        except _CONTROL_FLOW:
-            raise
-        except Exception as error:
-            checked = await self._error(tool, error)
-            if checked is error:
-                raise
-        # Raised out here, it does not get the original as its context.
-        raise checked
-
-    async def _result(self, tool: str, result: Any) -> Any:
+    async def _result(self, tool: str, result: object) -> object:
         if not isinstance(result, ToolReturn):
             return (await self.guard.tool_output(tool, result)).text
         changes = {}
@@ -190,23 +155,21 @@ class Guardrails(AbstractCapability[Any]):
 
     async def _part(self, tool: str, part: Any) -> Any:
         decision = await self.guard.tool_output(tool, part.content)
-        return replace(part, content=decision.text) if decision.blocked or decision.redacted else part
+        return replace(part, content=decision.text) if changed(decision) else part
 
     async def _error(self, tool: str, error: Exception) -> Exception:
         """The error itself, or what takes its place and steers the run in the same way."""
-        if isinstance(error, exceptions.ToolRetryError):
-            part = await self._part(tool, error.tool_retry)
-            return error if part is error.tool_retry else exceptions.ToolRetryError(part)
-        if isinstance(error, exceptions.ToolFailedError):
-            part = await self._part(tool, error.tool_failed)
-            return error if part is error.tool_failed else exceptions.ToolFailedError(part)
+        for signal, field in ((exceptions.ToolRetryError, "tool_retry"), (exceptions.ToolFailedError, "tool_failed")):
+            if isinstance(error, signal):
+                part = await self._part(tool, getattr(error, field))
+                return error if part is getattr(error, field) else signal(part)
         if isinstance(error, exceptions.SkipToolExecution):
             result = await self._result(tool, error.result)
             return error if result is error.result else exceptions.SkipToolExecution(result)
         if isinstance(error, ValidationError):
             # The model is sent these details, whereas the error's own message shortens each input.
             decision = await self.guard.tool_output(tool, error.json(include_url=False))
-            return exceptions.ModelRetry(decision.text) if decision.blocked or decision.redacted else error
+            return exceptions.ModelRetry(decision.text) if changed(decision) else error
         decision = await self.guard.tool_output(tool, error)
         checked: Exception = _withheld(error, decision.text) if decision.blocked else decision.text
         return checked
@@ -223,7 +186,3 @@ def _withheld(error: Exception, notice: str) -> Exception:
         if notice in str(twin := type(error)(notice)):
             return twin
     return RuntimeError(notice)
-
-
-def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
-    return next((message for message in reversed(messages) if isinstance(message, ModelResponse)), None)

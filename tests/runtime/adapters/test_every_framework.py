@@ -8,6 +8,7 @@ from importlib import import_module
 import pytest
 
 from otari_guardrails.runtime import Guard
+from otari_guardrails.vm import model
 from tests.support.frameworks import Call
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
@@ -138,3 +139,13 @@ async def test_parallel_calls_see_each_others_hits(run):
     result = await run(guard, [[Call("send", "a"), Call("send", "b")], DONE], {"send": recorder(ran)})
     assert len(ran) == 1
     assert "`once` refused" in result.requests[1]
+
+
+async def test_a_call_is_refused_under_an_action_that_no_adapter_knows(run, monkeypatch):
+    ran = []
+    guard = guard_of(blocklist("drop", stage="tool_use", on_fail="log"))
+    monkeypatch.setitem(model.VERDICTS, "defer", model.Action("defer", strength=3, past="deferred"))
+    guard.program.checks[0].on_fail = "defer"
+    result = await run(guard, [[Call("sql", "drop it"), Call("sql", "sibling")], DONE], {"sql": recorder(ran)})
+    assert ran == ["sibling"]
+    assert "was not run" in result.requests[1]

@@ -22,7 +22,7 @@ from pydantic import BaseModel
 
 from otari_guardrails.runtime.adapters.common import UnguardedPathError
 from otari_guardrails.runtime.adapters.langchain import GuardrailsMiddleware, WithheldError
-from otari_guardrails.runtime.adapters.langchain.tools import require_hiding
+from otari_guardrails.runtime.adapters.langchain.private import require_hiding
 from tests.support.drivers.langchain import ASK, MODES, THREAD, Scripted, history_of
 from tests.support.frameworks import Call
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex

@@ -231,6 +231,16 @@ async def test_structured_output_is_checked_as_decoded(streamed):
         await observe(guarded(agent, guard_of(regex(KEY_PATTERN))), model, streamed)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "written"),
+    [("^oak$", '{"text": "oak"}'), (r"id=\S+", '{"text": "id=7"}'), (r"\\u006fak", '{"text": "\\u006fak"}')],
+)
+async def test_structured_output_is_read_as_a_value_and_as_written(streamed, pattern, written):
+    model = script(streamed, say(written))
+    agent = guarded(Agent(name="a", model=model, output_type=Answer), guard_of(regex(pattern, on_fail="redact")))
+    assert (await observe(agent, model, streamed)).final == Answer(text="[redacted]")
+
+
 async def test_concurrent_runs_have_their_own_sessions_inside_the_model():
     guard = guard_of(SAW_KEY, blocklist("oak", when='fired("saw-key")', replacement="no"))
     agent = guarded(Agent(name="a", tools=[read, send]), guard)
