@@ -52,20 +52,27 @@ def field_table(described):
     return table(["Field", "Value", "Default", "Meaning"], rows)
 
 
+def field_list(described):
+    """For a few fields, which a table would bury under its header."""
+    lines = []
+    for field in described:
+        absent = f"default {when_absent(field)}" if field.default is not None else when_absent(field)
+        lines.append(f"- `{field.name}` ({'; '.join(filter(None, [value_form(field), absent]))}): {field.doc}\n")
+    return "".join(lines)
+
+
 def rule_sections(kinds):
     rows = {kind: fields.RULE_TYPES[kind] for kind in kinds.values()}
     return "\n".join(
-        f"### `{kind.name}`\n\n{row.doc} Runs at {names(kind.places)}.\n\n{field_table(row.own)}"
+        f"### `{kind.name}`\n\n{row.doc} Runs at {names(kind.places)}.\n\n{field_list(row.own)}"
         for kind, row in rows.items()
     )
 
 
 def codes(level):
     chosen = [code for code in catalogue.CODES.values() if code.level == level]
-    if level != WARNING:
-        return table(["Code", "Cause"], [[f"`{code.name}`", code.summary] for code in chosen])
-    rows = [[f"`{code.name}`", code.summary, names(code.accepted_by) or "none"] for code in chosen]
-    return table(["Code", "Cause", "Types that may accept it"], rows)
+    remarks = {code.name: " No rule can accept it." for code in chosen if level == WARNING and not code.accepted_by}
+    return "".join(f"- `{code.name}`: {code.summary}{remarks.get(code.name, '')}\n" for code in chosen)
 
 
 def limit_table():
@@ -105,12 +112,12 @@ def regions():
         "tolerated-errors": codes(TOLERATED),
         "warnings": codes(WARNING),
         "file-fields": field_table(fields.FILE_FIELDS),
-        "header-fields": field_table(fields.POLICY_FIELDS),
+        "header-fields": field_list(fields.POLICY_FIELDS),
         "check-fields": field_table(fields.check_fields(None)),
         "check-types": rule_sections(model.CHECK_KINDS),
         "gate-fields": field_table(fields.gate_fields(None)),
         "gate-types": rule_sections(model.GATE_KINDS),
-        **{f"{kind}-example-fields": field_table(own) for kind, own in fields.EXAMPLE_FIELDS.items()},
+        **{f"{kind}-example-fields": field_list(own) for kind, own in fields.EXAMPLE_FIELDS.items()},
         "limits": limit_table(),
     }
 

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import importlib
 import inspect
 import os
 import re
@@ -15,6 +16,7 @@ import pytest
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 
 from otari_guardrails.compiler import compile_policy
+from otari_guardrails.runtime import Guard, Session
 from tests.support.agent import Checkout
 from tests.support.data import ROOT
 from tests.support.judge_server import JudgeServer, says
@@ -26,6 +28,11 @@ PAGES = {
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 BLOCKS = {name: re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page) for name, page in PAGES.items()}
+SOURCE = [
+    path.read_text("utf-8")
+    for folder in ("cli", "compiler", "grammar", "runtime", "vm")
+    for path in (ROOT / folder).rglob("*.py")
+]
 # Installing, and a server that runs until it is stopped. The fixture's own server answers in that one's place.
 NOT_RUN = ("make ", "pip ", "pipx ", "cd ", "export ", "curl ", "otari guardrails serve ")
 
@@ -67,9 +74,18 @@ def run_python(code, names):
             asyncio.run(result)
 
 
+def run_shell(line):
+    assert line.startswith("otari ")
+    done = subprocess.run(line, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
 @pytest.mark.parametrize("page", [name for name, blocks in BLOCKS.items() if blocks])
 def test_the_examples_work(reader, page):
     names = {"guard": guard_of(blocklist("a")), "model": FakeListChatModel(responses=["b"]), "tools": [], "config": {}}
+    if page == "docs/quick-start.md":  # it starts from nothing, and shows the output
+        shutil.rmtree(".otari")
     for language, code in BLOCKS[page]:
         if language == "otari" or (language == "yaml" and re.search(r"(?m)^(checks|gates):", code)):
             compile_policy(
@@ -80,17 +96,22 @@ def test_the_examples_work(reader, page):
         elif language == "sh":
             for line in code.replace("\\\n", "").splitlines():
                 if line.strip() and not line.startswith(NOT_RUN):
-                    assert line.startswith("otari ")
-                    done = subprocess.run(line, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-                    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+                    run_shell(line)
+        elif language == "console":
+            for line, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", code):
+                assert re.fullmatch(".*".join(map(re.escape, shown.split("...\n"))), run_shell(line), re.DOTALL), line
+
+
+def links(page):
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", PAGES[page])
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        yield ((ROOT / page).parent / target if target else ROOT / page).resolve(), anchor
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_link_leads_somewhere(page):
-    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", PAGES[page])
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        path = (ROOT / page).parent / target if target else ROOT / page
-        assert path.exists(), target
+    for path, anchor in links(page):
+        assert path.exists(), path
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8")) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
             anchor
@@ -98,4 +119,43 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [name for name in PAGES if name.count("/") == 1 and f"({name})" not in PAGES["README.md"]] == []
+    assert {(ROOT / name).resolve() for name in PAGES if name != "README.md"} <= {
+        path for path, _ in links("README.md")
+    }
+
+
+def test_the_code_names_only_pages_that_exist():
+    named = {name for text in SOURCE for name in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named and named <= set(PAGES)
+
+
+def shown_names(page):
+    return set(re.findall(r"[\w*]+", " ".join(re.findall(r"`([^`\n]+)`", PAGES[f"docs/reference/{page}.md"]))))
+
+
+@pytest.mark.parametrize("package", ["runtime", "runtime.service", "compiler"])
+def test_the_api_page_has_every_exported_name(package):
+    assert set(importlib.import_module(f"otari_guardrails.{package}").__all__) <= shown_names("python-api")
+
+
+def test_the_api_page_has_every_member_and_option_of_a_guard():
+    public = {*dir(Guard), *dir(Session), *inspect.signature(Guard).parameters}
+    assert {name for name in public if not name.startswith("_")} <= shown_names("python-api")
+
+
+def test_every_name_on_the_api_page_is_in_its_module():
+    table = PAGES["docs/reference/python-api.md"].split("\n## ")[0]
+    rows = re.findall(r"(?m)^\| `([\w.]+)`.*?\| (.*)", table)
+    assert rows
+    for module, names in rows:
+        home = importlib.import_module(f"otari_guardrails.{module}")
+        assert [name for name in re.findall(r"`(\w+)", names) if not hasattr(home, name)] == [], module
+
+
+def test_the_environment_page_has_every_variable():
+    read = r'environ(?:\.get\(|\.pop\(|\[)"([A-Z_]+)"|\b((?:OTARI|XDG)_[A-Z_]*[A-Z])\b|(?i:variable) = "([A-Z_]+)"'
+    variables = {"".join(groups) for text in SOURCE for groups in re.findall(read, text)}
+    # These are spelt in the code as a prefix and a field's name.
+    variables |= {f"OTARI_JUDGE_{name}" for name in ("BASE_URL", "MODEL", "API_KEY", "API")}
+    assert {"XDG_STATE_HOME", "OTARI_HOOK_IN_JUDGE", "CLAUDE_PROJECT_DIR"} <= variables
+    assert variables <= shown_names("environment")
