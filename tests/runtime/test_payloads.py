@@ -431,6 +431,11 @@ def test_what_a_host_could_show_is_found_or_unchecked(value):
         assert REDACTS.tool_output_sync("t", each).blocked
 
 
+def test_an_unreadable_object_is_named_and_a_kind_of_date_is_read():
+    assert "`Frame`" in BLOCKS.tool_output_sync("t", [Row(Frame())]).errors[0].message
+    assert not BLOCKS.tool_output_sync("t", [type("Stamp", (datetime.datetime,), {})(2024, 1, 2)]).blocked
+
+
 def test_a_field_that_is_only_called_blob_is_text():
     value = {"blob": "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"}
     assert BLOCKS.tool_output_sync("t", value).text is value

@@ -142,7 +142,7 @@ def test_ascii_text_loads_no_table():
 import sys
 from otari_guardrails.vm.text import folding as f
 f.Folded("Ab").origin(0, 1), f.skeleton("A"), f.last_boundary("ab"), f.nfc("a"), f.lower("A"), f.is_alphanumeric("a")
-print([name for name in sys.modules if "vm.unicode" in name])
+print([name for name in sys.modules if "vm.text.unicode" in name])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 

@@ -36,6 +36,11 @@ _WITH_ITEMS = (str, int, float, bytes, bytearray, Mapping, Sequence, Set)
 _WORD = struct.calcsize("P")
 
 
+class _Opaque(Unchecked):
+    def __init__(self, value: object) -> None:
+        super().__init__(f"the content holds a `{type(value).__name__}`, which cannot be read whole; pass its data")
+
+
 class _Renamed:
     """Among a mapping's changes: an item whose key has changed too."""
 
@@ -65,7 +70,13 @@ class _Unpacker:
             self._count += self._read[id(value)][2]
         else:
             before = self._count
-            form = self._form(value)
+            try:
+                form = self._form(value)
+            except _Opaque:
+                # The host knows its data frame, and not what that keeps its rows in.
+                if isinstance(value, _WITH_ITEMS) or _declared_fields(type(value)):
+                    raise
+                raise _Opaque(value) from None
             self._read[id(value)] = value, form, self._count - before
         return self._read[id(value)][1]
 
@@ -302,6 +313,8 @@ def _derived(value: Any) -> dict[str, Any]:
 
 def _has_hidden_storage(kind: Any) -> bool:
     """Whether an instance is larger than its attributes explain, so that it keeps data where only C can reach."""
+    if any(_is_standard(base) and "__str__" in vars(base) for base in kind.__mro__[:-1]):
+        return False  # a date, a number or the like, which its `str` shows whole
     pointers = len(_slots(kind))
     pointers += (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     return bool(kind.__itemsize__ or kind.__basicsize__ > object.__basicsize__ + _WORD * pointers)
@@ -317,7 +330,7 @@ def _opened_object(value: Any) -> Opened:
         return str(value), partial(_scalar_like, value)
     state, declared, derived = _state(value), _declared_fields(kind), _derived(value)
     if not declared and "tolist()" not in derived and _has_hidden_storage(kind):
-        raise Unchecked(f"the content holds a `{kind.__name__}`, which cannot be read whole; pass its text or its data")
+        raise _Opaque(value)
     # A record shows its declared fields. What else it keeps in private is a handle on something, unless it is data.
     fields = {
         name: item
