@@ -191,15 +191,15 @@ def parse_condition(text: str) -> Parsed:
             if (token.start_pos or 0) < start:
                 parser.feed_token(token)
         accepted = parser.accepts()  # type: ignore[no-untyped-call]
-        expected = _series([words for name, words in _EXPECTED.items() if name in accepted], "or")
+        expected = series([words for name, words in _EXPECTED.items() if name in accepted], "or")
         message = f"expected {expected}, found {f'`{found}`' if found else 'the end'}"
         samples = {"glob": '"glob"', "path": "a", "pattern": "regex", "check_id": '"check-id"'}
-        terms = _series([f"`{kind.wording.format_map(samples)}`" for kind in TERMS.values()], "and")
+        terms = series([f"`{kind.wording.format_map(samples)}`" for kind in TERMS.values()], "and")
         raise ConditionError(message, start, start + max(len(found), 1), f"the terms are {terms}") from None
     return parsed
 
 
-def _series(names: list[str], conjunction: str) -> str:
+def series(names: list[str], conjunction: str) -> str:
     return f" {conjunction} ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 

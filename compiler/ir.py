@@ -209,7 +209,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     disabled: tuple[Disabled, ...] = ()
 
 
-class FileRules(Struct, frozen=True, kw_only=True):
+class FileRules(Struct, kw_only=True):
     """One file, before composition. A check without an id has the label that it would have in this file alone."""
 
     name: str
@@ -218,8 +218,8 @@ class FileRules(Struct, frozen=True, kw_only=True):
     checks: tuple[Check, ...] = ()
     gates: tuple[Gate, ...] = ()
     disable: tuple[Text, ...] = ()
-    unnamed: frozenset[Span] = frozenset()  # the checks whose id is generated
-    faulty: frozenset[Span] = frozenset()  # the rules in which a blank stands for a field that could not be read
+    unnamed: set[Span] = set()  # the checks whose id is generated
+    faulty: set[Span] = set()  # the rules in which a blank stands for a field that could not be read
     complete: bool = True  # false if some rule, or the whole file, could not be read at all
 
 

@@ -158,7 +158,7 @@ def validate_loaded(
     warnings: bool = True,
     notices: bool = False,
 ) -> Validation:
-    """Compose and validate files that the caller loaded one by one, with `sources.load_bytes`.
+    """Compose and validate files that the caller loaded one by one, with `loading.load_bytes`.
 
     With no `root`, neither the file system nor Git is looked at.
     """

@@ -15,6 +15,7 @@ from ..vm.program import Check, Gate, Program
 from ..vm.verifier import Entry
 from .conditions import spell_path
 from .ir import Disabled
+from .prove.rules import entries_of, folds_words
 from .prove.witnesses import Witness, check_witness, gate_witness
 from .schema.fields import RULE_TYPES
 
@@ -145,10 +146,9 @@ def _sentence(rule: Check | Gate, entries: list[str], noun: str, **words: str) -
 
 def _check(program: Program, check: Check) -> PlannedRule:
     stage, action = model.STAGES[check.stage], model.ON_FAIL[check.on_fail]
-    entries = [*(program.patterns[index].source for index in check.patterns), *check.entries]
     noun = "whole word" if check.whole_words else check.kind.entry
     manner = "exactly as written" if check.case_sensitive else "in any case or Unicode form"
-    clauses = [_sentence(check, entries, noun, content=stage.content, manner=manner)]
+    clauses = [_sentence(check, entries_of(program, check), noun, content=stage.content, manner=manner)]
     if check.fields:
         clauses.append(Clause("looking only at", [", ".join(spell_path(tuple(path)) for path in check.fields)]))
     if check.when is not None:
@@ -176,8 +176,8 @@ def _hold_back(program: Program, check: Check) -> tuple[int | None, str]:
     most = most_held(program, check)
     if most is None:
         return None, "unbounded, for as long as a match could still be under way"
-    folds = check.kind is model.BLOCKLIST and not check.case_sensitive
-    return most, f"at most {counted(most, 'character')}{', not counting invisible ones and accents' if folds else ''}"
+    folded = ", not counting invisible ones and accents" if folds_words(check) else ""
+    return most, f"at most {counted(most, 'character')}{folded}"
 
 
 def _gate(program: Program, gate: Gate) -> PlannedRule:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ...compiler.plan import Plan, PlannedInstruction, PlannedRule, PlannedStage
-from ...compiler.prove.witnesses import Step, Witness, can_be_retyped
+from ...compiler.prove.witnesses import EarlierInput, Witness, can_be_retyped
 from ...vm import limits
 from ...vm.disassembler import counted
 from ...vm.model import CHECK_KINDS, GATE_KINDS, STAGES
@@ -124,14 +124,14 @@ def shown(text: str) -> str:
     return f"`{text}`" if plain and printable(f"`{text}") == f"`{text}" else inert_json(json.dumps(text))
 
 
-def _describe_input(each: Witness | Step) -> str:
+def _describe_input(each: Witness | EarlierInput) -> str:
     parts = [] if each.text is None else [shown(each.text)]
     if each.tool_name is not None:
         parts.append(f"{'with' if parts else 'any call of'} the tool {shown(each.tool_name)}")
     return " ".join(parts)
 
 
-def _describe_step(step: Step) -> str:
+def _describe_step(step: EarlierInput) -> str:
     noun = STAGES[step.stage].noun.split()[-1]
     return _describe_input(step) if step.text is None else f"the {noun} {_describe_input(step)}"
 

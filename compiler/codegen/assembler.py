@@ -1,4 +1,4 @@
-"""Collects instructions and constants, resolves labels, and hands the result to the verifier."""
+"""Lets lowering jump to labels and add constants as it goes. `finish` hands the result to the verifier."""
 
 from __future__ import annotations
 

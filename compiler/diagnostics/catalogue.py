@@ -2,27 +2,17 @@
 
 from msgspec import structs
 
-from ...vm.model import (
-    BLOCKLIST,
-    CHECK_KINDS,
-    COMMAND_GATE,
-    GATE_KINDS,
-    JUDGE_GATE,
-    PATH_GATE,
-    REGEX,
-    TOOL_PATTERN,
-    VERIFIER_GATE,
-    Kind,
-)
+from ...vm import model
 from .findings import LINT, LOAD, TOLERATED, WARNING, FindingCode
 
 CODES: dict[str, FindingCode] = {}
 
-_GLOB_GATES = tuple(kind for kind in GATE_KINDS.values() if kind.entry == "glob")
-_CHECKS = tuple(CHECK_KINDS.values())
+_GLOB_GATES = tuple(kind for kind in model.GATE_KINDS.values() if kind.entry == "glob")
+_CHECKS = tuple(model.CHECK_KINDS.values())
+_WITH_ENTRIES = (*(kind for kind in _CHECKS if kind.entry), model.COMMAND_GATE, *_GLOB_GATES)
 
 
-def _code(name: str, level: str, summary: str, accepted_by: tuple[Kind, ...] = ()) -> FindingCode:
+def _code(name: str, level: str, summary: str, accepted_by: tuple[model.Kind, ...] = ()) -> FindingCode:
     CODES[name] = FindingCode(name, level, summary, accepted_by)
     return CODES[name]
 
@@ -78,7 +68,7 @@ LITERAL_WILDCARD = _code(
     "literal-wildcard",
     WARNING,
     "A glob has `?`, `{a,b}` or a leading `!`, or a phrase has `*`. These are plain characters.",
-    (*_GLOB_GATES, TOOL_PATTERN, COMMAND_GATE),
+    (*_GLOB_GATES, model.TOOL_PATTERN, model.COMMAND_GATE),
 )
 GLOB_NAMES_FOLDER = _code(
     "glob-names-folder",
@@ -92,38 +82,38 @@ DOUBLED_BACKSLASH = _code(
 LITERAL_REGEX_SYNTAX = _code(
     "literal-regex-syntax", WARNING, "A pattern is written as `/secret/i`, or a word is written as a pattern.", _CHECKS
 )
-JOINED_ENTRIES = _code(
-    "joined-entries",
-    WARNING,
-    "One text stands for a list, as `secret, heron` does.",
-    (REGEX, BLOCKLIST, TOOL_PATTERN, COMMAND_GATE, *_GLOB_GATES),
-)
+JOINED_ENTRIES = _code("joined-entries", WARNING, "One text stands for a list, as `secret, heron` does.", _WITH_ENTRIES)
 SINGLE_TOKEN_PHRASE = _code(
-    "single-token-phrase", WARNING, "A forbidden phrase of one word matches it anywhere in a command.", (COMMAND_GATE,)
+    "single-token-phrase",
+    WARNING,
+    "A forbidden phrase of one word matches it anywhere in a command.",
+    (model.COMMAND_GATE,),
 )
 SHELL_WRITE_UNSEEN = _code(
     "shell-write-unseen",
     WARNING,
     "A gate watches edits but not the working tree, so it misses the shell.",
-    (PATH_GATE,),
+    (model.PATH_GATE,),
 )
 SHELL_READ_UNSEEN = _code(
     "shell-read-unseen",
     WARNING,
     "A gate watches reads, and no `command` gate names a path that it guards.",
-    (PATH_GATE,),
+    (model.PATH_GATE,),
 )
-JUDGE_GATE_CAP = _code("judge-gate-cap", WARNING, "There are more judge gates than one Stop event runs.", (JUDGE_GATE,))
+JUDGE_GATE_CAP = _code(
+    "judge-gate-cap", WARNING, "There are more judge gates than one Stop event runs.", (model.JUDGE_GATE,)
+)
 VERIFIER_GATE_CAP = _code(
-    "verifier-gate-cap", WARNING, "There are more verifier gates than one Stop event runs.", (VERIFIER_GATE,)
+    "verifier-gate-cap", WARNING, "There are more verifier gates than one Stop event runs.", (model.VERIFIER_GATE,)
 )
 DUPLICATE_CHECK_ID = _code("duplicate-check-id", WARNING, "Two checks have one id.", _CHECKS)
-MATCHES_EVERYTHING = _code("matches-everything", WARNING, "A pattern matches every text.", (REGEX,))
+MATCHES_EVERYTHING = _code("matches-everything", WARNING, "A pattern matches every text.", (model.REGEX,))
 CONTROL_CHARACTER = _code(
     "control-character",
     WARNING,
     "An entry holds what cannot be seen: a backspace from `\\b`, a pasted no-break space, a block's last line break.",
-    (*_CHECKS, COMMAND_GATE, *_GLOB_GATES),
+    (*_CHECKS, model.COMMAND_GATE, *_GLOB_GATES),
 )
 # The same finding, where the character can only have come from a backslash that the quotes took for an escape.
 LOST_BACKSLASH = structs.replace(CONTROL_CHARACTER, level=TOLERATED)
@@ -132,13 +122,13 @@ SHADOWED = _code(
     "shadowed",
     WARNING,
     "Earlier entries with the same effect cover all that an entry, or a whole rule, matches.",
-    (REGEX, BLOCKLIST, TOOL_PATTERN, COMMAND_GATE, *_GLOB_GATES),
+    _WITH_ENTRIES,
 )
 UNBOUNDED_HOLD_BACK = _code(
     "unbounded-hold-back",
     WARNING,
     "A blocking or redacting `output` pattern can span any number of words, so it can stall a stream.",
-    (REGEX,),
+    (model.REGEX,),
 )
 UNREAD_FILE = _code("unread-file", WARNING, "A file or folder looks like part of the policy, but is not read.")
 UNUSED_DISABLE = _code("unused-disable", WARNING, "The user's own `disable` names a check that is not here.")

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from ...vm.model import Kind
+from ..conditions import series
 from ..ir import Rule, Span
 
 LOAD = "load error"
@@ -18,6 +19,7 @@ LINT = "lint error"
 TOLERATED = "tolerated error"  # `validate` fails, but whoever enforces the policy goes on, with a notice
 WARNING = "warning"
 
+MOST_GUESSES = 20  # in one pass over ids, since each guess compares a name with all of them
 _QUOTED_CHARACTERS = 80
 
 
@@ -111,8 +113,7 @@ def quote(text: str) -> str:
 
 
 def listed(names: Iterable[str], conjunction: str = "or") -> str:
-    *others, last = (quote(name) for name in names)
-    return f"{', '.join(others)} {conjunction} {last}" if others else last
+    return series([quote(name) for name in names], conjunction)
 
 
 def closest(word: str, candidates: Iterable[str]) -> str | None:

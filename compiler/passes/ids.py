@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from ..conditions import Fired
 from ..diagnostics import catalogue
-from ..diagnostics.findings import Diagnostic, closest, describe_place, escape, quote
+from ..diagnostics.findings import MOST_GUESSES, Diagnostic, closest, describe_place, escape, quote
 from ..ir import Check, Gate, Policy
 from ..syntax.nodes import narrow
-
-_MOST_GUESSES = 20  # each compares a name with every id
 
 
 def duplicate_gate_ids(gates: Iterable[Gate]) -> Iterator[Diagnostic]:
@@ -40,7 +38,7 @@ def unknown_checks(policy: Policy) -> Iterator[Diagnostic]:
         for term, start, end in when.terms:
             if isinstance(term, Fired) and term.check_id not in ids:
                 guesses += 1
-                guess = closest(term.check_id, ids) if guesses <= _MOST_GUESSES else None
+                guess = closest(term.check_id, ids) if guesses <= MOST_GUESSES else None
                 help = f"did you mean {quote(guess)}?" if guess else "name a check of this policy that is not disabled"
                 message = f"`fired` names {quote(term.check_id)}, which is no check's id, so it can never hold"
                 yield catalogue.UNKNOWN_CHECK.at(narrow(when, start, end), message, help, check)

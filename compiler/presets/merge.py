@@ -1,4 +1,7 @@
-"""Merges a preset into a policy file's bytes, and proves by reading the result that nothing else changed."""
+"""Adopting a preset edits a file that someone wrote by hand, so its comments and layout must survive.
+
+The rules are inserted into the text. Reading the result back then proves that nothing else changed.
+"""
 
 from __future__ import annotations
 
@@ -122,7 +125,7 @@ class _Draft:
             value = value[step] if isinstance(value, list) and isinstance(step, int) else (value or {}).get(step)
         return value
 
-    def add(self, path: Sequence[PathStep], value: Any, block: str | None = None) -> None:
+    def add(self, path: Sequence[PathStep], value: object, block: str | None = None) -> None:
         self.text = splice(self.text, path, value, block, as_json=self._as_json)
         holder: Any = self._holder
         last: PathStep = ""

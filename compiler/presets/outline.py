@@ -10,8 +10,9 @@ from typing import Any, Literal
 import yaml
 from msgspec import Struct
 
+from ..syntax.yaml import LOADER
+
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^\s"\[\]{},:]+')
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Part(Struct):
@@ -44,7 +45,7 @@ def outline(text: str) -> Part | None:
     if is_json(text):
         tokens = _JSON_TOKEN.finditer(text)
         return _json_part(next(tokens), tokens)
-    events = yaml.parse(text, _LOADER)
+    events = yaml.parse(text, LOADER)
     roots = (_yaml_part(next(events), events) for event in events if isinstance(event, yaml.DocumentStartEvent))
     return next((root for root in roots if root.start < root.end), None)
 

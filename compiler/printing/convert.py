@@ -16,6 +16,7 @@ from ..schema.document import configs_of
 from ..syntax.nodes import Problems, SourceText
 from ..syntax.otari.parser import StatementParser
 from ..syntax.readers import read_nodes
+from ..syntax.yaml import LOADER
 from .otari import print_otari
 from .plain import Config, as_json, plain_configs
 from .yaml import print_yaml
@@ -102,7 +103,7 @@ def _has_comments(name: str, text: str) -> bool:
         parser.parse()
         return parser.scanner.saw_comment
     try:
-        tokens = list(yaml.scan(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        tokens = list(yaml.scan(text, LOADER))
     except yaml.YAMLError:  # it loaded, so it is JSON
         return False
     gaps = (text[before.end_mark.index : after.start_mark.index] for before, after in itertools.pairwise(tokens))

@@ -1,9 +1,8 @@
-"""Plain values to a `*.otari` file."""
+"""Prints plain values as a `*.otari` file, choosing for each text the quotes that need the fewest escapes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from ...vm import limits, model
 from ..conditions import And, Condition, Not, Or, spell
@@ -141,7 +140,7 @@ def _example(verdict: str, example: str | Config) -> list[str]:
     return [head if example else f"{head} nothing"]
 
 
-def _json(head: str, value: Any) -> list[str]:
+def _json(head: str, value: object) -> list[str]:
     line = f"{head} {as_json(value)}"
     return [line] if len(line) <= _ROOM else f"{head} {as_json(value, len(_INDENT))}".split("\n")
 

@@ -63,7 +63,7 @@ def _rule(table: Table, family: str, reader: ValueReader) -> Config:
     return {name: values[name] for name in order if values.get(name) is not None}
 
 
-def _plain(value: Any, reader: ValueReader) -> Any:
+def _plain(value: object, reader: ValueReader) -> object:
     if isinstance(value, dict):
         return {key: _plain(item, reader) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from .plain import WIDTH, Config, fits_a_block, wrapped
 
@@ -29,7 +28,7 @@ def print_yaml(config: Config) -> str:
     return ("\n".join(lines).lstrip("\n") or "{}") + "\n"
 
 
-def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
+def _entry(key: str, value: object, indent: str) -> Iterator[str]:
     head = f"{indent}{_scalar(key)}:"
     if len(head.encode()) > _LONGEST_PLAIN_KEY:
         yield f"{indent}? {_scalar(key)}"
@@ -51,7 +50,7 @@ def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
         yield from _leaf(head, value, inner, prose=key in _PROSE)
 
 
-def _item(value: Any, indent: str) -> list[str]:
+def _item(value: object, indent: str) -> list[str]:
     inner = indent + "  "
     if not value or not isinstance(value, dict | list):
         return _leaf(f"{indent}-", value, inner, prose=False)
@@ -62,7 +61,7 @@ def _item(value: Any, indent: str) -> list[str]:
     return [f"{indent}- {first.removeprefix(inner)}", *rest]
 
 
-def _leaf(head: str, value: Any, inner: str, *, prose: bool) -> list[str]:
+def _leaf(head: str, value: object, inner: str, *, prose: bool) -> list[str]:
     if isinstance(value, str) and fits_a_block(value) and value[0] not in " \n" and not value.endswith("\n\n"):
         body = value.removesuffix("\n")
         chomp = "-" if body == value else ""
@@ -75,7 +74,7 @@ def _leaf(head: str, value: Any, inner: str, *, prose: bool) -> list[str]:
     return [f"{head} {_scalar(value)}"]
 
 
-def _scalar(value: Any) -> str:
+def _scalar(value: object) -> str:
     """On one line, and safe between brackets."""
     if isinstance(value, float):
         digits, mark, exponent = repr(value).partition("e")

@@ -1,4 +1,6 @@
-"""Automata over pattern trees, and the one search that every proof about text comes down to."""
+"""Every question about patterns comes down to one: is there a text that matches all of these and none of those?
+`find_text` answers it by walking the patterns' automata together.
+"""
 
 from __future__ import annotations
 
@@ -27,10 +29,10 @@ class OutOfSteps(Exception):
     """The question stays open."""
 
 
-class Budget:
+class Fuel:
     """Counts steps, not time, so that every machine makes the same claims."""
 
-    def __init__(self, steps: int, whole: Budget | None = None) -> None:
+    def __init__(self, steps: int, whole: Fuel | None = None) -> None:
         self._left = steps
         self._whole = whole
 
@@ -82,8 +84,8 @@ def _passes(look: Look, before: int, after: int) -> bool:
 class Automaton:
     """Accepts the texts in which the tree matches somewhere. A state takes a character, asserts, or only forks."""
 
-    def __init__(self, tree: Node, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, tree: Node, fuel: Fuel) -> None:
+        self._budget = fuel
         self.labels: list[Chars | Look | None] = [_ANYTHING, None]
         self.targets: list[tuple[int, ...]] = [(ACCEPT,), ()]
         self.skip = self._add(_ANYTHING, START)
@@ -149,10 +151,10 @@ class Automaton:
         return any(self.ends(state, before) for state in states)
 
 
-class Alphabet:
+class Symbols:
     """One character for each set that the automata cannot tell apart. `members` has the indexes in each class."""
 
-    def __init__(self, automata: Sequence[Automaton], budget: Budget, also: Sequence[Ranges] = ()) -> None:
+    def __init__(self, automata: Sequence[Automaton], fuel: Fuel, also: Sequence[Ranges] = ()) -> None:
         classes = list(dict.fromkeys(label for each in automata for label in each.labels if isinstance(label, Chars)))
         edges = {look.edge for each in automata for look in each.looks} - {Edge.TEXT_START, Edge.TEXT_END}
         sets = [*(chars.ranges for chars in classes), *also]
@@ -160,7 +162,7 @@ class Alphabet:
             sets += [((10, 10),), ((13, 13),), ASCII_WORD_RANGES, word() if edges & {*WORD_EDGES} else ()]
         changes: dict[int, int] = {}
         for bit, ranges in enumerate(sets):
-            budget.spend(1 + len(ranges) // 2)
+            fuel.spend(1 + len(ranges) // 2)
             for low, high in ranges:
                 changes[low] = changes.get(low, 0) ^ 1 << bit
                 changes[high + 1] = changes.get(high + 1, 0) ^ 1 << bit
@@ -171,7 +173,7 @@ class Alphabet:
         for char in (*READABLE, "é", *sorted(map(chr, points[:-1]), key=lambda char: not char.isprintable())):
             chosen.setdefault(masks[bisect_right(points, ord(char))], char)
         chosen.pop(0, None)  # the surrogates
-        budget.spend(len(chosen) * len(classes) // 8)
+        fuel.spend(len(chosen) * len(classes) // 8)
         self.characters = list(chosen.values())
         self.kinds = [kind_of(char) if edges else OTHER for char in self.characters]
         self.members = {
@@ -201,25 +203,25 @@ def without_optional_ends(node: Node, last: bool | None = None) -> Node:
 _State = tuple[int, tuple[int, ...], frozenset[int]]
 
 
-def find_text(matching: Sequence[Node], avoiding: Sequence[Node], budget: Budget) -> str | None:
+def find_text(matching: Sequence[Node], avoiding: Sequence[Node], fuel: Fuel) -> str | None:
     """A short text in which all of `matching` match and none of `avoiding` does. None proves that there is none.
 
     One path is followed through each wanted tree, and all paths through the unwanted ones. Of two states that differ
     only in the second, one whose set holds the other's can find nothing new, which keeps most searches small.
     """
-    wanted = [Automaton(without_optional_ends(tree), budget) for tree in matching]
-    unwanted = Automaton(without_optional_ends(Alt(tuple(avoiding))), budget)
-    alphabet = Alphabet([*wanted, unwanted], budget)
+    wanted = [Automaton(without_optional_ends(tree), fuel) for tree in matching]
+    unwanted = Automaton(without_optional_ends(Alt(tuple(avoiding))), fuel)
+    alphabet = Symbols([*wanted, unwanted], fuel)
     members = alphabet.members
     by_kind = {kind: frozenset(i for i, k in enumerate(alphabet.kinds) if k == kind) for kind in set(alphabet.kinds)}
 
     def successors(before: int, own: tuple[int, ...], others: frozenset[int]) -> Iterator[tuple[int, _State]]:
         for kind, symbols in by_kind.items():
             rivals = [(members[c], then) for state in others for _, c, then in unwanted.ready(state, before, kind)]
-            budget.spend(len(others))
+            fuel.spend(len(others))
             for moves in product(*(each.ready(state, before, kind) for each, state in zip(wanted, own, strict=True))):
                 possible = symbols.intersection(*(members[chars] for _, chars, _ in moves))
-                budget.spend(1 + len(possible) * (1 + len(rivals) // 4))
+                fuel.spend(1 + len(possible) * (1 + len(rivals) // 4))
                 following = tuple(then for _, _, then in moves)
                 for symbol in possible:
                     if ACCEPT not in (reached := frozenset([then for taken, then in rivals if symbol in taken])):
@@ -238,7 +240,7 @@ def find_text(matching: Sequence[Node], avoiding: Sequence[Node], budget: Budget
             return text
         for symbol, state in sorted(successors(before, own, others), key=lambda step: step[0]):
             known = smallest.setdefault(state[:2], [])
-            budget.spend(1 + len(known) // 4)
+            fuel.spend(1 + len(known) // 4)
             if not any(map(state[2].issuperset, known)):
                 known[:] = [*(each for each in known if not each > state[2]), state[2]]
                 queue.append((state, text + alphabet.characters[symbol]))

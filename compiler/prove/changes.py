@@ -11,21 +11,22 @@ from ...vm.model import STAGES
 from ...vm.program import Program
 from ..conditions import spell_path
 from ..schema.fields import RULE_TYPES
+from .rules import entries_of
 
 _Side = tuple[Program, Mapping[str, bytes]]
 
 
-class Change(Struct, frozen=True):
+class FieldChange(Struct, frozen=True):
     change: str  # `removed` or `added`
     id: str
     field: str
     value: str
 
 
-def changes_at(stage: str, old: _Side, new: _Side) -> list[Change]:
+def changes_at(stage: str, old: _Side, new: _Side) -> list[FieldChange]:
     before, after = (dict.fromkeys(_facts(stage, *side)) for side in (old, new))
-    changes = [Change("removed", *fact) for fact in before if fact not in after]
-    changes += [Change("added", *fact) for fact in after if fact not in before]
+    changes = [FieldChange("removed", *fact) for fact in before if fact not in after]
+    changes += [FieldChange("added", *fact) for fact in after if fact not in before]
     order = {id: position for position, id in enumerate(dict.fromkeys(change.id for change in changes))}
     return sorted(changes, key=lambda change: order[change.id])
 
@@ -41,8 +42,7 @@ def _facts(stage: str, program: Program, scripts: Mapping[str, bytes]) -> Iterat
 
 def _check(program: Program, index: int) -> dict[str, object]:
     check, row = program.checks[index], RULE_TYPES[program.checks[index].kind]
-    entries = [*(program.patterns[pattern].source for pattern in check.patterns), *check.entries]
-    own: dict[str, object] = dict.fromkeys(row.node.lists.values(), entries)
+    own: dict[str, object] = dict.fromkeys(row.node.lists.values(), entries_of(program, check))
     for name in (field.name for field in row.own if field.stored and field.name not in (*own, "fields")):
         value = getattr(check, name)
         own[name] = str(value) if type(value) is int else value  # a threshold of 0 is shown too

@@ -22,7 +22,7 @@ from ..conditions import And, Condition, Not, Path
 from ..regex.compiled import compile_pattern
 from ..regex.measure import walk
 from ..regex.tree import Chars, Node
-from .automata import Automaton, Budget, OutOfSteps, find_text
+from .automata import Automaton, Fuel, OutOfSteps, find_text
 from .entries import (
     OPAQUE,
     PATH,
@@ -30,7 +30,7 @@ from .entries import (
     PHRASE,
     TOOL,
     WORD,
-    Entry,
+    Needle,
     any_path,
     exact_tree,
     example,
@@ -40,20 +40,20 @@ from .entries import (
 from .extents import separate_branches
 from .phrases import phrase_covers, program_places
 from .redactions import find_shown, has_plain_order
-from .rules import Rule
+from .rules import ProofRule
 from .situations import ALWAYS, Situation, holds, satisfy
 
 _SCALAR = r"\A(?:true|false|NaN|-?Infinity|-?[0-9][-+.eE0-9]*)\z"
 _Usable = Callable[[int], bool]
 
 
-def _spells_backslash(entry: Entry) -> bool:
+def _spells_backslash(entry: Needle) -> bool:
     if entry.kind == PATTERN:
         return "\\" in entry.text and Chars(((92, 92),)) in walk(compile_pattern(entry.text).tree)
     return entry.kind == WORD and "\\" in entry.text
 
 
-class Gap(Struct, frozen=True):
+class ProofGap(Struct, frozen=True):
     """Where the proof failed. Only the VM can say whether this is a real difference."""
 
     situation: Situation
@@ -67,7 +67,7 @@ class Coverage:
     A redaction is covered by one with the same spans or, with `by_character`, by any that hide all that it does.
     """
 
-    def __init__(self, rules: Sequence[Rule], by_character: bool = False) -> None:
+    def __init__(self, rules: Sequence[ProofRule], by_character: bool = False) -> None:
         self.by_character = by_character
         self.items = [(rule, entry) for rule in rules for entry in rule.entries]
         self._alike: dict[tuple[str, bool], dict[str, list[int]]] = {}
@@ -76,22 +76,22 @@ class Coverage:
         self._branches: dict[str, tuple[Node, ...]] = {}
 
     def cover(
-        self, rule: Rule, entry: Entry, usable: _Usable, budget: Budget, given: Condition = ALWAYS
-    ) -> list[int] | Gap:
+        self, rule: ProofRule, entry: Needle, usable: _Usable, fuel: Fuel, given: Condition = ALWAYS
+    ) -> list[int] | ProofGap:
         """The usable items that together do all that the entry does: none, if it does nothing. Raises OutOfSteps."""
         used: list[int] = []
         for field in rule.fields or (None,):
             open_cases = [rule.condition(entry), given]
             while True:
                 plain = open_cases == [ALWAYS, ALWAYS]
-                if (situation := Situation() if plain else satisfy(And(tuple(open_cases)), budget)) is None:
+                if (situation := Situation() if plain else satisfy(And(tuple(open_cases)), fuel)) is None:
                     break
                 try:
-                    found = _Case(self, rule, entry, field, situation, usable, budget).cover()
+                    found = _Case(self, rule, entry, field, situation, usable, fuel).cover()
                 except Unchecked:
                     raise OutOfSteps from None
                 if isinstance(found, str):
-                    return Gap(situation, field, found)
+                    return ProofGap(situation, field, found)
                 used += found
                 needs = [self.items[number][0].condition(self.items[number][1]) for number in found]
                 if all(need in (ALWAYS, rule.when) for need in needs):
@@ -129,12 +129,12 @@ class Coverage:
             if (words := self.alike(WORD, folds))
         }
 
-    def words_in(self, text: str, folds: bool, budget: Budget) -> Iterator[tuple[int, bool]]:
+    def words_in(self, text: str, folds: bool, fuel: Fuel) -> Iterator[tuple[int, bool]]:
         """Each word that matches the comparable text, and whether it touches an end of it."""
         if self.alike(WORD, folds):
             groups, words = self._words[folds]
             found = words(repaired(text), True)
-            budget.spend(len(found) // 8)
+            fuel.spend(len(found) // 8)
             for index, start, end in found:
                 for number in groups[index]:
                     if not self.items[number][1].whole or stands_alone(text, start, end):
@@ -147,9 +147,9 @@ class Coverage:
             by_words.setdefault(tuple(split_phrase(phrase)), []).extend(numbers)
         return by_words
 
-    def branches(self, source: str, budget: Budget) -> tuple[Node, ...]:
+    def branches(self, source: str, fuel: Fuel) -> tuple[Node, ...]:
         if source not in self._branches:
-            self._branches[source] = separate_branches(compile_pattern(source).tree, budget)
+            self._branches[source] = separate_branches(compile_pattern(source).tree, fuel)
         return self._branches[source]
 
 
@@ -159,15 +159,15 @@ class _Case:
     def __init__(
         self,
         pool: Coverage,
-        rule: Rule,
-        entry: Entry,
+        rule: ProofRule,
+        entry: Needle,
         field: Path | None,
         situation: Situation,
         usable: _Usable,
-        budget: Budget,
+        fuel: Fuel,
     ) -> None:
         self._pool, self._rule, self._entry, self._field = pool, rule, entry, field
-        self._situation, self._usable, self._budget = situation, usable, budget
+        self._situation, self._usable, self._budget = situation, usable, fuel
 
     def cover(self) -> list[int] | str:
         pool, entry = self._pool, self._entry
@@ -268,7 +268,7 @@ class _Case:
             return False  # only such an entry matches an escape as JSON writes it
         return self._sees(rule, other) and holds(rule.condition(other), self._situation, self._budget)
 
-    def _sees(self, rule: Rule, other: Entry) -> bool:
+    def _sees(self, rule: ProofRule, other: Needle) -> bool:
         field = self._field
         if field is None:
             return not rule.fields

@@ -1,4 +1,7 @@
-"""Compares two programs by what they stop: for each stage, a proof or a confirmed input in each direction."""
+"""A reviewer needs to know whether a new policy stops less than the old one, which its text does not show.
+
+Each stage is compared in both directions. The result is a proof, or an input that only one side stops.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +19,13 @@ from ...vm.program import Gate, Program
 from ...vm.subjects import Content
 from ..conditions import And, Condition, Fired, Not, Or, terms_of
 from ..passes.globs import is_dead
-from .automata import Budget, OutOfSteps
-from .changes import Change, changes_at
-from .coverage import Coverage, Gap
-from .entries import OPAQUE, PATH, Entry, example, variations
+from .automata import Fuel, OutOfSteps
+from .changes import FieldChange, changes_at
+from .coverage import Coverage, ProofGap
+from .entries import OPAQUE, PATH, Needle, example, variations
 from .histories import Histories, History, Lead, with_fired
 from .phrases import requirement_covers
-from .rules import Rule, folds_words, from_check, from_gate
+from .rules import ProofRule, folds_words, from_check, from_gate
 from .situations import Situation, satisfy
 from .witnesses import RUN_STEPS, UNDECIDED, Witness, confirmed, failing_gates, has_marks, run_checks
 
@@ -35,7 +38,7 @@ _MARK_NOTE = (
 )
 
 # True proves that the other side stops all that this one does, a witness refutes it, and False leaves it open.
-_Outcome = Witness | bool
+_Proof = Witness | bool
 _Link = tuple[str, str]
 
 
@@ -51,17 +54,17 @@ class StageDifference(Struct, frozen=True):
     relation: str
     only_old: Witness | None
     only_new: Witness | None
-    changes: list[Change]
+    changes: list[FieldChange]
 
 
 def compare(old: Side, new: Side) -> list[StageDifference]:
     """Every stage, and each moment at which either side has a gate."""
-    memory = _Memory(old.program, new.program)
+    checks = _CheckComparison(old.program, new.program)
     differences = []
     for name in (*STAGES, *(each for each in MOMENTS if each in {*old.program.entries, *new.program.entries})):
         try:
             if name in STAGES:
-                lost, gained = memory.compare(name, "old", "new"), memory.compare(name, "new", "old")
+                lost, gained = checks.compare(name, "old", "new"), checks.compare(name, "new", "old")
             else:
                 lost, gained = _compare_gates(name, old, new), _compare_gates(name, new, old)
         except UNDECIDED:
@@ -76,11 +79,11 @@ def compare(old: Side, new: Side) -> list[StageDifference]:
     return differences
 
 
-def _decide(attempts: Iterator[Callable[[Budget], _Outcome]]) -> _Outcome:
-    whole, proved, with_note = Budget(DIRECTION_STEPS), True, None
+def _decide(attempts: Iterator[Callable[[Fuel], _Proof]]) -> _Proof:
+    whole, proved, with_note = Fuel(DIRECTION_STEPS), True, None
     for attempt in attempts:
         try:
-            outcome = attempt(Budget(ENTRY_STEPS, whole))
+            outcome = attempt(Fuel(ENTRY_STEPS, whole))
         except OutOfSteps:
             outcome = False
         if not isinstance(outcome, Witness):
@@ -100,7 +103,7 @@ def _renamed(condition: Condition, side: str) -> Condition:
     return Fired(f"{side}:{condition.check_id}") if isinstance(condition, Fired) else condition
 
 
-def _remembered(rule: Rule) -> set[str]:
+def _remembered(rule: ProofRule) -> set[str]:
     return {term.check_id for term in terms_of(rule.when) if isinstance(term, Fired)}
 
 
@@ -108,7 +111,7 @@ def _always(number: int) -> bool:
     return True
 
 
-class _Memory:
+class _CheckComparison:
     """Compares checks. `fired("x")` is another fact on each side, tied to the other's only as far as is proved.
 
     So narrowing a `log` check cannot quietly loosen the rule that waits for it.
@@ -116,7 +119,7 @@ class _Memory:
 
     def __init__(self, old: Program, new: Program) -> None:
         self._programs = {"old": old, "new": new}
-        self._rules: dict[str, list[Rule]] = {}
+        self._rules: dict[str, list[ProofRule]] = {}
         self._links: set[_Link] = set()
         self._leads: dict[str, list[Lead]] = {}
         self._histories = Histories(self._programs, self._rules, self._leads)
@@ -130,27 +133,27 @@ class _Memory:
         pairs |= {(a, b) for a in old if a[4:] not in ids["new"] for b in new if b[4:] not in ids["old"]}
         # Every link holds in a new session. Those that each decision then keeps, given the rest, hold for ever.
         self._links = pairs | {(b, a) for a, b in pairs}
-        budget = Budget(DIRECTION_STEPS)
-        while broken := {link for link in sorted(self._links) if not self._is_kept(link, budget)}:
+        fuel = Fuel(DIRECTION_STEPS)
+        while broken := {link for link in sorted(self._links) if not self._is_kept(link, fuel)}:
             self._links -= broken
 
-    def _given(self, rules: Sequence[Rule]) -> Condition:
+    def _given(self, rules: Sequence[ProofRule]) -> Condition:
         names = {name for rule in rules for name in _remembered(rule)}
         return And(tuple(Or((Not(Fired(a)), Fired(b))) for a, b in sorted(self._links) if a in names and b in names))
 
-    def _is_kept(self, link: _Link, budget: Budget) -> bool:
-        def hits(name: str) -> Iterator[tuple[str, Rule]]:
+    def _is_kept(self, link: _Link, fuel: Fuel) -> bool:
+        def hits(name: str) -> Iterator[tuple[str, ProofRule]]:
             side, _, id = name.partition(":")
             for rule in (rule for rule in self._rules[side] if rule.id == id):
                 yield self._programs[side].checks[rule.index].stage, structs.replace(rule, redacts=False)
 
         try:
-            budget.spend(RUN_STEPS)
+            fuel.spend(RUN_STEPS)
             for stage, rule in hits(link[0]):
                 others = [other for at, other in hits(link[1]) if at == stage]
                 pool, given = Coverage(others), self._given([rule, *others])
-                covers = ((entry, pool.cover(rule, entry, _always, budget, given)) for entry in rule.entries)
-                if leads := [Lead(stage, entry, gap, link[1]) for entry, gap in covers if isinstance(gap, Gap)]:
+                covers = ((entry, pool.cover(rule, entry, _always, fuel, given)) for entry in rule.entries)
+                if leads := [Lead(stage, entry, gap, link[1]) for entry, gap in covers if isinstance(gap, ProofGap)]:
                     self._leads.setdefault(link[0], []).extend(leads)
                     return False
                 # An async check is not asked once another has blocked.
@@ -162,47 +165,47 @@ class _Memory:
             return False
         return True
 
-    def _enforcing(self, stage: str, side: str, as_written: bool = False) -> list[Rule]:
+    def _enforcing(self, stage: str, side: str, as_written: bool = False) -> list[ProofRule]:
         program = self._programs[side]
         indexes = [i for i, check in enumerate(program.checks) if check.stage == stage and check.enforces(None)]
         return [
             structs.replace(from_check(program, i), index=0) if as_written else self._rules[side][i] for i in indexes
         ]
 
-    def compare(self, stage: str, side: str, other: str) -> _Outcome:
+    def compare(self, stage: str, side: str, other: str) -> _Proof:
         if not self._rules:
             self._read()
         own, others = self._enforcing(stage, side), self._enforcing(stage, other)
         pool, given = Coverage(others, by_character=True), self._given([*own, *others])
-        reserve = Budget(ENTRY_STEPS)
+        reserve = Fuel(ENTRY_STEPS)
         programs = self._programs[side], self._programs[other]
 
-        def attempt(rule: Rule, entry: Entry, budget: Budget) -> _Outcome:
+        def attempt(rule: ProofRule, entry: Needle, fuel: Fuel) -> _Proof:
             def shows(earlier: History, witness: Witness) -> bool:
-                budget.spend(RUN_STEPS)
+                fuel.spend(RUN_STEPS)
                 return _stops_more(stage, *programs, structs.replace(witness, earlier=earlier))
 
-            def near(gap: Gap) -> Witness | None:
+            def near(gap: ProofGap) -> Witness | None:
                 names = gap.situation.fired
                 ids = {name.partition(":")[2] for name in names}
                 if witness := confirmed(stage, entry, with_fired(gap, ids), partial(shows, ())):
                     return _explained(stage, *programs, witness)
                 # The two sides may remember different things of one session.
-                for earlier in self._histories.firing(names, budget) if names else ():
+                for earlier in self._histories.firing(names, fuel) if names else ():
                     if witness := confirmed(stage, entry, with_fired(gap, ()), partial(shows, earlier)):
                         return _explained(stage, *programs, structs.replace(witness, earlier=earlier))
                 return None
 
             try:
-                found = pool.cover(rule, entry, _always, budget, given)
+                found = pool.cover(rule, entry, _always, fuel, given)
             except OutOfSteps:
                 # A proof is out of reach, but the entry's own example may still differ.
-                budget = Budget(ENTRY_STEPS // 10, reserve)
-                situation, text = satisfy(rule.condition(entry), budget), example(entry, budget)
-                found = Gap(situation or Situation(), rule.fields[0] if rule.fields else None, text or "")
-            return not isinstance(found, Gap) or (entry.kind != OPAQUE and near(found)) or False
+                fuel = Fuel(ENTRY_STEPS // 10, reserve)
+                situation, text = satisfy(rule.condition(entry), fuel), example(entry, fuel)
+                found = ProofGap(situation or Situation(), rule.fields[0] if rule.fields else None, text or "")
+            return not isinstance(found, ProofGap) or (entry.kind != OPAQUE and near(found)) or False
 
-        kept: dict[object, set[Entry]] = {}
+        kept: dict[object, set[Needle]] = {}
         for rule in others:
             kept.setdefault((rule.when, rule.fields, rule.redacts), set()).update(rule.entries)
         unchanged = [kept.get((rule.when, rule.fields, rule.redacts), set()) for rule in own]
@@ -214,7 +217,7 @@ class _Memory:
         )
 
 
-def _rules_of(program: Program, side: str) -> list[Rule]:
+def _rules_of(program: Program, side: str) -> list[ProofRule]:
     # An async check sees redacted text, so other redactions make it another question.
     redactions: dict[str, set[str]] = {stage: set() for stage in STAGES}
     rules = [from_check(program, index) for index in range(len(program.checks))]
@@ -223,7 +226,7 @@ def _rules_of(program: Program, side: str) -> list[Rule]:
             redactions[check.stage] |= {repr((e, rule.when, rule.fields, check.replacement)) for e in rule.entries}
     for index, check in enumerate(program.checks):
         if check.kind.backend:
-            question = Entry(OPAQUE, rules[index].entries[0].text + repr(sorted(redactions[check.stage])))
+            question = Needle(OPAQUE, rules[index].entries[0].text + repr(sorted(redactions[check.stage])))
             rules[index] = structs.replace(rules[index], entries=(question,))
     return [structs.replace(rule, when=_renamed(rule.when, side)) for rule in rules]
 
@@ -268,16 +271,16 @@ def _requires(gate: Gate) -> bool:
     return gate.kind.watches_changes and not gate.kind.backend
 
 
-def _weighed(side: Side, moment: str) -> list[tuple[Gate, Rule]]:
+def _weighed(side: Side, moment: str) -> list[tuple[Gate, ProofRule]]:
     """The gates that can block, and judges, whose rubric is all that there is to compare."""
     gates = [(index, gate) for index, gate in enumerate(side.program.gates) if moment in gate.runs]
     return [(gate, _live(index, gate)) for index, gate in gates if gate.required or gate.kind.only_warns]
 
 
-def _live(index: int, gate: Gate) -> Rule:
+def _live(index: int, gate: Gate) -> ProofRule:
     rule = from_gate(index, gate)
     if gate.kind.backend and not gate.globs:
-        return structs.replace(rule, entries=(Entry(PATH, "**"),))
+        return structs.replace(rule, entries=(Needle(PATH, "**"),))
     return structs.replace(rule, entries=tuple(e for e in rule.entries if e.kind != PATH or not is_dead(e.text)))
 
 
@@ -304,37 +307,34 @@ def _asks_no_less(gate: Gate, side: Side, rival: Gate, other: Side) -> bool:
     return gate.verifier == rival.verifier and (script == rival_script or None in (script, rival_script))
 
 
-def _compare_gates(moment: str, side: Side, other: Side) -> _Outcome:
+def _compare_gates(moment: str, side: Side, other: Side) -> _Proof:
     rivals = _weighed(other, moment)
     pool = Coverage([rule for _, rule in rivals])
-    escapes = [
-        (),
-        *dict.fromkeys((phrase,) for gate, _ in rivals if _requires(gate) for phrase in gate.phrases),
-    ]
+    escapes = [(), *dict.fromkeys((phrase,) for gate, _ in rivals if _requires(gate) for phrase in gate.phrases)]
     escapes.append(tuple(phrase for each in escapes for phrase in each))
 
     def blocks(program: Program, witness: Witness) -> bool:
         return any(program.gates[index].required for index in failing_gates(program, moment, witness))
 
-    def refute(entry: Entry, text: str, budget: Budget) -> _Outcome:
+    def refute(entry: Needle, text: str, fuel: Fuel) -> _Proof:
         for witness in (Witness(each, ran=ran) for each in variations(entry, text) for ran in escapes):
-            budget.spend(RUN_STEPS)
+            fuel.spend(RUN_STEPS)
             if blocks(side.program, witness) and not blocks(other.program, witness):
                 return witness
         return False
 
-    def attempt(gate: Gate, rule: Rule, entries: Sequence[Entry], budget: Budget) -> _Outcome:
+    def attempt(gate: Gate, rule: ProofRule, entries: Sequence[Needle], fuel: Fuel) -> _Proof:
         able = [each.index for rival, each in rivals if _asks_no_less(gate, side, rival, other)]
         # An edit resets only the gate that watches it, so one such gate must do all the work.
         teams = [{index} for index in able] if _requires(gate) else [set(able)]
 
-        def gaps(team: set[int]) -> list[tuple[Entry, Gap]]:
-            found = [(e, pool.cover(rule, e, lambda n: pool.items[n][0].index in team, budget)) for e in entries]
-            return [(entry, gap) for entry, gap in found if isinstance(gap, Gap)]
+        def gaps(team: set[int]) -> list[tuple[Needle, ProofGap]]:
+            found = [(e, pool.cover(rule, e, lambda n: pool.items[n][0].index in team, fuel)) for e in entries]
+            return [(entry, gap) for entry, gap in found if isinstance(gap, ProofGap)]
 
         if any(not gaps(team) for team in teams):
             return True
-        outcomes = (refute(entry, gap.text, budget) for entry, gap in gaps(set(able)))
+        outcomes = (refute(entry, gap.text, fuel) for entry, gap in gaps(set(able)))
         return next(filter(None, outcomes), False)
 
     return _decide(

@@ -13,7 +13,7 @@ from ..regex import measure
 from ..regex.charsets import ANY, contains, negate, subtract, union
 from ..regex.compiled import compile_pattern
 from ..regex.tree import EMPTY, Alt, Chars, Concat, Edge, Look, Node, Ranges, Repeat
-from .automata import READABLE, Automaton, Budget, find_text
+from .automata import READABLE, Automaton, Fuel, find_text
 
 PATTERN, WORD, TOOL, PATH, PHRASE, OPAQUE = "pattern", "word", "tool", "path", "phrase", "opaque"
 
@@ -25,8 +25,8 @@ _NOT_DOT = Chars(subtract(ANY, ((46, 47),)))
 _LONGEST_SAMPLE = 100_000
 
 
-class Entry(Struct, frozen=True, gc=False):
-    """One thing that a rule looks for. An opaque one is a question for a model, a server or a script."""
+class Needle(Struct, frozen=True, gc=False):
+    """One of a rule's entries, as a proof sees it. An opaque one is a question for a model, a server or a script."""
 
     kind: str
     text: str
@@ -75,7 +75,7 @@ def _between(nodes: list[Node], before: Ranges | None, after: Ranges | None) -> 
     return Concat((*left, *nodes, *([Alt((_END, Chars(after)))] if after else [])))
 
 
-def exact_tree(entry: Entry) -> Node | None:
+def exact_tree(entry: Needle) -> Node | None:
     """Matches just the texts that the entry does. A folded word has too many spellings to have one."""
     if entry.kind == PATTERN:
         return compile_pattern(entry.text).tree
@@ -92,7 +92,7 @@ def _composing() -> frozenset[str]:
     return frozenset(pair[0] for pair in tables().compositions)
 
 
-def inner_tree(entry: Entry) -> Node:
+def inner_tree(entry: Needle) -> Node:
     """Matches only texts that the entry does. For a folded word: plain spellings that no neighbour composes with."""
     if (tree := exact_tree(entry)) is not None:
         return tree
@@ -141,7 +141,7 @@ def has_assertions(tree: Node) -> bool:
     return any(isinstance(node, Look) for node in measure.walk(tree))
 
 
-def example(entry: Entry, budget: Budget) -> str | None:
+def example(entry: Needle, fuel: Fuel) -> str | None:
     """A text that the entry matches. None proves that there is none."""
     if entry.kind == PATH:
         return nfc(entry.text).replace("**", "*").replace("*", "x")
@@ -149,12 +149,12 @@ def example(entry: Entry, budget: Budget) -> str | None:
         return "" if entry.kind in (TOOL, OPAQUE) else entry.text
     tree = compile_pattern(entry.text).tree
     text = sample(tree)
-    if text is not None and (not has_assertions(tree) or Automaton(tree, budget).accepts(text)):
+    if text is not None and (not has_assertions(tree) or Automaton(tree, fuel).accepts(text)):
         return text
-    return find_text([tree], [], budget)
+    return find_text([tree], [], fuel)
 
 
-def variations(entry: Entry, text: str) -> Iterator[str]:
+def variations(entry: Needle, text: str) -> Iterator[str]:
     """The text, then others like it, on which rules that agree about the text itself may differ."""
     yield text
     if entry.kind == PHRASE:

@@ -1,4 +1,6 @@
-"""The warnings that need a proof: `never-matches`, `shadowed` and `unbounded-hold-back`."""
+"""Warnings that need a proof: `a$b` can never match, the word `herons` adds nothing after `heron`, and `key.*end`
+can hold back a stream for ever. Where the fuel runs out, nothing is claimed.
+"""
 
 from __future__ import annotations
 
@@ -21,12 +23,12 @@ from ..regex import measure
 from ..regex.assertions import WORD_EDGES
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Alt, Chars, Look, Node, RegexError
-from .automata import Budget, OutOfSteps, find_text
+from .automata import Fuel, OutOfSteps, find_text
 from .coverage import Coverage
-from .entries import PATH, PATTERN, PHRASE, TOOL, Entry, example
+from .entries import PATH, PATTERN, PHRASE, TOOL, Needle, example
 from .extents import spans_any_number_of_words
 from .phrases import requirement_covers
-from .rules import Rule, from_source, texts_of
+from .rules import ProofRule, from_source, texts_of
 from .situations import ALWAYS, satisfy
 
 CLAIM_STEPS = 200_000
@@ -41,7 +43,7 @@ class _Written(Struct):
     """A rule with only the entries that no other finding is about. `texts` has their places."""
 
     source: ir.Rule
-    rule: Rule
+    rule: ProofRule
     texts: list[ir.Text]
 
     def keep(self, kept: Sequence[bool]) -> None:
@@ -54,29 +56,29 @@ class _Written(Struct):
 def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
     checks, gates = list(_readable(policy.checks)), list(_readable(policy.gates))
     remembered = {term.check_id for each in checks for term in terms_of(each.rule.when) if isinstance(term, Fired)}
-    budget = Budget(WARNING_STEPS)
+    fuel = Fuel(WARNING_STEPS)
     silent: set[int] = set()
     for check in checks:
-        dead = list(_dead_patterns(check, budget))
+        dead = list(_dead_patterns(check, fuel))
         yield from dead
         if dead and len(dead) == len(texts_of(check.source)):
             silent.add(check.rule.index)
     for check in checks:
-        yield from _dead_alternatives(check, budget)
-    impossible = dict(_impossible_conditions(policy, checks, silent, budget))
+        yield from _dead_alternatives(check, fuel)
+    impossible = dict(_impossible_conditions(policy, checks, silent, fuel))
     yield from impossible.values()
     checks = [check for check in checks if check.rule.index not in impossible]
     for check in checks:
-        yield from _excluded_tools(check, budget)
-    yield from _unbounded(checks, Budget(WARNING_STEPS))
+        yield from _excluded_tools(check, fuel)
+    yield from _unbounded(checks, Fuel(WARNING_STEPS))
     groups: dict[object, list[_Written]] = {}
     for each in (*checks, *gates):
         groups.setdefault(_effect(each.source), []).append(each)
-    budget = Budget(WARNING_STEPS)
+    fuel = Fuel(WARNING_STEPS)
     for group in groups.values():
-        yield from _shadowed(group, remembered, budget)
+        yield from _shadowed(group, remembered, fuel)
     for gate in gates:
-        yield from _shadowed_requirements(gate, budget)
+        yield from _shadowed_requirements(gate, fuel)
 
 
 def _readable(sources: Sequence[ir.Rule]) -> Iterator[_Written]:
@@ -90,7 +92,7 @@ def _readable(sources: Sequence[ir.Rule]) -> Iterator[_Written]:
             yield written
 
 
-def _is_sound(entry: Entry) -> bool:
+def _is_sound(entry: Needle) -> bool:
     try:
         if entry.kind == PATTERN:
             return not compile_pattern(entry.text).matches_everything
@@ -101,13 +103,13 @@ def _is_sound(entry: Entry) -> bool:
     return not is_dead(entry.text) if entry.kind == PATH else bool(entry.comparable)
 
 
-def _dead_patterns(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+def _dead_patterns(check: _Written, whole: Fuel) -> Iterator[Diagnostic]:
     if not isinstance(check.source, ir.RegexCheck):
         return
     alive = [True] * len(check.texts)
     for position, entry in enumerate(check.rule.entries):
         with suppress(OutOfSteps):
-            alive[position] = example(entry, Budget(CLAIM_STEPS, whole)) is not None
+            alive[position] = example(entry, Fuel(CLAIM_STEPS, whole)) is not None
         if not alive[position]:
             cause, help = _why_dead(entry.text, whole)
             message = f"the pattern {quote(entry.text)} can match no text: {cause}"
@@ -115,15 +117,15 @@ def _dead_patterns(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
     check.keep(alive)
 
 
-def _is_dead(tree: Node, whole: Budget) -> bool:
+def _is_dead(tree: Node, whole: Fuel) -> bool:
     """Whether it matches nowhere, whatever stands around it."""
     suspect = (isinstance(node, Look) or node == Chars(()) for node in measure.walk(tree))
     with suppress(OutOfSteps):
-        return not isinstance(tree, Look) and any(suspect) and find_text([tree], [], Budget(CLAIM_STEPS, whole)) is None
+        return not isinstance(tree, Look) and any(suspect) and find_text([tree], [], Fuel(CLAIM_STEPS, whole)) is None
     return False
 
 
-def _dead_alternatives(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+def _dead_alternatives(check: _Written, whole: Fuel) -> Iterator[Diagnostic]:
     for text in check.texts if isinstance(check.source, ir.RegexCheck) else ():
         nodes = measure.walk(compile_pattern(text.value).tree)
         if not any(_is_dead(item, whole) for node in nodes if isinstance(node, Alt) for item in node.items):
@@ -140,12 +142,12 @@ def _dead_alternatives(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
         yield catalogue.NEVER_MATCHES.at(text.span, message, help, check.source)
 
 
-def _why_dead(pattern: str, whole: Budget) -> tuple[str, str]:
+def _why_dead(pattern: str, whole: Fuel) -> tuple[str, str]:
     """Names an anchor only if escaping it brings the pattern to life."""
     for sign, meaning in (("$", "end"), ("^", "start")):
         with suppress(RegexError, OutOfSteps):
             escaped = pattern.replace(f"\\{sign}", sign).replace(sign, f"\\{sign}").replace(r"[\^", "[^")
-            if escaped != pattern and example(Entry(PATTERN, escaped), Budget(CLAIM_STEPS, whole)) is not None:
+            if escaped != pattern and example(Needle(PATTERN, escaped), Fuel(CLAIM_STEPS, whole)) is not None:
                 lines = "" if "(?m" in pattern else f", or put `(?m)` first for the {meaning} of a line"
                 side = "follow" if sign == "$" else "come before"
                 cause = f"`{sign}` is an anchor for the {meaning}, so what the pattern needs cannot {side} it"
@@ -159,24 +161,24 @@ def _why_dead(pattern: str, whole: Budget) -> tuple[str, str]:
     return "an anchor contradicts the characters beside it", "move the anchor to that end of the pattern, or remove it"
 
 
-def _can_hold(condition: Condition, whole: Budget) -> bool:
+def _can_hold(condition: Condition, whole: Fuel) -> bool:
     try:
-        return condition == ALWAYS or satisfy(condition, Budget(CLAIM_STEPS, whole)) is not None
+        return condition == ALWAYS or satisfy(condition, Fuel(CLAIM_STEPS, whole)) is not None
     except OutOfSteps:
         return True
 
 
 def _impossible_conditions(
-    policy: ir.Policy, checks: list[_Written], silent: set[int], whole: Budget
+    policy: ir.Policy, checks: list[_Written], silent: set[int], whole: Fuel
 ) -> Iterator[tuple[int, Diagnostic]]:
     """Starts from a session in which nothing has fired, and adds the checks that then can, until no more do."""
     read = {check.rule.index for check in checks}
     unfired = {check.id for check in policy.checks} - {c.id for i, c in enumerate(policy.checks) if i not in read}
 
-    def awaited(rule: Rule) -> list[str]:
+    def awaited(rule: ProofRule) -> list[str]:
         return sorted({term.check_id for term in terms_of(rule.when) if isinstance(term, Fired)} & unfired)
 
-    def with_tools(rule: Rule) -> Condition:
+    def with_tools(rule: ProofRule) -> Condition:
         tools = tuple(ToolIs(entry.text) for entry in rule.entries if entry.kind == TOOL)
         return And((rule.when, Or(tools))) if tools and rule.when != ALWAYS else rule.when
 
@@ -205,7 +207,7 @@ def _impossible_conditions(
         yield index, catalogue.NEVER_MATCHES.at(check.source.when.span, message, help, check.source)
 
 
-def _excluded_tools(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
+def _excluded_tools(check: _Written, whole: Fuel) -> Iterator[Diagnostic]:
     if isinstance(check.source, ir.ToolPatternCheck) and check.source.when:
         alive = [_can_hold(check.rule.condition(entry), whole) for entry in check.rule.entries]
         for text in (text for text, lives in zip(check.texts, alive, strict=True) if not lives):
@@ -214,7 +216,7 @@ def _excluded_tools(check: _Written, whole: Budget) -> Iterator[Diagnostic]:
         check.keep(alive)
 
 
-def _unbounded(checks: list[_Written], whole: Budget) -> Iterator[Diagnostic]:
+def _unbounded(checks: list[_Written], whole: Fuel) -> Iterator[Diagnostic]:
     for check in checks:
         source = check.source
         if not isinstance(source, ir.RegexCheck) or source.advisory:
@@ -223,7 +225,7 @@ def _unbounded(checks: list[_Written], whole: Budget) -> Iterator[Diagnostic]:
             continue
         for text in check.texts:
             with suppress(OutOfSteps):
-                if spans_any_number_of_words(compile_pattern(text.value).tree, Budget(CLAIM_STEPS, whole)):
+                if spans_any_number_of_words(compile_pattern(text.value).tree, Fuel(CLAIM_STEPS, whole)):
                     message = (
                         f"the pattern {quote(text.value)} can span any number of words, "
                         "so a stream may be held back for as long as it goes on"
@@ -239,7 +241,7 @@ def _effect(rule: ir.Rule) -> object:
     return rule.span if rule.kind.watches_changes else (rule.kind, rule.enforcement, rule.user)
 
 
-def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Iterator[Diagnostic]:
+def _shadowed(group: list[_Written], remembered: set[str], whole: Fuel) -> Iterator[Diagnostic]:
     pool = Coverage([each.rule for each in group])
     owners = [(each, text) for each in group for text in each.texts]
 
@@ -258,10 +260,10 @@ def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Ite
     for written in group if len(owners) > 1 else ():
         source, rule = written.source, written.rule
         twins = {twin for entry in rule.entries if entry.kind == PATH for twin in shallower_twins(entry.text)}
-        covered: list[tuple[Entry, ir.Text, list[int]]] = []
+        covered: list[tuple[Needle, ir.Text, list[int]]] = []
         for entry, text in zip(rule.entries, written.texts, strict=True):
             try:
-                found = pool.cover(rule, entry, partial(usable, number), Budget(CLAIM_STEPS, whole))
+                found = pool.cover(rule, entry, partial(usable, number), Fuel(CLAIM_STEPS, whole))
             except OutOfSteps:
                 found = []
             if isinstance(found, list) and found:
@@ -284,7 +286,7 @@ def _shadowed(group: list[_Written], remembered: set[str], whole: Budget) -> Ite
             yield catalogue.SHADOWED.at(rest[0][1].span, message, "remove those above to see the next ones", source)
 
 
-def _shadowed_requirements(gate: _Written, whole: Budget) -> Iterator[Diagnostic]:
+def _shadowed_requirements(gate: _Written, whole: Fuel) -> Iterator[Diagnostic]:
     required = gate.source.require if isinstance(gate.source, ir.CommandIfChangedGate) else ()
     phrases = [(text, words) for text in required if (words := words_of(text))]
     with suppress(OutOfSteps):
@@ -299,7 +301,7 @@ def _shadowed_requirements(gate: _Written, whole: Budget) -> Iterator[Diagnostic
                 yield catalogue.SHADOWED.at(text.span, message, help, gate.source)
 
 
-def _shadowed_entry(written: _Written, entry: Entry, text: ir.Text, by: list[tuple[_Written, ir.Text]]) -> Diagnostic:
+def _shadowed_entry(written: _Written, entry: Needle, text: ir.Text, by: list[tuple[_Written, ir.Text]]) -> Diagnostic:
     ids = list(dict.fromkeys(owner.rule.id for owner, _ in by))
     where = "earlier in this rule" if ids == [written.rule.id] else f"in {_some(ids, 'and')}, with the same effect"
     message = (

@@ -1,4 +1,4 @@
-"""When one phrase matches every command that another does."""
+"""When one phrase matches every command that another does, as `git push` does for `git push --force`."""
 
 from __future__ import annotations
 

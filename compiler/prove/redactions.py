@@ -12,7 +12,7 @@ from itertools import product
 
 from ..regex import measure
 from ..regex.tree import Alt, Chars, Node, Repeat
-from .automata import ACCEPT, NOTHING, START, Alphabet, Automaton, Budget, without_optional_ends
+from .automata import ACCEPT, NOTHING, START, Automaton, Fuel, Symbols, without_optional_ends
 
 _BETWEEN = -1  # in place of a state, where no match is under way
 _Thread = tuple[int, int]  # an automaton's number, and its state
@@ -42,21 +42,21 @@ def _choices(
         yield chars, then, moves[:rank]
 
 
-def find_shown(own: Node, redacting: Sequence[Node], blocking: Sequence[Node], budget: Budget) -> str | None:
+def find_shown(own: Node, redacting: Sequence[Node], blocking: Sequence[Node], fuel: Fuel) -> str | None:
     """A short text that none of `blocking` matches, in which `own` replaces a character that none of `redacting` does.
 
     None proves that there is none. `own` and `redacting` must have a plain order.
     """
-    hiding = [Automaton(tree, budget) for tree in (own, *redacting)]
-    automata = [*hiding, Automaton(without_optional_ends(Alt(tuple(blocking))), budget)]
-    alphabet = Alphabet(automata, budget)
+    hiding = [Automaton(tree, fuel) for tree in (own, *redacting)]
+    automata = [*hiding, Automaton(without_optional_ends(Alt(tuple(blocking))), fuel)]
+    alphabet = Symbols(automata, fuel)
     members = alphabet.members
     by_kind = {kind: frozenset(i for i, k in enumerate(alphabet.kinds) if k == kind) for kind in set(alphabet.kinds)}
 
     def successors(place: _Place, barred: frozenset[_Thread]) -> Iterator[tuple[int, _Place, frozenset[_Thread]]]:
         before, states, shown = place
         for kind, symbols in by_kind.items():
-            budget.spend(len(barred))
+            fuel.spend(len(barred))
             carried = [(n, move) for n, state in barred for move in automata[n].ready(state, before, kind)]
             if any(move[0] == ACCEPT for _, move in carried):
                 continue
@@ -66,7 +66,7 @@ def find_shown(own: Node, redacting: Sequence[Node], blocking: Sequence[Node], b
                 classes, following, failing = zip(*choices, strict=True)
                 possible = symbols.intersection(*(members[chars] for chars in classes if chars is not None))
                 moves = carried + [(n, move) for n, each in enumerate(failing) for move in each]
-                budget.spend(1 + (1 + len(possible)) * (1 + len(moves) // 4))
+                fuel.spend(1 + (1 + len(possible)) * (1 + len(moves) // 4))
                 alone = classes[0] is not None and all(chars is None for chars in classes[1:])
                 for symbol in possible:
                     reached = frozenset([(n, then) for n, (_, chars, then) in moves if symbol in members[chars]])
@@ -89,7 +89,7 @@ def find_shown(own: Node, redacting: Sequence[Node], blocking: Sequence[Node], b
             continue
         for symbol, then, reached in sorted(successors(place, barred), key=lambda step: step[0]):
             known = smallest.setdefault(then, [])
-            budget.spend(1 + len(known) // 4)
+            fuel.spend(1 + len(known) // 4)
             if not any(map(reached.issuperset, known)):
                 known[:] = [*(each for each in known if not each > reached), reached]
                 queue.append((then, reached, text + alphabet.characters[symbol]))

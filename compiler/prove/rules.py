@@ -1,4 +1,4 @@
-"""Checks and gates in the one shape that the analysis works on, from the IR or from a program's"""
+"""Proofs run on sources for `validate`, and on programs for `plan` and `diff`. Both become one shape here."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from ...vm.model import BLOCKLIST, COMMAND_GATE, ON_FAIL, REGEX, TOOL_PATTERN
 from ...vm.program import Check, Gate, Program
 from .. import ir
 from ..conditions import And, Condition, Path, ToolIs, parse_condition
-from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Entry
+from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Needle
 from .situations import ALWAYS
 
 
-class Rule(Struct, frozen=True):
+class ProofRule(Struct, frozen=True):
     """`index` is its place among the checks, or among the gates."""
 
     index: int
     id: str
-    entries: tuple[Entry, ...]
+    entries: tuple[Needle, ...]
     when: Condition = ALWAYS
     fields: tuple[Path, ...] = ()
     redacts: bool = False
 
-    def condition(self, entry: Entry) -> Condition:
+    def condition(self, entry: Needle) -> Condition:
         """A tool glob asks nothing of the content, so it is treated as part of the condition."""
         return And((ToolIs(entry.text), self.when)) if entry.kind == TOOL else self.when
 
@@ -35,36 +35,43 @@ def texts_of(rule: ir.Rule) -> tuple[ir.Text, ...]:
     return rule.entries(rule.kind.entry)
 
 
-def from_source(index: int, rule: ir.Rule) -> Rule:
+def from_source(index: int, rule: ir.Rule) -> ProofRule:
     """Has an entry for each of `texts_of`."""
     folds, whole = (
         (not rule.case_sensitive, rule.whole_words) if isinstance(rule, ir.BlocklistCheck) else (False, False)
     )
-    entries = tuple(Entry(_SORTS.get(rule.kind, PATH), text.value, folds, whole) for text in texts_of(rule))
+    entries = tuple(Needle(_SORTS.get(rule.kind, PATH), text.value, folds, whole) for text in texts_of(rule))
     if isinstance(rule, ir.Gate):
-        return Rule(index, rule.id, entries)
+        return ProofRule(index, rule.id, entries)
     when = rule.when.tree if rule.when else ALWAYS
-    return Rule(index, rule.id, entries, when, tuple(field.keys for field in rule.fields), rule.action.rewrites)
+    return ProofRule(index, rule.id, entries, when, tuple(field.keys for field in rule.fields), rule.action.rewrites)
+
+
+def entries_of(program: Program, check: Check) -> list[str]:
+    """Its patterns, words or globs, as they were written."""
+    return [*(program.patterns[pattern].source for pattern in check.patterns), *check.entries]
 
 
 def folds_words(check: Check) -> bool:
     return check.kind is BLOCKLIST and not check.case_sensitive
 
 
-def from_check(program: Program, index: int) -> Rule:
+def from_check(program: Program, index: int) -> ProofRule:
     """A program holds `when` as text, so this alone parses it again. Raises ConditionError if it was tampered with."""
     check = program.checks[index]
     if not check.kind.backend:
-        texts = [*(program.patterns[pattern].source for pattern in check.patterns), *check.entries]
-        entries = [Entry(_SORTS[check.kind], text, folds_words(check), check.whole_words) for text in texts]
+        texts = entries_of(program, check)
+        entries = [Needle(_SORTS[check.kind], text, folds_words(check), check.whole_words) for text in texts]
     else:
         question = (check.prompt, sorted(check.categories), check.threshold, check.server, check.tool)
-        entries = [Entry(OPAQUE, repr((check.type, *question, check.on_fail, check.on_error)))]
+        entries = [Needle(OPAQUE, repr((check.type, *question, check.on_fail, check.on_error)))]
     when = parse_condition(check.when).tree if check.when else ALWAYS
-    return Rule(index, check.id, tuple(entries), when, tuple(map(tuple, check.fields)), ON_FAIL[check.on_fail].rewrites)
+    return ProofRule(
+        index, check.id, tuple(entries), when, tuple(map(tuple, check.fields)), ON_FAIL[check.on_fail].rewrites
+    )
 
 
-def from_gate(index: int, gate: Gate) -> Rule:
+def from_gate(index: int, gate: Gate) -> ProofRule:
     kind = _SORTS.get(gate.kind, PATH)
     texts = gate.phrases if kind == PHRASE else gate.globs
-    return Rule(index, gate.id, tuple(Entry(kind, text) for text in texts))
+    return ProofRule(index, gate.id, tuple(Needle(kind, text) for text in texts))

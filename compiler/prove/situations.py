@@ -10,7 +10,7 @@ from ...vm.match.globs import name_matches
 from ..conditions import And, ArgumentIs, ArgumentMatches, Condition, Fired, Not, Or, Path, Term, ToolIs, terms_of
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Node
-from .automata import Automaton, Budget, find_text
+from .automata import Automaton, Fuel, find_text
 from .entries import name_tree, sample
 
 ALWAYS = And(())
@@ -29,51 +29,51 @@ def _tree(term: _TextTerm) -> Node:
     return compile_pattern(term.pattern).tree if isinstance(term, ArgumentMatches) else name_tree(term.glob)
 
 
-def _matches(term: _TextTerm, text: str, budget: Budget) -> bool:
-    budget.spend()
+def _matches(term: _TextTerm, text: str, fuel: Fuel) -> bool:
+    fuel.spend()
     if isinstance(term, ArgumentMatches):
-        return Automaton(_tree(term), budget).accepts(text)
+        return Automaton(_tree(term), fuel).accepts(text)
     return name_matches(term.glob, text)
 
 
-def holds(condition: Condition, situation: Situation, budget: Budget) -> bool:
+def holds(condition: Condition, situation: Situation, fuel: Fuel) -> bool:
     match condition:
         case And(items):
-            return all(holds(item, situation, budget) for item in items)
+            return all(holds(item, situation, fuel) for item in items)
         case Or(items):
-            return any(holds(item, situation, budget) for item in items)
+            return any(holds(item, situation, fuel) for item in items)
         case Not(item):
-            return not holds(item, situation, budget)
+            return not holds(item, situation, fuel)
         case Fired(check_id):
             return check_id in situation.fired
         case ToolIs():
-            return _matches(condition, situation.tool, budget)
-    return any(path == condition.path and _matches(condition, value, budget) for path, value in situation.values)
+            return _matches(condition, situation.tool, fuel)
+    return any(path == condition.path and _matches(condition, value, fuel) for path, value in situation.values)
 
 
-def assuming(condition: Condition, known: Mapping[Term, bool], budget: Budget) -> Condition | bool:
+def assuming(condition: Condition, known: Mapping[Term, bool], fuel: Fuel) -> Condition | bool:
     """What is left of the condition once these terms are settled."""
-    budget.spend()
+    fuel.spend()
     if isinstance(condition, Not):
-        item = assuming(condition.item, known, budget)
+        item = assuming(condition.item, known, fuel)
         return not item if isinstance(item, bool) else Not(item)
     if not isinstance(condition, And | Or):
         return known.get(condition, condition)
     decisive, left = isinstance(condition, Or), []
     for each in condition.items:
-        if (item := assuming(each, known, budget)) is decisive:
+        if (item := assuming(each, known, fuel)) is decisive:
             return decisive
         if not isinstance(item, bool):
             left.append(item)
     return type(condition)(tuple(left)) if left else not decisive
 
 
-def satisfy(condition: Condition, budget: Budget) -> Situation | None:
+def satisfy(condition: Condition, fuel: Fuel) -> Situation | None:
     """None proves that the condition can never hold."""
     stack: list[tuple[Condition, dict[Term, bool]]] = [(condition, {})]
     while stack:
         before, known = stack.pop()
-        if (left := assuming(before, known, budget)) is False or (situation := _realise(known, budget)) is None:
+        if (left := assuming(before, known, fuel)) is False or (situation := _realise(known, fuel)) is None:
             continue
         if isinstance(left, bool):
             return situation
@@ -96,8 +96,8 @@ def _forced(condition: Condition, value: bool) -> dict[Term, bool]:
     return {term: settled for item in condition.items for term, settled in _forced(item, value).items()}
 
 
-def _realise(known: Mapping[Term, bool], budget: Budget) -> Situation | None:
-    budget.spend(len(known))
+def _realise(known: Mapping[Term, bool], fuel: Fuel) -> Situation | None:
+    fuel.spend(len(known))
     tools: dict[bool, list[_TextTerm]] = {True: [], False: []}
     arguments: dict[bool, list[ArgumentIs | ArgumentMatches]] = {True: [], False: []}
     for term, value in known.items():
@@ -105,24 +105,24 @@ def _realise(known: Mapping[Term, bool], budget: Budget) -> Situation | None:
             tools[value].append(term)
         elif not isinstance(term, Fired):
             arguments[value].append(term)
-    if (tool := _text(tools[True], tools[False], budget)) is None:
+    if (tool := _text(tools[True], tools[False], fuel)) is None:
         return None
     values = []
     for wanted in arguments[True]:
-        if (text := _text([wanted], [each for each in arguments[False] if each.path == wanted.path], budget)) is None:
+        if (text := _text([wanted], [each for each in arguments[False] if each.path == wanted.path], fuel)) is None:
             return None
         values.append((wanted.path, text))
     fired = frozenset(term.check_id for term, value in known.items() if value and isinstance(term, Fired))
     return Situation(tool, tuple(dict.fromkeys(values)), fired)
 
 
-def _text(wanted: list[_TextTerm], unwanted: list[_TextTerm], budget: Budget) -> str | None:
+def _text(wanted: list[_TextTerm], unwanted: list[_TextTerm], fuel: Fuel) -> str | None:
     guesses = [
         sample(_tree(term)) if isinstance(term, ArgumentMatches) else term.glob.replace("*", "x") for term in wanted
     ]
     for guess in filter(None, guesses or ["tool", "other"]):
-        if all(_matches(term, guess, budget) for term in wanted) and not any(
-            _matches(term, guess, budget) for term in unwanted
+        if all(_matches(term, guess, fuel) for term in wanted) and not any(
+            _matches(term, guess, fuel) for term in unwanted
         ):
             return guess
-    return find_text([_tree(term) for term in wanted], [_tree(term) for term in unwanted], budget)
+    return find_text([_tree(term) for term in wanted], [_tree(term) for term in unwanted], fuel)

@@ -18,9 +18,9 @@ from ...vm.subjects import Content, Evidence, State
 from ..conditions import And, ConditionError, Fired, Not, Path
 from ..passes.globs import is_dead
 from ..regex.tree import RegexError
-from .automata import Budget, OutOfSteps
-from .coverage import Gap
-from .entries import OPAQUE, PATH, TOOL, Entry, example, variations
+from .automata import Fuel, OutOfSteps
+from .coverage import ProofGap
+from .entries import OPAQUE, PATH, TOOL, Needle, example, variations
 from .rules import from_check, from_gate
 from .situations import satisfy
 
@@ -31,7 +31,7 @@ UNDECIDED = (OutOfSteps, ConditionError, RegexError, PhraseError)
 _MOST_ENTRIES = 16
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
+class EarlierInput(Struct, frozen=True, omit_defaults=True):
     """An earlier input of the same session."""
 
     stage: str
@@ -46,7 +46,7 @@ class Witness(Struct, frozen=True, omit_defaults=True):
     tool_name: str | None = None
     fired: tuple[str, ...] = ()
     ran: tuple[str, ...] = ()  # at `stop.session`: the commands run after the path was changed
-    earlier: tuple[Step, ...] = ()
+    earlier: tuple[EarlierInput, ...] = ()
     passed_on: str | None = None  # where both sides of a `diff` redact: what the other makes of it
     note: str | None = None
 
@@ -59,7 +59,7 @@ def can_be_retyped(text: str) -> bool:
     return text.isprintable() and not has_marks(text) and unicodedata.is_normalized("NFC", text)
 
 
-def fired_after(program: Program, steps: Iterable[Step]) -> tuple[str, ...]:
+def fired_after(program: Program, steps: Iterable[EarlierInput]) -> tuple[str, ...]:
     fired: tuple[str, ...] = ()
     for step in steps:
         outcome = run_checks(program, step.stage, Witness(step.text, step.tool_name, fired))
@@ -95,7 +95,7 @@ def _is_object(text: str) -> bool:
         return False
 
 
-def _contents(stage: str, entry: Entry, gap: Gap, objects_first: bool) -> Iterator[str | None]:
+def _contents(stage: str, entry: Needle, gap: ProofGap, objects_first: bool) -> Iterator[str | None]:
     values, is_text = list(gap.situation.values), not STAGES[stage].has_tool
 
     def as_json(*pairs: tuple[Path, str]) -> str:
@@ -118,7 +118,7 @@ def _contents(stage: str, entry: Entry, gap: Gap, objects_first: bool) -> Iterat
 
 
 def confirmed(
-    stage: str, entry: Entry, gap: Gap, shows: Callable[[Witness], bool], objects_first: bool = True
+    stage: str, entry: Needle, gap: ProofGap, shows: Callable[[Witness], bool], objects_first: bool = True
 ) -> Witness | None:
     """The first input near the gap that `shows` accepts, with a tool name only if it needs one."""
     name = gap.situation.tool if STAGES[stage].has_tool else None
@@ -140,7 +140,7 @@ def _most_readable(witnesses: Iterable[Witness]) -> Witness | None:
 
 
 def check_witness(program: Program, index: int) -> Witness | None:
-    stage, budget = program.checks[index].stage, Budget(WITNESS_STEPS)
+    stage, fuel = program.checks[index].stage, Fuel(WITNESS_STEPS)
 
     def fires(witness: Witness) -> bool:
         return any(hit.check_index == index and hit.span for hit in run_checks(program, stage, witness).hits)
@@ -151,10 +151,10 @@ def check_witness(program: Program, index: int) -> Witness | None:
             # A hit of the check itself cannot be what first lets it fire.
             first_time = Not(Fired(rule.id)) if sum(c.id == rule.id for c in program.checks) == 1 else And(())
             for entry in rule.entries[:_MOST_ENTRIES]:
-                situation = satisfy(And((rule.condition(entry), first_time)), budget)
-                if entry.kind != OPAQUE and situation and (text := example(entry, budget)) is not None:
+                situation = satisfy(And((rule.condition(entry), first_time)), fuel)
+                if entry.kind != OPAQUE and situation and (text := example(entry, fuel)) is not None:
                     for field in rule.fields or (None,):
-                        if witness := confirmed(stage, entry, Gap(situation, field, text), fires):
+                        if witness := confirmed(stage, entry, ProofGap(situation, field, text), fires):
                             yield witness
                             break
 
@@ -164,5 +164,5 @@ def check_witness(program: Program, index: int) -> Witness | None:
 def gate_witness(program: Program, index: int, moment: str) -> Witness | None:
     gate = program.gates[index]
     entries = [entry for entry in from_gate(index, gate).entries if entry.kind != PATH or not is_dead(entry.text)]
-    witnesses = (Witness(example(entry, Budget(WITNESS_STEPS))) for entry in entries[:_MOST_ENTRIES])
+    witnesses = (Witness(example(entry, Fuel(WITNESS_STEPS))) for entry in entries[:_MOST_ENTRIES])
     return _most_readable(witness for witness in witnesses if index in failing_gates(program, moment, witness))

@@ -1,4 +1,6 @@
-"""Turns a pattern into the forms that the VM runs. docs/internals/patterns.md explains them."""
+"""Policies write patterns in Rust's dialect, and the VM runs RE2. This turns a pattern into the forms that it runs.
+docs/internals/patterns.md explains them.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What follows a backslash."""
+r"""Reads what follows a backslash: a character (`\x41`), a class (`\d`, `\p{Greek}`) or an assertion (`\b`)."""
 
 from __future__ import annotations
 

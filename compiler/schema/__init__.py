@@ -1,1 +1,1 @@
-"""From nodes to rules. One table of fields drives the reader, the JSON Schema and the manual."""
+"""From nodes to rules, and from the rules of several files to one policy."""

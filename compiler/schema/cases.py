@@ -17,7 +17,7 @@ from ..syntax.nodes import Items, Node, Problems, SourceText, Table, UnreadableS
 from ..syntax.readers import read_nodes
 from .examples import read_example
 from .fields import EXAMPLE_FIELDS, RULE_TYPES, Field, Shape
-from .values import ValueReader, describe, is_absent, value_of
+from .values import ValueReader, is_absent, value_of
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 SUFFIXES = (".yml", ".yaml", ".json", *LINES_SUFFIXES)
@@ -105,8 +105,7 @@ def _nodes(data: bytes, name: str, problems: Problems) -> Iterator[Node]:
 
 def _case(node: Node, reader: ValueReader) -> Case | None:
     if not isinstance(node, Table):
-        message = f"a case must be a mapping, not {describe(node)}"
-        reader.report(catalogue.WRONG_TYPE, node.span, message, "write its fields, such as `stage` and `text`")
+        reader.wrong_type(node, "a case", "a mapping", "write its fields, such as `stage` and `text`")
         return None
     known = [*(field.name for field in _FIELDS), *_INPUTS]
     reader.unknown_keys(node, known, "a case", _ELSEWHERE)

@@ -7,10 +7,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from ..diagnostics import catalogue
-from ..diagnostics.findings import Diagnostic, closest, quote
+from ..diagnostics.findings import MOST_GUESSES, Diagnostic, closest, quote
 from ..ir import Check, Disabled, FileRules, Policy
-
-_MOST_GUESSES = 20  # each compares a name with every id
 
 
 def compose(files: Sequence[FileRules]) -> tuple[Policy, list[Diagnostic]]:
@@ -62,7 +60,7 @@ def _idle_entries(file: FileRules, earlier: Sequence[FileRules], files: Sequence
             help = "remove the entry"
         elif entry.value in gates:
             help = "that is a gate, and only checks can be disabled"
-        elif count < _MOST_GUESSES and (guess := closest(entry.value, reachable)):
+        elif count < MOST_GUESSES and (guess := closest(entry.value, reachable)):
             help = f"did you mean {quote(guess)}?"
         else:
             help = "compose this file after the one that has the check, or remove the entry"

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from msgspec import structs
-
 from ...vm import limits
 from ...vm.model import ACTIVE, MODES
 from ..diagnostics import catalogue
-from ..ir import Check, FileRules, Gate, Span
+from ..ir import Check, FileRules
 from ..syntax.nodes import Items, Node, Problems, Scalar, Table
 from .fields import FILE_FIELDS, POLICY_FIELDS
 from .rules import read_rule
-from .values import ValueReader, describe, is_absent, is_left_out, value_of
+from .values import ValueReader, is_absent, is_left_out, value_of
 
 _WRAPPER_KEYS = ("guardrails", "capabilities")
 _LISTS = ("checks", "gates", "disable")
@@ -23,7 +21,7 @@ def read_document(root: Node, name: str, problems: Problems, *, user: bool) -> F
     reader = _DocumentReader(name, problems, user)
     for config in reader.configs(root):
         reader.read_config(config)
-    return reader.finish()
+    return reader.file
 
 
 def configs_of(root: Node) -> list[Node]:
@@ -34,22 +32,7 @@ class _DocumentReader:
     def __init__(self, name: str, problems: Problems, user: bool) -> None:
         self._problems = problems
         self._values = ValueReader(problems)
-        self._file = FileRules(name=name, user=user)
-        self._checks: list[Check] = []
-        self._gates: list[Gate] = []
-        self._unnamed: set[Span] = set()
-        self._faulty: set[Span] = set()
-        self._complete = True
-
-    def finish(self) -> FileRules:
-        return structs.replace(
-            self._file,
-            checks=tuple(self._checks),
-            gates=tuple(self._gates),
-            unnamed=frozenset(self._unnamed),
-            faulty=frozenset(self._faulty),
-            complete=self._complete,
-        )
+        self.file = FileRules(name=name, user=user)
 
     def configs(self, root: Node) -> list[Node]:
         """The root itself, or the guardrail configs inside an agent's."""
@@ -69,25 +52,24 @@ class _DocumentReader:
         for span in [slot.span for slot in left_out] if slots else [keys["capabilities"].key]:
             help = 'add `{"ref": "guardrails", "config": {...}}` to `capabilities`, or a config under `guardrails`'
             self._values.report(catalogue.NO_POLICY, span, "this agent config holds no guardrails config", help)
-            self._complete = False
+            self.file.complete = False
         return [slot for slot in slots if all(slot is not other for other in left_out)]
 
     def read_config(self, config: Node) -> None:
         if is_absent(config):
             return
         if not isinstance(config, Table):
-            message = f"a policy must be a mapping, not {describe(config)}"
-            self._values.report(catalogue.WRONG_TYPE, config.span, message, "put the rules under `gates` or `checks`")
-            self._complete = False
+            self._values.wrong_type(config, "a policy", "a mapping", "put the rules under `gates` or `checks`")
+            self.file.complete = False
             return
         misspelt = self._values.unknown_keys(config, list(_FILE_FIELD), "a policy file", _ELSEWHERE)
         values = self._values.known_keys(config, FILE_FIELDS, "a policy file", misspelt)
-        self._complete &= not misspelt & {"gates", "checks"}
+        self.file.complete &= not misspelt & {"gates", "checks"}
         if self._has_header(config, misspelt):
             self._keys_left_open(config)
         if "policy" in values:
             self._read_header(values["policy"])
-        self._file = structs.replace(self._file, disable=self._file.disable + values.get("disable", ()))
+        self.file.disable += values.get("disable", ())
         advisory = not MODES[values.get("mode", ACTIVE.name)].enforces
         for key in config.entries:
             if key in ("checks", "gates") and key in values:
@@ -123,24 +105,21 @@ class _DocumentReader:
     def _read_header(self, node: Node) -> None:
         if isinstance(node, Table):
             header = self._values.table(node, POLICY_FIELDS, "`policy`", {})
-            self._file = structs.replace(self._file, policy_id=header.get("id"))
+            self.file.policy_id = header.get("id")
         else:
-            message = f"`policy` must be a mapping, not {describe(node)}"
-            self._values.report(catalogue.WRONG_TYPE, node.span, message, "write `policy: {id: NAME}`")
+            self._values.wrong_type(node, "`policy`", "a mapping", "write `policy: {id: NAME}`")
 
     def _read_rules(self, node: Node, key: str, advisory: bool) -> None:
-        family, limit, earlier = (
-            ("check", limits.CHECKS, len(self._checks)) if key == "checks" else ("gate", limits.GATES, len(self._gates))
-        )
+        family, earlier = key.removesuffix("s"), len(getattr(self.file, key))
+        limit = limits.CHECKS if key == "checks" else limits.GATES
         if not isinstance(node, Items):
-            message = f"`{key}` must be a list, not {describe(node)}"
-            self._values.report(catalogue.WRONG_TYPE, node.span, message, f"start each {family} with `- `")
-            self._complete = False
+            self._values.wrong_type(node, f"`{key}`", "a list", f"start each {family} with `- `")
+            self.file.complete = False
         elif (count := earlier + len(node.items)) > limit:
             message = f"there are {count:,} {key}, over the limit of {limit:,}"
             help = f"merge {key} that differ only in their entries"
             self._values.report(catalogue.LIMIT_EXCEEDED, node.items[limit - earlier].span, message, help)
-            self._complete = False
+            self.file.complete = False
         elif not node.items and key == "gates":
             self._values.report(
                 catalogue.EMPTY_VALUE, node.span, "`gates` is an empty list", "add a gate, or remove it"
@@ -150,15 +129,15 @@ class _DocumentReader:
                 self._read_rule(item, family, index, advisory)
 
     def _read_rule(self, node: Node, family: str, index: int, advisory: bool) -> None:
-        read = read_rule(node, family, index, self._problems, user=self._file.user, advisory=advisory)
+        read = read_rule(node, family, index, self._problems, user=self.file.user, advisory=advisory)
         if read.rule is None:
-            self._complete = False
+            self.file.complete = False
             return
         if isinstance(read.rule, Check):
-            self._checks.append(read.rule)
+            self.file.checks += (read.rule,)
         else:
-            self._gates.append(read.rule)
+            self.file.gates += (read.rule,)
         if read.faulty:
-            self._faulty.add(read.rule.span)
+            self.file.faulty.add(read.rule.span)
         if not read.named:
-            self._unnamed.add(read.rule.span)
+            self.file.unnamed.add(read.rule.span)

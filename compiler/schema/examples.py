@@ -13,7 +13,7 @@ from ..diagnostics.findings import quote
 from ..ir import Check, Example, Examples, Rule
 from ..syntax.nodes import Items, Node, Scalar, Table
 from .fields import EXAMPLE_FIELDS, EXAMPLES_FIELDS, RULE_TYPES, RuleType
-from .values import ValueReader, describe, is_absent
+from .values import ValueReader, is_absent
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _ELSEWHERE = {
@@ -24,8 +24,7 @@ _ELSEWHERE = {
 
 def read_examples(node: Node, rule_type: RuleType, stage: Stage | None, reader: ValueReader) -> Examples:
     if not isinstance(node, Table):
-        message = f"`examples` must be a mapping, not {describe(node)}"
-        reader.report(catalogue.WRONG_TYPE, node.span, message, "put them under `fires` and `quiet`")
+        reader.wrong_type(node, "`examples`", "a mapping", "put them under `fires` and `quiet`")
         return Examples()
     lists = {}
     for name, value in reader.table(node, EXAMPLES_FIELDS, "`examples`", {}).items():
@@ -41,8 +40,7 @@ def read_example(node: Node, rule_type: RuleType, stage: Stage | None, reader: V
         values = {bare: node.value if family == "check" else (node.value,)}
         return Example(span=node.span, **values)
     if not isinstance(node, Table):
-        message = f"an example must be text or a mapping, not {describe(node)}"
-        reader.report(catalogue.WRONG_TYPE, node.span, message, "put it in quotes, or under `args`")
+        reader.wrong_type(node, "an example", "text or a mapping", "put it in quotes, or under `args`")
         return None
     values = reader.table(node, EXAMPLE_FIELDS[family], f"a {family}'s example", _ELSEWHERE)
     # What was only partly read would be run as another example than the one that was meant.

@@ -67,6 +67,10 @@ def _prose(name: str, doc: str, most_bytes: int, *, placed: bool = False) -> Fie
     return Field(name, Shape.TEXT, doc, True, blank_text=False, most_bytes=most_bytes, placed=placed)
 
 
+def _id(doc: str, *, required: bool) -> Field:
+    return Field("id", Shape.TEXT, doc, required, most_characters=limits.ID_CHARACTERS)
+
+
 def _accept_warnings(kind: model.Kind | None) -> Field:
     warnings = [code for code in catalogue.CODES.values() if code.accepted_by]
     refusals = {
@@ -135,12 +139,7 @@ def _on_fail(kind: model.Kind | None) -> Field:
 def check_fields(kind: model.Kind | None) -> tuple[Field, ...]:
     """The fields that all checks share, narrowed to what the kind allows if it is known."""
     return (
-        Field(
-            "id",
-            Shape.TEXT,
-            "The name in hits and events. Without one it is `<type>#<index>`.",
-            most_characters=limits.ID_CHARACTERS,
-        ),
+        _id("The name in hits and events. Without one it is `<type>#<index>`.", required=False),
         Field("type", Shape.CHOICE, "The type of check.", True, choices=tuple(model.CHECK_KINDS), stored=False),
         _places("stage", "What the check inspects.", kind, model.STAGES, "check"),
         _on_fail(kind),
@@ -168,7 +167,7 @@ def gate_fields(kind: model.Kind | None) -> tuple[Field, ...]:
     """The fields that all gates share, narrowed to what the kind allows if it is known."""
     runs = _places("runs", "The moments at which the gate is judged.", kind, model.MOMENTS, "gate")
     return (
-        Field("id", Shape.TEXT, "Unique among all the composed gates.", True, most_characters=limits.ID_CHARACTERS),
+        _id("Unique among all the composed gates.", required=True),
         Field("type", Shape.CHOICE, "The type of gate.", True, choices=tuple(model.GATE_KINDS), stored=False),
         structs.replace(runs, many=True),
         _choice(
@@ -183,9 +182,9 @@ def gate_fields(kind: model.Kind | None) -> tuple[Field, ...]:
     )
 
 
-def _row(node: type[ir.Rule], doc: str, *own: Field, bare: str, article: str = "a") -> RuleType:
-    shared = check_fields if issubclass(node, ir.Check) else gate_fields
-    return RuleType(node, doc, own, shared(node.kind) + own, bare, article)
+def _row(node: type[ir.Rule], doc: str, *own: Field, bare: str = "", article: str = "a") -> RuleType:
+    shared, usual = (check_fields, "text") if issubclass(node, ir.Check) else (gate_fields, "changed")
+    return RuleType(node, doc, own, shared(node.kind) + own, bare or usual, article)
 
 
 _ON_ERROR = _choice("on_error", "What a time-out or an unreadable verdict does.", model.ON_ERROR, {}, model.ALLOW.name)
@@ -207,7 +206,6 @@ _ROWS = (
         "Fires when a pattern matches the text.",
         _entries("patterns", "Regular expressions, searched anywhere in the text."),
         _FIELDS,
-        bare="text",
     ),
     _row(
         ir.BlocklistCheck,
@@ -216,7 +214,6 @@ _ROWS = (
         Field("case_sensitive", Shape.BOOLEAN, "Compare exactly, with no folding.", default=False),
         Field("whole_words", Shape.BOOLEAN, "Match only where no letter or digit is adjacent.", default=False),
         _FIELDS,
-        bare="text",
     ),
     _row(
         ir.ToolPatternCheck,
@@ -231,7 +228,6 @@ _ROWS = (
         _ON_ERROR,
         _ENGINE,
         Field("threshold", Shape.INTEGER, "Accepted for Everruns configs, and unused.", bounds=(0, 100), stored=False),
-        bare="text",
         article="an",
     ),
     _row(
@@ -240,7 +236,6 @@ _ROWS = (
         _prose("server", "The name of a server that the host supplies.", NAME_BYTES),
         _prose("tool", "The tool to call.", NAME_BYTES),
         _ON_ERROR,
-        bare="text",
         article="an",
     ),
     _row(
@@ -259,13 +254,11 @@ _ROWS = (
         Field("threshold", Shape.INTEGER, "The score from which it fires.", default=50, bounds=(0, 100)),
         _ON_ERROR,
         _ENGINE,
-        bare="text",
     ),
     _row(
         ir.PathGate,
         "Fails when a path that is edited, read or changed matches.",
         _entries("forbidden", "Globs, from the repository's root."),
-        bare="changed",
     ),
     _row(
         ir.CommandGate,
@@ -278,7 +271,6 @@ _ROWS = (
         "Fails when a matching path changed and none of the commands ran afterwards.",
         _entries("when_changed", "Globs, from the repository's root."),
         _entries("require", "Phrases. Any one of them satisfies the gate."),
-        bare="changed",
     ),
     _row(
         ir.JudgeGate,
@@ -287,7 +279,6 @@ _ROWS = (
         _WHEN_CHANGED,
         Field("judge_cli", Shape.CHOICE, "Programs to try, in order.", many=True, choices=("claude", "codex")),
         _PRIORITY,
-        bare="changed",
     ),
     _row(
         ir.VerifierGate,
@@ -295,7 +286,6 @@ _ROWS = (
         _prose("verifier", "The script's path from the root, with no arguments.", limits.ENTRY_BYTES, placed=True),
         _WHEN_CHANGED,
         _PRIORITY,
-        bare="changed",
     ),
 )
 RULE_TYPES = {row.node.kind: row for row in _ROWS}

@@ -58,10 +58,7 @@ def _config() -> Schema:
         "gates": {"type": "array", "items": _reference("gate"), "minItems": 1, "maxItems": limits.GATES},
         "checks": {"type": "array", "items": _reference("check"), "maxItems": limits.CHECKS},
     }
-    has_header = {
-        "anyOf": [{"required": [name]} for name in ("gates", "policy", "schema_version")],
-        "type": "object",
-    }
+    has_header = {"anyOf": [{"required": [name]} for name in ("gates", "policy", "schema_version")], "type": "object"}
     return _object(FILE_FIELDS, nested) | {
         "type": ["object", "null"],
         "allOf": [

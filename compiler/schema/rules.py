@@ -16,7 +16,7 @@ from ..ir import FieldPath, Rule, Text, When
 from ..syntax.nodes import Node, Problems, Scalar, Table, narrow
 from .examples import read_examples
 from .fields import FAMILIES, RULE_TYPES, Field, RuleType, check_fields, gate_fields
-from .values import ValueReader, describe, value_of
+from .values import ValueReader, value_of
 
 USER_PREFIX = "user:"
 
@@ -34,8 +34,7 @@ def read_rule(node: Node, family: str, index: int, problems: Problems, *, user: 
     """Read the `index`th `check` or `gate` of a file."""
     reader = ValueReader(problems)
     if not isinstance(node, Table):
-        message = f"a {family} must be a mapping, not {describe(node)}"
-        reader.report(catalogue.WRONG_TYPE, node.span, message, "write its fields, such as `id` and `type`")
+        reader.wrong_type(node, f"a {family}", "a mapping", "write its fields, such as `id` and `type`")
         return ReadRule(None)
     if misplaced := _misplaced(node, family):
         problems.add(misplaced)

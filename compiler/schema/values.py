@@ -1,4 +1,7 @@
-"""Reads a mapping's values as a table of fields describes them."""
+"""Reads a mapping's values as a table of fields describes them.
+
+Unquoted YAML has no type until its field gives it one: `no` is false under `whole_words`, and a word under `words`.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ def value_of(table: Table, name: str) -> Node | None:
     return table.entries[name].value if name in table.entries else None
 
 
-def describe(node: Node) -> str:
+def _describe(node: Node) -> str:
     if not isinstance(node, Scalar):
         return "a list" if isinstance(node, Items) else "a mapping"
     if node.is_null:
@@ -49,6 +52,9 @@ class ValueReader:
 
     def report(self, code: FindingCode, span: Span, message: str, help: str) -> None:
         self._problems.add(code.at(span, message, help))
+
+    def wrong_type(self, node: Node, subject: str, wanted: str, help: str) -> None:
+        self.report(catalogue.WRONG_TYPE, node.span, f"{subject} must be {wanted}, not {_describe(node)}", help)
 
     def table(self, table: Table, fields: Sequence[Field], owner: str, elsewhere: Mapping[str, str]) -> dict[str, Any]:
         """The values that are present and right. `elsewhere` says where a key belongs that does not belong here."""
@@ -124,13 +130,9 @@ class ValueReader:
                 return self._choice(field, value, node.span)
             return self._text(field, value, node.span, subject)
         else:
-            wanted = "text"
-            help = "put it in quotes"
-            if field.choices:
-                help = (
-                    f"write just one value{', in quotes' if isinstance(node, Scalar) else ''}: {listed(field.choices)}"
-                )
-        self.report(catalogue.WRONG_TYPE, node.span, f"{subject} must be {wanted}, not {describe(node)}", help)
+            wanted, quoted = "text", ", in quotes" if isinstance(node, Scalar) else ""
+            help = f"write just one value{quoted}: {listed(field.choices)}" if field.choices else "put it in quotes"
+        self.wrong_type(node, subject, wanted, help)
         return None
 
     def _integer(self, field: Field, value: int, span: Span) -> int | None:

@@ -1,1 +1,1 @@
-"""Finds a policy's files, loads each by itself, and adds them up into one policy."""
+"""The first step: which files make up a policy. The hook's light path imports this package."""

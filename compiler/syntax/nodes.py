@@ -1,4 +1,6 @@
-"""The positioned tree that every syntax is read into, before any of it is understood as a policy."""
+"""A message must point at what was typed, and the usual loaders forget where a value stood. So every syntax is read
+into this tree of scalars, lists and tables, each with its place, before any of it is understood as a policy.
+"""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from .nodes import (
     too_deep,
 )
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
 _UNTYPED_TAGS = {_STANDARD + name for name in ("int", "float", "bool", "null", "merge")}
 _KNOWN_TAGS = {None, *_UNTYPED_TAGS, *(_STANDARD + name for name in ("str", "seq", "map"))}
@@ -89,7 +89,7 @@ class _YamlReader:
     def __init__(self, source: SourceText, problems: Problems) -> None:
         self._source = source
         self._problems = problems
-        self._events: Iterator[Any] = yaml.parse(source.text, _LOADER)
+        self._events: Iterator[Any] = yaml.parse(source.text, LOADER)
         self._anchors: dict[str, tuple[Node, int, int]] = {}  # the node, its size and its height
         self._nodes = 0
         self._deepest = 0

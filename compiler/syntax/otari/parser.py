@@ -11,6 +11,7 @@ from lark import Lark, Token, Tree
 
 from .... import grammar
 from ....vm import limits, model
+from ...conditions import series
 from ...diagnostics import catalogue
 from ...diagnostics.findings import Diagnostic, closest, listed
 from ..nodes import Node, Problems, Scalar, SourceText, UnreadableSource
@@ -155,7 +156,7 @@ class StatementParser:
         options = [*([_VALUES[kind][1]] if kind else []), *(f"`{word}`" for word in words)]
         if _END in choices and not first:
             options.append("the end of the line")
-        what = " or ".join(filter(None, (", ".join(options[:-1]), options[-1])))
+        what = series(options, "or")
         found = self.scanner.found()
         bare = found.rstrip(":")
         known = _KNOWN_AS.get(bare, "")

@@ -12,11 +12,11 @@ from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.plan import add_witnesses, plan_of
-from otari_guardrails.compiler.prove.automata import Automaton, Budget, find_text
+from otari_guardrails.compiler.prove.automata import Automaton, Fuel, find_text
 from otari_guardrails.compiler.prove.difference import Side, compare
 from otari_guardrails.compiler.prove.phrases import phrase_covers, requirement_covers
 from otari_guardrails.compiler.prove.redactions import find_shown, has_plain_order
-from otari_guardrails.compiler.prove.witnesses import Step, Witness, failing_gates, run_checks
+from otari_guardrails.compiler.prove.witnesses import EarlierInput, Witness, failing_gates, run_checks
 from otari_guardrails.compiler.regex.parser import parse
 from otari_guardrails.runtime.coding.trial import dry_run
 from otari_guardrails.vm.match.patterns import Budget as MatchBudget
@@ -112,7 +112,7 @@ def verdicts(config, stage):
 
 @given(strategies.patterns, strategies.texts)
 def test_the_automaton_agrees_with_the_naive_matcher(pattern, text):
-    assert Automaton(parse(pattern), Budget(10**6)).accepts(text) == bool(list(naive.regex_spans(pattern, text)))
+    assert Automaton(parse(pattern), Fuel(10**6)).accepts(text) == bool(list(naive.regex_spans(pattern, text)))
 
 
 @settings(max_examples=settings().max_examples // 4)
@@ -121,7 +121,7 @@ def test_the_search_finds_a_text_or_there_is_none(pattern, others):
     def differs(text):
         return list(naive.regex_spans(pattern, text)) and not any(list(naive.regex_spans(o, text)) for o in others)
 
-    text = find_text([parse(pattern)], [parse(other) for other in others], Budget(10**7))
+    text = find_text([parse(pattern)], [parse(other) for other in others], Fuel(10**7))
     assert not any(map(differs, SHORT)) if text is None else differs(text)
 
 
@@ -193,7 +193,7 @@ def test_a_character_is_let_through_or_none_can_be(own, redacting, blocking, wid
         mine, *others = ({at for span in m.spans(text, MatchBudget(9)) for at in range(*span)} for m in matchers)
         return not any(others[len(redacting) :]) and mine.difference(*others)
 
-    text = find_shown(parse(own), [*map(parse, redacting)], [*map(parse, blocking)], Budget(10**7))
+    text = find_shown(parse(own), [*map(parse, redacting)], [*map(parse, blocking)], Fuel(10**7))
     assert not any(map(differs, _LONGER)) if text is None else differs(text)
 
 
@@ -204,7 +204,7 @@ def test_no_relation_is_refuted_by_a_session(before, after, negation, widened):
     patterns = [before], [before, after] if widened else [after]
     programs = [compile_policy({"checks": [regex(*each, id="seen", on_fail="log"), gated]}) for each in patterns]
     [difference] = [each for each in compare(*map(Side, programs)) if each.stage == "tool_use"]
-    sessions = [Witness(None, "a", earlier=(Step("output", text),)) for text in strings("aAb 1", 2)]
+    sessions = [Witness(None, "a", earlier=(EarlierInput("output", text),)) for text in strings("aAb 1", 2)]
     for witness, sides in ((difference.only_old, programs), (difference.only_new, programs[::-1])):
         if witness:
             assert [decide(side, "tool_use", witness).blocked for side in sides] == [True, False]
