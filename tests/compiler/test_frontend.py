@@ -18,7 +18,7 @@ from tests.support.sources import HEADER, analysed, check, gate, gates, underlin
 @pytest.fixture(params=["native", "python"])
 def each_yaml_parser(request, monkeypatch):
     if request.param == "python":
-        monkeypatch.setattr(yaml_syntax, "_LOADER", yaml.SafeLoader)
+        monkeypatch.setattr(yaml_syntax, "LOADER", yaml.SafeLoader)
 
 
 @pytest.mark.usefixtures("each_yaml_parser")

@@ -84,7 +84,7 @@ class StatementParser:
         self._tokens = 0
         self._opening: int | None = None  # where the `{` of the rule being read is
         self._rule_has_mistake = False
-        self._outside = self._parser  # as it was before that rule
+        self._head: list[Token] = []  # that rule's tokens, as far as its `{`
 
     def parse(self) -> Tree[Token]:
         scanner = self.scanner
@@ -94,15 +94,15 @@ class StatementParser:
                 self._abandon_rule(self._opening)
             if not scanner.peek():
                 break
-            saved, start, opening = self._copy(self._parser), scanner.at, self._opening
+            start, opening = scanner.at, self._opening
             if opening is None:
-                self._outside, self._rule_has_mistake = saved, False
+                self._head, self._rule_has_mistake = [], False
             try:
                 self._statement()
             except Mistake as mistake:
                 self._mistakes.append(mistake.diagnostic)
-                self._parser = self._copy(saved)
                 self._opening, self._rule_has_mistake = opening, True
+                self._restart()
                 self._skip_statement(start)
         if self._mistakes:
             self._problems.extend(self._mistakes[:-1])
@@ -116,6 +116,8 @@ class StatementParser:
         while True:
             token = self._next(self._parser.choices(), first)
             self._parser.feed_token(token)
+            if self._opening is None:
+                self._head.append(token)
             first = False
             self._tokens += 1
             if self._tokens > MOST_TOKENS:
@@ -188,8 +190,8 @@ class StatementParser:
             self._mistakes.append(
                 self.scanner.mistake(opening, opening + 1, message, "add it after the rule").diagnostic
             )
-        self._parser = self._copy(self._outside)
         self._opening = None
+        self._restart()
 
     def _skip_statement(self, start: int) -> None:
         """To the next rule or, inside one, to the next line that is indented no further."""
@@ -204,7 +206,8 @@ class StatementParser:
             )
         scanner.at = following.end() if following else len(scanner.text)
 
-    @staticmethod
-    def _copy(parser: Any) -> Any:
-        # Shallow, so that parsing stays linear. A parser that has gone back is used only to find more mistakes.
-        return parser.copy(deepcopy_values=False)
+    def _restart(self) -> None:
+        """After a mistake no tree is wanted, so a new parser need only know which rule it is in."""
+        self._parser = _grammar()[0].parse_interactive("")
+        for token in self._head if self._opening is not None else ():
+            self._parser.feed_token(token)
