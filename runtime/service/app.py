@@ -1,4 +1,4 @@
-"""The routes, as an ASGI app."""
+"""The service as an ASGI app: its routes, and the checks of key, type, size and time on each request."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
     trying, enforcing = Pool(), Pool()
     evaluate = keyed(EVALUATE, Evaluator(guard, enforcing).answer)
     dry_run = keyed(VIEW, partial(trying.run, trials.dry_run_job))
-    gallery = keyed(VIEW, bodies.encode(examples()))
+    gallery = keyed(VIEW, bodies.encode({"examples": [preset.listing() for preset in presets() if preset.has_checks]}))
     page, page_headers = playground.page()
     routes = []
     for prefix in ("", "/api"):
@@ -46,7 +46,7 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
             Route(prefix + openapi.EXAMPLES_PATH, gallery, methods=["GET"]),
         ]
     routes += [
-        _public(openapi.HEALTH_PATH, bodies.encode({"status": "ok"})),
+        _public(openapi.HEALTH_PATH, bodies.encode(openapi.HealthResponse("ok"))),
         Route("/openapi.json", _openapi),
         _public("/", page, "text/html", page_headers),
         Route("/playground/presets", keyed(VIEW, bodies.encode(playground.presets())), methods=["GET"]),
@@ -103,8 +103,7 @@ class _Endpoint:
             await _refusal(problem)(scope, receive, send)
             return
         except Exception:
-            failure = Problem(500, "internal_error", "the server failed, and its log has the place")
-            await _refusal(failure)(scope, receive, send)
+            await _refusal(bodies.internal_error())(scope, receive, send)
             raise
         length = (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": 200, "headers": [_JSON_TYPE, length]})
@@ -121,7 +120,7 @@ async def _read(scope: Scope, headers: dict[bytes, bytes], receive: Receive) -> 
     if declared.isdigit() and float(declared) > limits.HTTP_BODY_BYTES:
         raise _too_large()
     body = bytearray()
-    # A timer costs more than a check does.
+    # Most bodies arrive with their headers, and a timer would add a quarter to the cost of such a request.
     with nullcontext() if bodies.BODY_ARRIVED in scope else anyio.move_on_after(limits.HTTP_BODY_SECONDS):
         while (message := await receive())["type"] == "http.request":
             body += message.get("body", b"")
@@ -160,7 +159,3 @@ async def _unrouted(request: Request, error: Exception) -> Response:
         detail = f"{path} does not take {bodies.shown(request.method)}: the `Allow` header lists what it takes"
         return _refusal(Problem(405, "method_not_allowed", detail, headers=error.headers))
     return _refusal(Problem(404, "not_found", f"there is no route {path}: `/openapi.json` lists the routes"))
-
-
-def examples() -> dict[str, object]:
-    return {"examples": [preset.listing() for preset in presets() if preset.has_checks]}

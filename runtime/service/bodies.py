@@ -1,73 +1,84 @@
-"""JSON in and out. What two parsers could read differently is refused, so nothing passes unseen."""
+"""Reads a request's JSON into a struct, and writes answers and refusals.
+
+What two parsers could read differently is refused, so that nothing passes unseen: of `{"a": "secret", "a": ""}` we
+would check one value while the caller uses the other. msgspec's parser allows that, and refuses a lone surrogate, so
+the standard library parses and msgspec checks the fields.
+"""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from http import HTTPStatus
-from typing import Any
+from typing import Literal, TypeVar, get_args, get_origin
 
 import msgspec
+from msgspec import Struct
 
 from ...vm import limits
 from ...vm.text.values import utf8
-from ...vm.vocabulary import STAGES
 
+Body = TypeVar("Body", bound=Struct)
+
+MEDIA_TYPE = "application/problem+json"
 # Set in a request's scope by our own server, once there is nothing left to wait for.
 BODY_ARRIVED = "otari.body_arrived"
 
 _SHOWN_CHARACTERS = 80
 _TOO_DEEP = "the body's JSON is nested too deeply"
+_NOUNS = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
-MEDIA_TYPE = "application/problem+json"
+class DiagnosticJson(Struct):
+    severity: str
+    code: str
+    id: str | None
+    message: str
+    path: str | None
+    help: str
 
 
+class ProblemJson(Struct):
+    """As in RFC 9457. `code` is stable, `detail` is for people, and Everruns' SDK reads both from `error`."""
+
+    title: str
+    status: int
+    detail: str
+    code: str
+    error: dict[str, str]
+    diagnostics: list[DiagnosticJson]
+
+
+@dataclass(eq=False)
 class Problem(Exception):
-    """`code` is stable; `detail` is for people."""
+    """A refused request."""
 
-    def __init__(
-        self,
-        status: int,
-        code: str,
-        detail: str,
-        diagnostics: Sequence[Mapping[str, object]] = (),
-        headers: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(status, code, detail, diagnostics, headers)
-        self.status = status
-        self.code = code
-        self.detail = detail
-        self.diagnostics = diagnostics
-        self.headers = headers
+    status: int
+    code: str
+    detail: str
+    diagnostics: Sequence[DiagnosticJson] = ()
+    headers: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        self.args = (self.status, self.code, self.detail)  # from which a job's parent unpickles it
 
     def body(self) -> bytes:
-        document = {
-            "title": HTTPStatus(self.status).phrase,
-            "status": self.status,
-            "detail": self.detail,
-            "code": self.code,
-            # The only part that Everruns' SDK reads.
-            "error": {"code": self.code, "message": self.detail},
-            "diagnostics": self.diagnostics,
-        }
-        return json.dumps(document).encode()
+        title, error = HTTPStatus(self.status).phrase, {"code": self.code, "message": self.detail}
+        return encode(ProblemJson(title, self.status, self.detail, self.code, error, list(self.diagnostics)))
 
 
 class _RepeatedKey(Exception):
     pass
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
-        seen = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _RepeatedKey(key)
-            seen.add(key)
+        raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return fields
 
 
@@ -78,9 +89,13 @@ def _exact(text: str) -> float | Decimal:
     return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal(text)
 
 
+def _plain(value: object) -> object:
+    return msgspec.structs.asdict(value) if isinstance(value, Struct) else str(value)
+
+
 _decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_exact, parse_constant=_exact).decode
 # UTF-8 cannot hold a lone surrogate. This writes ASCII, so one goes back as the escape that it came as.
-_encode_exactly = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str).encode
+_encode_exactly = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=_plain).encode
 _encode_quickly = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -94,8 +109,8 @@ def encode(document: object) -> bytes:
         raise _malformed(_TOO_DEEP) from None
 
 
-def decode(body: bytes, nameable: Collection[str] | None = None) -> dict[str, Any]:
-    """Where a key may be guarded content, `nameable` lists those that a refusal may repeat."""
+def read(body: bytes, shape: type[Body], *, guarded: bool = False) -> Body:
+    """If the body holds `guarded` content, a refusal names no repeated key but the struct's own."""
     try:
         fields = _decode(body.decode())
     except UnicodeDecodeError as error:
@@ -109,46 +124,49 @@ def decode(body: bytes, nameable: Collection[str] | None = None) -> dict[str, An
         raise _malformed(_TOO_DEEP) from None
     except _RepeatedKey as repeated:
         key = repeated.args[0]
-        which = f"the key {shown(key)}" if nameable is None or key in nameable else "a key"
+        which = f"the key {shown(key)}" if not guarded or key in shape.__struct_fields__ else "a key"
         raise Problem(400, "repeated_key", f"an object in the body repeats {which}") from None
     if not isinstance(fields, dict):
         raise invalid(f"the body must be an object, not {kind_of(fields)}")
-    return fields
+    if not shape.__struct_config__.forbid_unknown_fields:
+        # msgspec cannot pass over a name that holds a lone surrogate.
+        fields = {name: value for name, value in fields.items() if name.isascii()}
+    try:
+        return msgspec.convert(fields, shape)
+    except ValueError:
+        raise invalid(_fault(fields, shape)) from None
 
 
-def required(fields: dict[str, Any], name: str) -> Any:
-    if name not in fields:
-        raise invalid(f"`{name}` is missing")
-    return fields[name]
+def _fault(fields: dict[str, object], shape: type[Struct]) -> str:
+    """Why msgspec refused. Its own message repeats a value whole, and speaks of Python's types."""
+    for field in msgspec.structs.fields(shape):
+        if field.name in fields:
+            try:
+                msgspec.convert(value := fields[field.name], field.type)
+            except ValueError:
+                if get_origin(field.type) is Literal and isinstance(value, str):
+                    return f"`{field.name}` must be {_listed(get_args(field.type), 'or')}, not {shown(value)}"
+                expected = "an array of strings" if list[str] in get_args(field.type) else "a string"
+                return f"`{field.name}` must be {expected}, not {kind_of(value)}"
+        elif field.required:
+            return f"`{field.name}` is missing"
+    unknown = next(name for name in fields if name not in shape.__struct_fields__)
+    return f"unknown field {shown(unknown)}: the fields are {_listed(shape.__struct_fields__, 'and')}"
 
 
-def string(fields: dict[str, Any], name: str) -> str:
-    if not isinstance(value := required(fields, name), str):
-        raise invalid(f"`{name}` must be a string, not {kind_of(value)}")
-    return value
-
-
-def optional_string(fields: dict[str, Any], name: str) -> str | None:
-    return None if fields.get(name) is None else string(fields, name)
-
-
-def stage_of(fields: dict[str, Any], stages: Collection[str] = STAGES) -> str:
-    if (stage := string(fields, "stage")) not in stages:
-        *others, last = map(shown, stages)
-        raise invalid(f"`stage` must be {', '.join(others)} or {last}, not {shown(stage)}")
-    return stage
-
-
-def sample_of(fields: dict[str, Any], stages: Collection[str] = STAGES) -> tuple[str, str, str | None]:
-    """The stage, the text and the tool's name that a policy is tried on."""
-    stage, text, tool_name = stage_of(fields, stages), string(fields, "text"), optional_string(fields, "tool_name")
+def sample(text: str) -> str:
+    """The text that a posted policy is tried on."""
     if len(utf8(text)) > limits.HTTP_TEXT_BYTES:
         raise Problem(400, "text_too_large", f"`text` is over the limit of {limits.HTTP_TEXT_BYTES // limits.MIB} MiB")
-    return stage, text, tool_name
+    return text
 
 
 def invalid(detail: str) -> Problem:
     return Problem(422, "invalid_request", detail)
+
+
+def internal_error() -> Problem:
+    return Problem(500, "internal_error", "the server failed, and its log has the place")
 
 
 def _malformed(detail: str) -> Problem:
@@ -156,9 +174,12 @@ def _malformed(detail: str) -> Problem:
 
 
 def kind_of(value: object) -> str:
-    kinds = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
-    return kinds.get(type(value), "a number")
+    return _NOUNS.get(type(value), "a number")
 
 
 def shown(text: str) -> str:
     return f"`{ascii(text[:_SHOWN_CHARACTERS])[1:-1]}{'...' if len(text) > _SHOWN_CHARACTERS else ''}`"
+
+
+def _listed(names: Sequence[str], conjunction: str) -> str:
+    return f"{', '.join(map(shown, names[:-1]))} {conjunction} {shown(names[-1])}"

@@ -1,25 +1,29 @@
-"""Runs the server's own policy: small content in the event loop, and the rest in a job's process."""
+"""Answers `evaluate` with the server's own policy.
+
+Small content is checked in the event loop. Larger content could stall every other request, so it goes to a job.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...vm import limits, model, run
+from msgspec import UNSET, convert
+
+from ...vm import limits, run
+from ...vm.model import STAGES
 from ...vm.outcome import CheckError, Hit, Request
 from ...vm.program import Program
 from ...vm.subjects import Content, State
-from ...vm.vocabulary import OUTPUT, STAGES
 from ..backends.calls import Performed, perform
 from ..backends.usage import NO_USAGE
 from ..guard.decision import Decision
 from ..guard.guard import Guard
 from . import bodies
 from .bodies import Problem
+from .openapi import CheckErrorJson, EvaluateRequest, EvaluateResponse, HitJson, UsageJson
 
 if TYPE_CHECKING:
     from .pool import Pool
-
-FIELDS = frozenset(("stage", "content", "text", "tool_name", "state"))
 
 _INLINE_BYTES = 16 * limits.KIB
 # At its worst RE2 takes a step for each byte and each unit of a pattern's size.
@@ -90,36 +94,29 @@ def _job(program: Program, mode: str | None, body: bytes, performed: Performed |
 
 
 def _question(body: bytes, program: Program) -> tuple[Content, State]:
-    fields = bodies.decode(body, FIELDS)
-    if not FIELDS.issuperset(fields):
-        unknown = bodies.shown(next(name for name in fields if name not in FIELDS))
-        raise bodies.invalid(f"unknown field {unknown}: the fields are `stage`, `content`, `tool_name` and `state`")
-    if "content" in fields and "text" in fields:
+    request = bodies.read(body, EvaluateRequest, guarded=True)
+    stage, entry = STAGES[request.stage], program.entries.get(request.stage)
+    name, value = ("content", request.content) if request.text is UNSET else ("text", request.text)
+    if request.text is not UNSET and request.content is not UNSET:
         raise bodies.invalid("`text` is another name for `content`: send only one")
-    stage, tool_name = bodies.stage_of(fields), bodies.optional_string(fields, "tool_name")
-    name = "text" if "text" in fields else "content"
-    entry, state = program.entries.get(stage), fields.get("state")
-    if state is None and entry is not None and entry.remembers:
+    if value is UNSET:
+        raise bodies.invalid("`content` is missing")
+    if not stage.has_tool and not isinstance(value, str):
+        raise bodies.invalid(f"`{name}` must be a string, not {bodies.kind_of(value)}")
+    if entry and entry.reads_tool_name and stage.has_tool and not request.tool_name:
+        raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
+    if entry and entry.remembers and request.state is None:
         raise bodies.invalid("a check here uses `fired`: send the last response's `state`, or `{}` for a new session")
     try:
-        memory = State() if state is None else State.from_json(state)
+        state = State() if request.state is None else State.from_json(request.state)
     except ValueError as problem:
         raise bodies.invalid(f"`state`: {problem}") from None
-    if stage == OUTPUT:
-        return Content(model.OUTPUT, bodies.string(fields, name)), memory
-    if not tool_name and entry and entry.reads_tool_name:
-        raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
-    return Content(model.STAGES[stage], bodies.required(fields, name), tool_name), memory
+    return Content(stage, value, request.tool_name if stage.has_tool else None), state
 
 
 def _response(decision: Decision, state: State) -> bytes:
-    fields: dict[str, Any] = {
-        "blocked": decision.blocked,
-        "redacted": decision.redacted,
-        "text": decision.text,
-        "hits": [hit.as_dict() for hit in decision.hits],
-        "errors": [error.as_dict() for error in decision.errors],
-        "usage": decision.usage.as_dict(),
-        "state": state.as_json(),
-    }
-    return bodies.encode(fields)
+    hits = [convert(hit, HitJson, from_attributes=True) for hit in decision.hits]
+    errors = [convert(error, CheckErrorJson, from_attributes=True) for error in decision.errors]
+    usage = convert(decision.usage, UsageJson, from_attributes=True)
+    answer = EvaluateResponse(decision.blocked, decision.redacted, decision.text, hits, errors, usage, state.as_json())
+    return bodies.encode(answer)

@@ -8,28 +8,18 @@ import pickle
 import sys
 import traceback
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 from ...vm import limits
-from .bodies import Problem
+from .bodies import Problem, internal_error
 
-_LENGTH_BYTES = 8
 # The compiler's caches bound their entries and not their bytes, so a process that has grown this large is replaced.
 _RETIRING_BYTES = 256 * limits.MIB
 
 
 def send(pipe: IO[bytes], message: object) -> None:
-    data = pickle.dumps(message)
-    pipe.write(len(data).to_bytes(_LENGTH_BYTES))
-    pipe.write(data)
+    pipe.write(pickle.dumps(message))
     pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> Any:
-    length = int.from_bytes(pipe.read(_LENGTH_BYTES))
-    if not length or len(data := pipe.read(length)) < length:
-        raise EOFError
-    return pickle.loads(data)
 
 
 def main() -> None:
@@ -37,9 +27,9 @@ def main() -> None:
     os.dup2(2, 1)
     _restrain()
     kept: tuple[object, ...] = ()
-    with open(os.devnull, "w") as nowhere, suppress(EOFError, BrokenPipeError):
+    with open(os.devnull, "w") as nowhere, suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
         while True:
-            function, fresh, arguments, seconds = receive(calls)
+            function, fresh, arguments, seconds = pickle.load(calls)
             kept = kept if fresh is None else fresh
             # The parent ends a slow job. This does so if the parent was killed, and needs no GIL.
             faulthandler.dump_traceback_later(2 * seconds, exit=True, file=nowhere)
@@ -52,7 +42,7 @@ def main() -> None:
             except Exception as error:
                 # An exception's message could hold the content.
                 print(*traceback.format_tb(error.__traceback__), type(error).__name__, sep="", file=sys.stderr)
-                result = Problem(500, "internal_error", "the server failed, and its log has the place")
+                result = internal_error()
             faulthandler.cancel_dump_traceback_later()
             send(answers, (result, _resident_bytes() > _RETIRING_BYTES))
             del arguments, result

@@ -1,13 +1,18 @@
-"""The service's OpenAPI document."""
+"""The service's API: its paths, a struct for each body, and the OpenAPI document that is made from them.
+
+A request is checked against the struct that describes it, so a new field is one line here. Docstrings are published.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ...vm import limits
-from ...vm.model import VERSION
-from ...vm.vocabulary import STAGES
-from .bodies import MEDIA_TYPE
+from ...vm.model import MOMENTS, ON_FAIL, STAGES, VERSION
+from .bodies import MEDIA_TYPE, ProblemJson
 from .keys import EVALUATE, VIEW
 
 EVALUATE_PATH = "/v1/guardrails/evaluate"
@@ -15,21 +20,21 @@ DRY_RUN_PATH = "/v1/capabilities/guardrails/dry-run"
 EXAMPLES_PATH = "/v1/capabilities/guardrails/examples"
 HEALTH_PATH = "/health"
 
-Schema = dict[str, Any]
+if TYPE_CHECKING:
+    StageName = str
+    PlaceName = str
+    ActionName = str
+else:
+    StageName, PlaceName, ActionName = Literal[*STAGES], Literal[*STAGES, *MOMENTS], Literal[*ON_FAIL]
 
-_STRING = {"type": "string"}
-_OPTIONAL_STRING = {"type": ["string", "null"]}
-_INTEGER = {"type": "integer"}
-_BOOLEAN = {"type": "boolean"}
-_STAGE: Schema = {"type": "string", "enum": list(STAGES)}
-_STATE: Schema = {
-    "description": "Which checks have fired in this session. Send it back with the next request; `{}` is a new one.",
-    "type": ["object", "null"],
-    "properties": {"version": {"const": 1}, "fired": {"type": "array", "items": _STRING}},
-    "additionalProperties": False,
-}
+# These are checked by the code that reads them, which has more to say than that a type is wrong.
+_OBJECT_OR_NULL = {"type": ["object", "null"]}
+Config = Annotated[Any, Meta(description="A policy, with no gates.", extra_json_schema=_OBJECT_OR_NULL)]
+StateJson = Annotated[Any, Meta(description="What a session remembers.", extra_json_schema=_OBJECT_OR_NULL)]
 
+_REFERENCE = "#/components/schemas/{name}"
 _KEY_REFUSALS = {401: "The key is missing or unknown.", 403: "The key lacks the permission."}
+_NO_POLICY = {409: "The server has no policy, so nothing was checked."}
 _BODY_REFUSALS = {
     400: "The body is not JSON or repeats a key, or a dry run's config or text is refused.",
     408: "The request arrived too slowly.",
@@ -40,99 +45,133 @@ _BODY_REFUSALS = {
 }
 
 
-def _ref(name: str) -> Schema:
-    return {"$ref": f"#/components/schemas/{name}"}
+class EvaluateRequest(Struct, forbid_unknown_fields=True):
+    """Send `content` or its other name, `text`: text, or on the tool stages any JSON value.
+
+    `state` is the last response's, or `{}` for a new session.
+    """
+
+    stage: StageName
+    content: Any = UNSET
+    text: Any = UNSET
+    tool_name: str | None = None
+    state: StateJson = None
 
 
-def _array(items: Schema) -> Schema:
-    return {"type": "array", "items": items}
+class DryRunRequest(Struct):
+    config: Config
+    stage: StageName
+    text: str
+    tool_name: str | None = None
+    fired: list[str] | None = None
 
 
-def _object(optional: Schema | None = None, /, **required: Schema) -> Schema:
-    return {"type": "object", "required": list(required), "properties": required | (optional or {})}
+class PlaygroundRequest(Struct):
+    source: str
+    syntax: str
+    stage: PlaceName
+    text: str
+    tool_name: str | None = None
 
 
-def _schemas() -> Schema:
-    about: Schema = {"check_id": _STRING, "stage": _STAGE, "rule_type": _STRING}
-    content = {"description": "Text, or on the tool stages any JSON value."}
+class _AboutCheck(Struct):
+    check_id: str
+    stage: StageName
+    rule_type: str
+
+
+class HitJson(_AboutCheck):
+    action: ActionName
+    reason_code: str
+    span: Annotated[tuple[int, int], Meta(description="Start and end, in code points.")] | None
+
+
+class CheckErrorJson(_AboutCheck):
+    kind: str
+    message: str
+
+
+class UsageJson(Struct):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+class EvaluateResponse(Struct):
+    """`text` is what to pass on: the content, the redacted content, or the notice."""
+
+    blocked: bool
+    redacted: bool
+    text: Any
+    hits: list[HitJson]
+    errors: list[CheckErrorJson]
+    usage: UsageJson
+    state: StateJson
+
+
+class DryRunHit(_AboutCheck):
+    check_index: int
+    action: Literal["block", "log"]
+    reason_code: str
+    matched: str | UnsetType = UNSET
+    replacement: str | UnsetType = UNSET
+    redacted: bool = False
+
+
+class DryRunResponse(Struct):
+    hits: list[DryRunHit]
+    blocked: bool
+    errors: list[CheckErrorJson] = []
+
+
+class PresetJson(Struct):
+    name: str
+    display_name: str
+    description: str
+    tags: list[str]
+    check_types: list[str]
+    stages: list[StageName]
+    data_egress: str
+    config: dict[str, Any]
+
+
+class ExamplesResponse(Struct):
+    examples: list[PresetJson]
+
+
+class HealthResponse(Struct):
+    status: str
+
+
+def document(base_url: str) -> dict[str, object]:
+    answers = [EvaluateResponse, DryRunResponse, ExamplesResponse, HealthResponse, ProblemJson]
+    _, schemas = msgspec.json.schema_components([EvaluateRequest, DryRunRequest, *answers], ref_template=_REFERENCE)
+    evaluate = _operation("evaluate", "Run the server's policy", EvaluateResponse, EVALUATE, EvaluateRequest)
+    dry_run = _operation("dryRun", "Try a config on a sample", DryRunResponse, VIEW, DryRunRequest)
     return {
-        "EvaluateRequest": {
-            **_object(
-                {"content": content, "text": {"description": "Another name for `content`."}}
-                | {"tool_name": _OPTIONAL_STRING, "state": _STATE},
-                stage=_STAGE,
-            ),
-            "oneOf": [{"required": ["content"]}, {"required": ["text"]}],
-            "additionalProperties": False,
+        "openapi": "3.1.0",
+        "info": {"title": "otari-guardrails", "version": VERSION},
+        "servers": [{"url": base_url}],
+        "paths": {
+            EVALUATE_PATH: {"post": evaluate},
+            DRY_RUN_PATH: {"post": dry_run},
+            EXAMPLES_PATH: {"get": _operation("listExamples", "List the gallery's checks", ExamplesResponse, VIEW)},
+            HEALTH_PATH: {"get": _operation("health", "Say that the server answers", HealthResponse)},
         },
-        "Decision": _object(
-            blocked=_BOOLEAN,
-            redacted=_BOOLEAN,
-            state=_STATE,
-            text={"description": "What to pass on: the content, the redacted content, or the notice."},
-            hits=_array(_ref("Hit")),
-            errors=_array(_ref("CheckError")),
-            usage=_object(calls=_INTEGER, input_tokens=_INTEGER, output_tokens=_INTEGER),
-        ),
-        "Hit": _object(
-            **about,
-            action={"type": "string", "enum": ["block", "redact", "log"]},
-            reason_code=_STRING,
-            span={"type": ["array", "null"], "items": _INTEGER, "description": "Start and end, in code points."},
-        ),
-        "CheckError": _object(**about, kind=_STRING, message=_STRING),
-        "DryRunRequest": _object(
-            {"tool_name": _OPTIONAL_STRING, "fired": _array(_STRING)},
-            config={"type": ["object", "null"], "description": "As `otari guardrails schema` prints, with no gates."},
-            stage=_STAGE,
-            text={**_STRING, "description": f"Up to {limits.HTTP_TEXT_BYTES // limits.MIB} MiB of UTF-8."},
-        ),
-        "DryRun": _object({"errors": _array(_ref("CheckError"))}, hits=_array(_ref("DryRunHit")), blocked=_BOOLEAN),
-        "DryRunHit": _object(
-            {"matched": _STRING, "replacement": _STRING, "redacted": _BOOLEAN},
-            check_index=_INTEGER,
-            **about,
-            action={"type": "string", "enum": ["block", "log"]},
-            reason_code=_STRING,
-        ),
-        "Examples": _object(examples=_array(_ref("Example"))),
-        "Example": _object(
-            name=_STRING,
-            display_name=_STRING,
-            description=_STRING,
-            tags=_array(_STRING),
-            check_types=_array(_STRING),
-            stages=_array(_STAGE),
-            data_egress=_STRING,
-            config={"type": "object"},
-        ),
-        "Health": _object(status=_STRING),
-        "Problem": _object(
-            title=_STRING,
-            status=_INTEGER,
-            detail=_STRING,
-            code=_STRING,
-            error=_object(code=_STRING, message=_STRING),
-            diagnostics=_array(_ref("Diagnostic")),
-        ),
-        "Diagnostic": _object(
-            severity=_STRING, code=_STRING, id=_OPTIONAL_STRING, message=_STRING, path=_OPTIONAL_STRING, help=_STRING
-        ),
+        "components": {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     }
 
 
-def _content(schema: str, media_type: str = "application/json") -> Schema:
-    return {"content": {media_type: {"schema": _ref(schema)}}}
-
-
 def _operation(
-    name: str, summary: str, response: str, permission: str = "", request: str = "", more: dict[int, str] | None = None
-) -> Schema:
-    refusals = (_KEY_REFUSALS if permission else {}) | (_BODY_REFUSALS if request else {}) | (more or {})
+    name: str, summary: str, response: type, permission: str = "", request: type | None = None
+) -> dict[str, object]:
+    refusals = (_KEY_REFUSALS if permission else {}) | (_BODY_REFUSALS if request else {})
+    if permission == EVALUATE:
+        refusals |= _NO_POLICY
     responses = {"200": {"description": "The answer.", **_content(response)}}
     for status, cause in sorted(refusals.items()):
-        responses[str(status)] = {"description": cause, **_content("Problem", MEDIA_TYPE)}
-    operation: Schema = {"operationId": name, "summary": summary, "responses": responses, "security": []}
+        responses[str(status)] = {"description": cause, **_content(ProblemJson, MEDIA_TYPE)}
+    operation: dict[str, object] = {"operationId": name, "summary": summary, "responses": responses, "security": []}
     if permission:
         operation |= {"security": [{"key": []}], "description": f"Needs `{permission}`. Also served under `/api`."}
     if request:
@@ -140,18 +179,5 @@ def _operation(
     return operation
 
 
-def document(base_url: str) -> Schema:
-    no_policy = {409: "The server has no policy, so nothing was checked."}
-    evaluate = _operation("evaluate", "Run the server's policy", "Decision", EVALUATE, "EvaluateRequest", no_policy)
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "otari-guardrails", "version": VERSION},
-        "servers": [{"url": base_url}],
-        "paths": {
-            EVALUATE_PATH: {"post": evaluate},
-            DRY_RUN_PATH: {"post": _operation("dryRun", "Try a config on a sample", "DryRun", VIEW, "DryRunRequest")},
-            EXAMPLES_PATH: {"get": _operation("listExamples", "List the gallery's checks", "Examples", VIEW)},
-            HEALTH_PATH: {"get": _operation("health", "Say that the server answers", "Health")},
-        },
-        "components": {"schemas": _schemas(), "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
-    }
+def _content(body: type, media_type: str = "application/json") -> dict[str, object]:
+    return {"content": {media_type: {"schema": {"$ref": _REFERENCE.format(name=body.__name__)}}}}

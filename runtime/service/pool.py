@@ -6,6 +6,7 @@ The standard library's pools cannot end one job alone, and import the host's mai
 from __future__ import annotations
 
 import json
+import pickle
 import subprocess
 import sys
 import weakref
@@ -39,7 +40,7 @@ class _Process:
         assert self._child.stdin and self._child.stdout
         fresh, self._kept = None if kept == self._kept else kept, kept
         jobs.send(self._child.stdin, (function, fresh, arguments, seconds))
-        result, retiring = jobs.receive(self._child.stdout)
+        result, retiring = pickle.load(self._child.stdout)
         return result, retiring
 
     def has_ended(self) -> bool:
@@ -94,7 +95,7 @@ class Pool:
                 )
                 return result
             raise _too_costly(f"the work took longer than the limit of {seconds:g} seconds")
-        except (EOFError, OSError):
+        except (EOFError, pickle.UnpicklingError, OSError):
             memory = f"{limits.HTTP_JOB_MEMORY_BYTES // limits.MIB} MiB"
             raise _too_costly(f"the work's process ended, most likely at the memory limit of {memory}") from None
         finally:

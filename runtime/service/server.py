@@ -1,4 +1,7 @@
-"""Runs an app on uvicorn, which by itself bounds neither the time nor the size of a request's headers."""
+"""Runs an app on uvicorn, which by itself bounds neither the time nor the size of a request's headers.
+
+It has no public way to add such bounds. This is the only module that uses its protocol class and its supervisor.
+"""
 
 from __future__ import annotations
 
@@ -6,36 +9,17 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from ...vm import limits
 from .bodies import BODY_ARRIVED, MEDIA_TYPE, Problem
 
 _BACKLOG = 2048
-
-
-class _OneWrite:
-    """A transport for one response, which sends its head with its body. A second packet costs more than a check."""
-
-    __slots__ = ("_head", "_transport")
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head: bytes | None = None
-
-    def write(self, data: bytes) -> None:
-        if self._head is None:
-            self._head = data
-        else:
-            self._transport.write(self._head + data)
-            self._head = b""
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._transport, name)
 
 
 class _Protocol(HttpToolsProtocol):
@@ -73,9 +57,6 @@ class _Protocol(HttpToolsProtocol):
         self._in_headers = False
         self._stop_clock()
         super().on_headers_complete()
-        # The answer to a `HEAD`, and a `100 Continue`, have no body to wait for.
-        if self.scope["method"] == "POST" and not self.expect_100_continue:
-            self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
 
     def on_message_complete(self) -> None:
         self.scope[BODY_ARRIVED] = True  # type: ignore[literal-required]
@@ -102,7 +83,8 @@ class _Protocol(HttpToolsProtocol):
         if not self.transport.is_closing():
             body = problem.body()
             headers = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
-            self.transport.write(STATUS_LINE[problem.status] + headers.encode() + body)
+            status = f"HTTP/1.1 {problem.status} {HTTPStatus(problem.status).phrase}\r\n"
+            self.transport.write((status + headers).encode() + body)
             self.transport.close()
 
 

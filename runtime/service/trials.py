@@ -7,31 +7,29 @@ from ...compiler.diagnostics.findings import Diagnostic
 from ...compiler.loading import load_mapping
 from ...compiler.pipeline import validate_loaded
 from ...vm.program import Program
-from ...vm.vocabulary import MOMENTS, STAGES
 from ..coding.trial import dry_run
 from . import bodies, playground
-from .bodies import Problem
+from .bodies import DiagnosticJson, Problem
+from .openapi import DryRunRequest, PlaygroundRequest
 
 _DIAGNOSTICS = 100
 
 
 def dry_run_job(body: bytes) -> bytes:
-    fields = bodies.decode(body)
-    config = bodies.required(fields, "config")
-    sample = bodies.sample_of(fields)
-    program, fired = _compiled(config), fields.get("fired") or []
-    if not isinstance(fired, list) or not all(any(name == check.id for check in program.checks) for name in fired):
+    request = bodies.read(body, DryRunRequest)
+    text, program, fired = bodies.sample(request.text), _compiled(request.config), request.fired or []
+    if not {check.id for check in program.checks}.issuperset(fired):
         raise bodies.invalid("`fired` is a list of the ids of checks in `config`")
-    response = dry_run(program, *sample, fired=fired).response()
+    response = dry_run(program, request.stage, text, request.tool_name, fired=fired).response()
     if any(entry.remembers for entry in program.entries.values()):
         response["fired"] = fired
     return bodies.encode(response)
 
 
 def playground_job(body: bytes) -> bytes:
-    fields = bodies.decode(body)
-    source, syntax = bodies.string(fields, "source"), bodies.string(fields, "syntax")
-    return bodies.encode(playground.run(source, syntax, *bodies.sample_of(fields, (*STAGES, *MOMENTS))))
+    request = bodies.read(body, PlaygroundRequest)
+    text = bodies.sample(request.text)
+    return bodies.encode(playground.run(request.source, request.syntax, request.stage, text, request.tool_name))
 
 
 def _compiled(config: object) -> Program:
@@ -48,12 +46,6 @@ def _compiled(config: object) -> Program:
     return lower(analysis.policy)
 
 
-def _as_json(finding: Diagnostic) -> dict[str, object]:
-    return {
-        "severity": finding.severity,
-        "code": finding.code,
-        "id": finding.rule_id,
-        "message": finding.message,
-        "path": finding.span and finding.span.source_line,
-        "help": finding.help,
-    }
+def _as_json(finding: Diagnostic) -> DiagnosticJson:
+    path = finding.span.source_line if finding.span else None
+    return DiagnosticJson(finding.severity, finding.code, finding.rule_id, finding.message, path, finding.help)

@@ -111,6 +111,7 @@ async def test_the_sdk_reads_a_wrong_key_under_api(server, monkeypatch):
 def test_a_null_config_has_no_checks_and_unknown_fields_are_ignored(server):
     response = post(server, f"/api{DRY_RUN_PATH}", {"config": None, "stage": "output", "text": "", "other": 1})
     assert response.json() == {"hits": [], "blocked": False}
+    assert post(server, DRY_RUN_PATH, {"config": None, "stage": "output", "text": "", "\ud800": 1}).is_success
 
 
 @pytest.mark.parametrize(
@@ -126,8 +127,11 @@ def test_a_null_config_has_no_checks_and_unknown_fields_are_ignored(server):
         ({"stage": "input"}, 422, "not `input`"),
         ({"stage": []}, 422, "`stage` must be a string"),
         ({"tool_name": {}}, 422, "`tool_name`"),
+        ({"stage": "\ud800" * 200}, 422, "\\ud800...`"),
+        ({"fired": [7]}, 422, "`fired` must be an array of strings"),
+        ({"fired": ["absent"]}, 422, "ids of checks"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_bad_dry_run(server, change, status, cause):
     assert_problem(post(server, DRY_RUN_PATH, {"config": {}, "stage": "output", "text": ""} | change), status, cause)
@@ -176,6 +180,7 @@ def test_lone_surrogates_and_repeated_keys_hide_nothing(server, padding):
         ({"stage": "output", "content": {}}, "`content` must be a string"),
         ({"stage": "output", "content": "", "text": "quince"}, "only one"),
         ({"stage": "output", "content": "", "tool": "x"}, "unknown field `tool`"),
+        ({"stage": "output", "content": "", "\ud800": 1}, "unknown field `\\ud800`"),
         ({"stage": "tool_use", "content": {}}, "`tool_name` is missing"),
     ],
 )

@@ -1,5 +1,6 @@
 """Starting the server, mounting the app, and the processes behind it."""
 
+import inspect
 import json
 import os
 import socket
@@ -11,12 +12,14 @@ import pytest
 from click.testing import CliRunner
 from starlette.applications import Starlette
 from starlette.routing import Mount
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from otari_guardrails.cli.commands import serve
 from otari_guardrails.runtime.service import KeysError, create_app, read_keys
 from otari_guardrails.runtime.service.bodies import Problem
 from otari_guardrails.runtime.service.openapi import DRY_RUN_PATH, EVALUATE_PATH, EXAMPLES_PATH
 from otari_guardrails.runtime.service.pool import Pool
+from otari_guardrails.runtime.service.server import _Protocol
 from otari_guardrails.vm import limits
 from tests.support.judge_server import BLOCK, JudgeServer, says
 from tests.support.policies import blocklist, guard_of, regex
@@ -155,3 +158,13 @@ async def test_a_job_that_overruns_is_ended_and_a_full_queue_refuses(monkeypatch
     assert codes == ["busy", "too_costly", "too_costly"]
     assert await pool.run(abs, -1) == 1
     pool.close()
+
+
+def test_uvicorn_still_has_the_names_that_the_server_extends():
+    overridden = [name for name, value in vars(_Protocol).items() if inspect.isfunction(value) and name[0] != "_"]
+    assert "send_400_response" in overridden
+    for name in overridden:
+        ours, theirs = (inspect.signature(getattr(each, name)).parameters for each in (_Protocol, HttpToolsProtocol))
+        assert list(ours) == list(theirs)
+    assert {"loop", "transport", "scope", "cycle"} <= set(HttpToolsProtocol.__init__.__code__.co_names)
+    assert "response_complete" in HttpToolsProtocol.on_headers_complete.__code__.co_names
