@@ -60,3 +60,13 @@ def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o66
     finally:
         if os.path.exists(temporary):
             os.unlink(temporary)
+
+
+def ignores_case(root: str) -> bool:
+    """Whether the file system at `root` takes a name in another case for the same file."""
+    for name in (os.path.join(root, ".git"), os.path.join(root, ".otari"), root):
+        folder, last = os.path.split(name)
+        if os.path.exists(name) and last.swapcase() != last:
+            twin = os.path.join(folder, last.swapcase())
+            return os.path.exists(twin) and os.path.samestat(os.lstat(name), os.lstat(twin))
+    return False

@@ -114,43 +114,6 @@ INPUTS = {
 }
 ON_CHECKS_ALONE = ("guard", "evaluate")
 ENTRY_POINTS = [name for name in vars(EntryPoints) if not name.startswith("_")]
-DISAGREE = {
-    "plain command",
-    "command under a gate",
-    "wrapped command",
-    "quoted command",
-    "command under a check",
-    "logged command",
-    "advisory gate",
-    "advisory gate and blocking check",
-    "file by its full path",
-    "file by the working folder",
-    "file in another folder",
-    "trusting",
-    "setting up",
-    "validating",
-    "another shell",
-    "plain edit",
-    "edit",
-    "edit with a dot",
-    "edit with two dots",
-    "edit with a backslash",
-    "edit by the full path",
-    "edit under a check",
-    "advisory edit",
-    "read",
-    "read of a link",
-    "search of a file",
-    "search by a name",
-    "search of a folder",
-    "search of a folder with a slash",
-    "exec_command",
-    "command as words",
-    "patch",
-    "patch as input",
-    "patch in a command",
-    "script",
-}
 
 
 @pytest.fixture(scope="module")
@@ -177,9 +140,7 @@ def disagreements(entry_points, given):
     return found
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.xfail(name in DISAGREE, reason="", strict=True)) for name in INPUTS]
-)
+@pytest.mark.parametrize("name", INPUTS)
 def test_every_entry_point_gives_the_same_verdict(entry_points, monkeypatch, name):
     monkeypatch.chdir(entry_points.root)
     assert disagreements(entry_points, INPUTS[name]) == {}

@@ -9,10 +9,11 @@ import click
 from ...compiler.codegen.lower import lower
 from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
-from ...runtime.coding.delegates.options import JudgeOptions
+from ...runtime.coding.delegates.options import PROGRAMS, JudgeOptions
 from ...runtime.coding.git.repository import GitError
 from ...runtime.coding.review import TYPES, review_change
 from ...vm import limits
+from ...vm.model import VERIFIER_GATE
 from ..render.check_report import FORMATS, ReviewedChange
 from ..render.findings import print_findings
 from ..render.terminal import console, printable
@@ -47,7 +48,7 @@ def _revision(context: click.Context, parameter: click.Parameter, value: str | N
     metavar="N",
     help=f"The most judge gates to run, from 1 to {limits.JUDGE_GATES}.  [default: {limits.DEFAULT_JUDGE_GATES}]",
 )
-@click.option("--judge-cli", metavar="NAMES", help="The judge program: claude, codex, or both in order of preference.")
+@click.option("--judge-cli", metavar="NAMES", help=f"Judge programs, in order of preference: {', '.join(PROGRAMS)}.")
 @click.option("--judge-model", metavar="MODEL", help="The model that the judge program uses.")
 @click.option("--judge-dry-run", is_flag=True, help="Prepare each judge's call, but do not make it.")
 def command(
@@ -61,7 +62,7 @@ def command(
     options, faults = JudgeOptions.read(flags, os.environ)
     if faults:
         raise click.UsageError(printable(f"{faults[0]}."))
-    if head is not None and "verifier" in types and set(types) != set(TYPES):
+    if head is not None and VERIFIER_GATE.name in types and set(types) != set(TYPES):
         raise click.UsageError("--type verifier cannot be used with --head, as a verifier looks at the working tree.")
     if discovery.git_root(os.path.realpath(os.curdir)) is None:
         raise click.ClickException("Not inside a Git repository.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from contextlib import nullcontext
 from typing import BinaryIO
@@ -11,12 +12,20 @@ from rich.console import Console
 from rich.text import Text
 
 from ...compiler.plan import planned_instruction
-from ...runtime.coding.trial import DryRun, dry_run
+from ...compiler.sources.discovery import repository_root
+from ...runtime.backends.usage import NO_USAGE, Usage
+from ...runtime.coding.hook.report import describe
+from ...runtime.coding.scope import Scope
+from ...runtime.coding.step import Ruling
+from ...runtime.coding.trial import dry_run_response, skipped_checks, try_content
+from ...runtime.guard.drivers import drive_sync
+from ...runtime.guard.enforcer import Enforcer
 from ...vm import limits
 from ...vm.disassembler import counted, disassemble, remarks
-from ...vm.outcome import Hit
+from ...vm.model import ALLOW, STAGES, Stage
+from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
-from ...vm.vocabulary import STAGES
+from ...vm.subjects import Content
 from ..loading import backends, load, paths_argument
 from ..render.plan import EFFECT_STYLES, print_instructions
 from ..render.terminal import console, print_json, printable
@@ -26,10 +35,10 @@ _MOST_SHOWN = 2000
 
 @click.command("dry-run")
 @paths_argument
-@click.option("--stage", required=True, type=click.Choice(STAGES, case_sensitive=False), help="The stage to run.")
+@click.option("--stage", required=True, type=click.Choice(list(STAGES), case_sensitive=False), help="The stage to run.")
 @click.option("--text", help="The sample. For a tool call, its arguments as JSON.")
 @click.option("--file", type=click.Path(allow_dash=True), help="Read the sample from a file; - is standard input.")
-@click.option("--tool-name", help="The tool's name, for tool_pattern checks and `tool is`.")
+@click.option("--tool-name", help="The tool's name, for rules that look at it, and for gates.")
 @click.option("--fired", multiple=True, metavar="ID", help="A check that had a hit earlier in the session. Repeatable.")
 @click.option("--trace", is_flag=True, help="Show the instructions taken.")
 @click.option("--live", is_flag=True, help="Also run the judge, moderation and MCP checks, with your own settings.")
@@ -45,9 +54,9 @@ def command(
     live: bool,
     form: str,
 ) -> None:
-    """Try a policy's checks on a sample, with no outside call unless --live is given.
+    """Try a policy on a sample, with no outside call unless --live is given.
 
-    It exits 0 even when the sample is blocked. To try gates, use `validate --command` and `validate --path`.
+    A call of a coding agent's tool goes to the gates too, as in the hook. It exits 0 even when the sample is blocked.
     """
     if text is not None and file is not None:
         raise click.UsageError("give --text or --file, not both")
@@ -62,25 +71,32 @@ def command(
     if entry is not None and entry.remembers and not fired:
         click.echo("Note: this is a new session, in which `fired` is false. Name earlier hits with --fired.", err=True)
     sample = _read_sample(file or "-") if text is None else text
-    with backends(program, stage) if live else nullcontext() as supplied:
-        result = dry_run(program, stage, sample, tool_name, supplied, fired)
+    usage, scope = NO_USAGE, Scope(program, repository_root(os.curdir), cwd=os.getcwd())
+    with backends(program, stage) if live else nullcontext((None, None)) as supplied:
+
+        def ask(program: Program, content: Content, outcome: Outcome) -> Outcome:
+            nonlocal usage
+            outcome, usage = drive_sync(Enforcer(program, None, *supplied).answered(content, outcome))
+            return outcome
+
+        ruling = try_content(scope, STAGES[stage], tool_name, sample, fired, ask if live else None)
+    skipped = skipped_checks(program, STAGES[stage], ruling) if usage is NO_USAGE else []
+    taken = [address for address in ruling.trace if entry and entry.start <= address < entry.end]
     if form == "json":
-        response = result.response() | {"skipped": result.skipped}
+        response = dry_run_response(ruling) | {"skipped": skipped}
         if live:
-            response["usage"] = result.decision.usage.as_dict()
+            response["usage"] = usage.as_dict()
         if trace:
-            response["trace"] = [str(disassemble(program, address)) for address in result.trace]
+            response["trace"] = [str(disassemble(program, address)) for address in taken]
         print_json(response)
         return
     out = console()
-    _print_verdict(out, program, stage, result)
+    _print_ruling(out, program, STAGES[stage], ruling, skipped, usage)
     if tool_name is None and entry is not None and entry.reads_tool_name:
         out.print(Text("\nWith no --tool-name, no rule on the tool's name could match.", "yellow"))
-    if trace and result.trace:
-        bound = program.entries[stage].steps
-        out.print(Text(f"\nTrace: {counted(len(result.trace), 'step')}, of at most {bound:,}", "bold"))
-        instructions = [planned_instruction(program, address) for address in result.trace]
-        print_instructions(out, instructions, remarks(program, result.outcome))
+    if trace and entry is not None:
+        out.print(Text(f"\nTrace: {counted(len(taken), 'step')}, of at most {entry.steps:,}", "bold"))
+        print_instructions(out, [planned_instruction(program, address) for address in taken], remarks(program, ruling))
 
 
 def _read_sample(path: str) -> str:
@@ -98,39 +114,47 @@ def _read_sample(path: str) -> str:
         raise click.ClickException(f"{name} is not UTF-8 text (byte {problem.start:,}); save it as UTF-8") from None
 
 
-def _print_verdict(out: Console, program: Program, stage: str, result: DryRun) -> None:
-    decision = result.decision
-    verdict = ("allowed", "bold green")
-    if decision.blocked or decision.redacted:
-        verdict = ("blocked", "bold red") if decision.blocked else ("redacted", "bold magenta")
-    entry = program.entries.get(stage)
-    checks = f"{counted(len(decision.hits), 'hit')} from {counted(len(entry.rules), 'check')}" if entry else ""
-    out.print(Text.assemble(f"{stage}: ", verdict, f" ({checks or 'no check runs at this stage'})"))
-    for hit in decision.hits:
+def _print_ruling(
+    out: Console, program: Program, stage: Stage, ruling: Ruling, skipped: list[str], usage: Usage
+) -> None:
+    verdict = ruling.verdict if ruling.verdict.enforces else ALLOW
+    style = "bold red" if not verdict.passes else "bold magenta" if verdict.rewrites else "bold green"
+    entry, failed = program.entries.get(stage.name), [result for result in ruling.gates if not result.passed]
+    counts = "no check runs at this stage"
+    if entry is not None:
+        counts = f"{counted(len(ruling.hits), 'hit')} from {counted(len(entry.rules), 'check')}"
+    if ruling.gates:
+        counts += f"; {len(failed)} of {counted(len({result.gate for result in ruling.gates}), 'gate')} fired"
+    out.print(Text.assemble(f"{stage.name}: ", (verdict.past, style), f" ({counts})"))
+    for result in failed:
+        action = (f"  {result.action.name:<9}", EFFECT_STYLES[result.action.name])
+        out.print(Text.assemble(action, printable(describe(ruling.origins[result][0], result))))
+    for hit in ruling.hits:
         action = (f"  {hit.action:<9}", EFFECT_STYLES[hit.action])
         out.print(Text.assemble(action, (printable(hit.check_id), "bold"), (f"  {hit.reason_code}", "dim")))
-        if why := _why(hit):
+        if why := _why(program, hit):
             out.print(" " * 11 + printable(why))
-    for error in decision.errors:
+    for error in ruling.errors:
         out.print(Text.assemble(("  error    ", "bold red"), printable(str(error))))
-    why = "the sample is already blocked" if decision.blocked else "it needs an outside call, which --live makes"
-    for check_id in result.skipped:
+    why = "it needs an outside call, which --live makes" if verdict.passes else "the sample is already blocked"
+    for check_id in skipped:
         out.print(Text.assemble(("  skipped  ", "dim"), printable(check_id), (f"  {why}", "dim")))
-    if usage := decision.usage if decision.usage.calls else None:
+    if usage.calls:
         tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
         out.print(Text(f"  {counted(usage.calls, 'outside call')}: {tokens}", "dim"))
-    if decision.blocked or decision.redacted:
+    if ruling.refusal or verdict.rewrites:
         out.print(Text("\nPassed on:", "bold"))
-        for line in decision.text[:_MOST_SHOWN].split("\n"):
+        for line in ruling.passed_on[:_MOST_SHOWN].split("\n"):
             out.print("  " + printable(line))
-        if len(decision.text) > _MOST_SHOWN:
-            out.print(Text(f"  and {counted(len(decision.text) - _MOST_SHOWN, 'more character')}", "dim"))
+        if len(ruling.passed_on) > _MOST_SHOWN:
+            out.print(Text(f"  and {counted(len(ruling.passed_on) - _MOST_SHOWN, 'more character')}", "dim"))
 
 
-def _why(hit: Hit) -> str:
+def _why(program: Program, hit: Hit) -> str:
+    kind = program.checks[hit.check_index].kind
     if hit.span is None:
         return hit.reason or ""
-    if hit.rule_type == "tool_pattern":
+    if not kind.reads_text:
         return f"`{hit.entry}` matches the tool's name, `{hit.matched}`"
-    what = f"`{hit.entry}` occurs" if hit.rule_type == "blocklist" else f"`{hit.entry}` matches `{hit.matched}`"
+    what = f"`{hit.entry}` occurs" if kind.entry == "word" else f"`{hit.entry}` matches `{hit.matched}`"
     return f"{what} at characters {hit.span[0]:,} to {hit.span[1]:,} of {hit.where}"

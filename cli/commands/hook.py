@@ -1,4 +1,4 @@
-"""`otari hook setup`, `otari hook trust` and the hook's help. A harness's call goes to `hook_event` instead."""
+"""`otari hook setup`, `otari hook trust` and the hook's help. A harness's call never comes here."""
 
 from __future__ import annotations
 
@@ -12,20 +12,22 @@ import click
 
 from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
-from ...runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
+from ...runtime.backends.settings import backends_for
 from ...runtime.coding.cache import load_policy
-from ...runtime.coding.registration import TARGETS, RegistrationError, obstacles, register
+from ...runtime.coding.delegates.options import PROGRAMS
+from ...runtime.coding.harnesses import DEFAULT, HARNESSES, harness_named
+from ...runtime.coding.harnesses.harness import Harness
+from ...runtime.coding.registration import RegistrationError, obstacles, register
 from ...runtime.guard.enforcer import close_backends
 from ...runtime.guard.guard import missing_backends
 from ...vm import limits
 from ...vm.program import Check
-from ...vm.vocabulary import TOOL_OUTPUT, TOOL_USE
 from ..render.findings import print_findings
 from ..render.terminal import console, printable
 from ..trust import at_terminal, review, script_names
 from . import init
 
-_HARNESS = click.Choice(list(TARGETS))
+_HARNESS = click.Choice(list(HARNESSES))
 _repo_only = click.option("--repo-only", is_flag=True, help="Leave out your own rules in ~/.otari/.")
 
 
@@ -38,14 +40,14 @@ _repo_only = click.option("--repo-only", is_flag=True, help="Leave out your own 
     help=f"Most judge gates at a Stop event, 1 to {limits.JUDGE_GATES}; {limits.DEFAULT_JUDGE_GATES} by default."
     " [OTARI_HOOK_MAX_JUDGES]",
 )
-@click.option("--judge-cli", metavar="NAME", help="The judge program, claude or codex. [OTARI_HOOK_JUDGE_CLI]")
+@click.option("--judge-cli", metavar="NAME", help=f"The judge program, {' or '.join(PROGRAMS)}. [OTARI_HOOK_JUDGE_CLI]")
 @click.option("--judge-model", metavar="MODEL", help="The model that it uses. [OTARI_HOOK_JUDGE_MODEL]")
 @click.option("--judge-dry-run", is_flag=True, help="Do all but call the judge. [OTARI_HOOK_JUDGE_DRY_RUN]")
 @click.pass_context
 def command(context: click.Context, /, **options: object) -> None:
-    """Enforce the policy in .otari/ on Claude Code or Codex.
+    """Enforce the policy in .otari/ on a coding agent.
 
-    The harness runs this at each tool call and at the end of each turn, with the event on standard input. To have it
+    Its harness runs this at each tool call and at the end of each turn, with the event on standard input. To have it
     do so, run `otari hook setup`.
     """
     if context.invoked_subcommand is None:
@@ -55,11 +57,11 @@ def command(context: click.Context, /, **options: object) -> None:
 
 
 @command.command(short_help="Register the hook with a harness.")
-@click.option("--harness", type=_HARNESS, default="claude-code", show_default=True, help="The harness to set up.")
+@click.option("--harness", "name", type=_HARNESS, default=DEFAULT, show_default=True, help="The harness to set up.")
 @_repo_only
 @click.option("--yes", is_flag=True, help="Accept the starter policy and trust the scripts shown, without asking.")
 @click.pass_context
-def setup(context: click.Context, harness: str, repo_only: bool, yes: bool) -> None:
+def setup(context: click.Context, name: str, repo_only: bool, yes: bool) -> None:
     """Register the hook in this repository, and review its verifier scripts.
 
     It replaces earlier `otari hook` entries and keeps all other settings, so it can be run again.
@@ -67,12 +69,12 @@ def setup(context: click.Context, harness: str, repo_only: bool, yes: bool) -> N
     top = discovery.git_root(os.path.realpath(os.curdir))
     if top is None:
         raise click.ClickException("Not inside a Git repository.")
-    target = TARGETS[harness]
+    harness = harness_named(name)
     try:
         changed = register(top, harness, _program(), repo_only=repo_only)
     except RegistrationError as problem:
-        raise click.ClickException(printable(f"{target.file} {problem}; it was left as it is")) from None
-    click.echo(f"{'Registered' if changed else 'Already registered'} for {target.title} in {target.file}.")
+        raise click.ClickException(printable(f"{harness.settings_file} {problem}; it was left as it is")) from None
+    click.echo(f"{'Registered' if changed else 'Already registered'} for {harness.title} in {harness.settings_file}.")
 
     listing = discovery.discover(os.curdir, include_user=not repo_only)
     if not listing.files and not listing.unread:
@@ -85,10 +87,10 @@ def setup(context: click.Context, harness: str, repo_only: bool, yes: bool) -> N
 
     program = load_policy(listing.root, not repo_only).program
     checks = list(program.checks) if program else []
-    for note in (*_unenforceable(checks, harness), *_without_backends(checks), *obstacles(top, harness)):
+    for note in (*_unenforceable(checks, harness), *obstacles(top, harness)):
         click.echo(printable(f"Note: {note}."))
-    if harness == "codex":
-        click.echo("Next: trust this project in Codex, and the hook in `/hooks`. Until then Codex skips it.")
+    if harness.after_setup:
+        click.echo(harness.after_setup)
 
 
 @command.command(short_help="Review and trust verifier scripts.")
@@ -129,29 +131,22 @@ def _validate(*, include_user: bool) -> Validation:
     return analysis
 
 
-def _unenforceable(checks: list[Check], harness: str) -> Iterator[str]:
-    title = TARGETS[harness].title
-    if names := _ids(check for check in checks if check.stage not in (TOOL_USE, TOOL_OUTPUT)):
-        yield f"{title} gives a hook no way to hold back the agent's `output`, so these checks do not run: {names}"
-    names = _ids(check for check in checks if check.stage == TOOL_OUTPUT and check.enforces(None))
-    if names and harness == "claude-code":
-        yield f"{title} lets no hook withhold or redact a failed call's output, so there these only report: {names}"
-
-
-def _without_backends(checks: list[Check]) -> Iterator[str]:
-    checks = [check for check in checks if check.stage in (TOOL_USE, TOOL_OUTPUT)]
-    types = {check.type for check in checks}
-    judge = mcp = None
-    try:
-        judge = judge_from_settings() if types & {"llm_judge", "moderation"} else None
-    except SettingsError as problem:
-        yield str(problem)
-    try:
-        mcp = mcp_from_settings() if "mcp" in types else None
-    except SettingsError as problem:
-        yield str(problem)
-    missing = missing_backends(checks, judge, mcp)
-    close_backends(judge, mcp)
+def _unenforceable(checks: list[Check], harness: Harness) -> Iterator[str]:
+    seen = [stage.name for stage, _ in harness.tool_events.values()]
+    for stage in dict.fromkeys(check.stage for check in checks if check.stage not in seen):
+        names = _ids(check for check in checks if check.stage == stage)
+        limit = f"gives a hook no way to hold back the agent's `{stage}`"
+        yield f"{harness.title} {limit}, so these checks do not run: {names}"
+    if harness.failure_event:
+        stage = harness.tool_events[harness.failure_event][0].name
+        if names := _ids(check for check in checks if check.stage == stage and check.enforces(None)):
+            limit = "lets no hook withhold or redact a failed call's output"
+            yield f"{harness.title} {limit}, so there these only report: {names}"
+    running, faults = [check for check in checks if check.stage in seen], list[str]()
+    backends = backends_for(running, faults)
+    missing = missing_backends(running, *backends)
+    close_backends(*backends)
+    yield from faults
     for sentence in missing:
         yield f"the check {sentence}, and cannot decide until one is configured in ~/.otari/settings.json"
 

@@ -12,8 +12,9 @@ import msgspec
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
 from ...compiler.sources.discovery import repository_root
-from ...runtime.replay.tally import Changes, Replay, Report, files_in
+from ...runtime.replay.tally import Replay, ReplayReport, VerdictChanges, files_in
 from ...vm.disassembler import counted
+from ...vm.model import VERDICTS
 from ..loading import load
 from ..render.terminal import console, print_json, printable
 
@@ -30,7 +31,7 @@ def command(
 ) -> None:
     """Run a policy over recorded traffic, and show what each rule would have done.
 
-    TRAFFIC is JSON Lines (evaluate requests, hook payloads, or a Claude Code or Codex transcript), a folder of .jsonl
+    TRAFFIC is JSON Lines (evaluate requests, hook payloads, or a coding agent's transcript), a folder of .jsonl
     files, or - for standard input. No model, server, script or command is ever run.
     """
     replay = Replay(load(policy), load(against) if against else None, repository_root, samples, max_changes)
@@ -69,7 +70,7 @@ def _progress(files: Sequence[str]) -> Iterator[Callable[[int], None]]:
         yield lambda size: bar.advance(task, size)
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: ReplayReport) -> Iterator[str]:
     for rule in report.rules:
         yield f"{rule.id} ({rule.type} {rule.kind}): {counted(rule.hits, 'hit')}"
         yield from (f"  {each.file}:{each.line} {each.stage}: {each.excerpt}" for each in rule.samples)
@@ -83,15 +84,14 @@ def _lines(report: Report) -> Iterator[str]:
     if report.changes is not None:
         yield from _changes(report.changes)
     yield from _unread(report)
-    verdicts = report.verdicts
+    verdicts = ", ".join(f"{count:,} {VERDICTS[name].past}" for name, count in reversed(report.verdicts.items()))
     yield (
-        f"{counted(report.steps, 'step')} in {counted(report.files, 'file')}: {verdicts['block']:,} blocked, "
-        f"{verdicts['redact']:,} redacted, {verdicts['allow']:,} allowed; "
+        f"{counted(report.steps, 'step')} in {counted(report.files, 'file')}: {verdicts}; "
         f"{counted(report.unreadable, 'unreadable line')}."
     )
 
 
-def _changes(changes: Changes) -> Iterator[str]:
+def _changes(changes: VerdictChanges) -> Iterator[str]:
     counts = ", ".join(f"{count:,} {direction}" for direction, count in changes.counts.items())
     yield f"{counted(changes.total, 'verdict')} changed{f': {counts}' if counts else '.'}"
     for change in changes.listed:
@@ -101,7 +101,7 @@ def _changes(changes: Changes) -> Iterator[str]:
         yield f"  and {changes.total - len(changes.listed):,} more; raise --max-changes to list them"
 
 
-def _unread(report: Report) -> Iterator[str]:
+def _unread(report: ReplayReport) -> Iterator[str]:
     if report.unreadable:
         yield f"{counted(report.unreadable, 'line')} could not be read:"
     yield from (f"  {each.file}:{each.line}: {each.reason}" for each in report.unreadable_lines)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 
 import click
 import msgspec
@@ -13,12 +14,18 @@ from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic, quote
 from ...compiler.ir import Policy
 from ...compiler.pipeline import validate_sources
+from ...compiler.schema.cases import Case
 from ...compiler.sources import discovery
 from ...compiler.testing.exercise import Unexercised
+from ...compiler.testing.observe import value_of
 from ...compiler.testing.suite import Results, Tally, own_case_folder, run_suite
+from ...runtime.coding.scope import Scope
+from ...runtime.coding.step import Ruling
+from ...runtime.coding.trial import try_content, try_subject, try_turn
 from ...runtime.guard.loading import compiled_program
 from ...vm.disassembler import counted
 from ...vm.errors import ProgramError
+from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
 from ..loading import paths_argument
 from ..render.findings import print_findings
@@ -42,7 +49,8 @@ def command(
     if program is None:
         results = Results(Tally(), Tally())
     else:
-        results = run_suite(policy, program, [*own_case_folder(root, program), *cases])
+        scope = Scope(program, root)
+        results = run_suite(policy, program, [*own_case_folder(root, program), *cases], partial(_judge, scope))
     results.failures[:0] = errors
     failed = bool(results.failures or (fail_on_unexercised and results.unexercised))
     if form == "json":
@@ -51,6 +59,16 @@ def command(
     else:
         _print(console(), results, ran=program is not None)
     sys.exit(int(failed))
+
+
+def _judge(scope: Scope, case: Case) -> list[Ruling]:
+    example = case.example
+    if stage := STAGES.get(case.places[0]):
+        return [try_content(scope, stage, example.tool, value_of(example), example.fired)]
+    moments = [MOMENTS[place] for place in case.places]
+    if moments[0].at_stop:
+        return [try_turn(scope, moments, example.changed, example.commands)]
+    return [try_subject(scope, moments[0], subject) for subject in (*example.commands, *example.changed)]
 
 
 def _load(paths: tuple[str, ...], repo_only: bool) -> tuple[Policy, Program | None, str, tuple[Diagnostic, ...]]:

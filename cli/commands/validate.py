@@ -1,4 +1,4 @@
-"""`otari guardrails validate`"""
+"""`otari guardrails validate`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ...runtime.guard.loading import compiled_program
 from ...vm import limits
 from ...vm.errors import ProgramError
 from ...vm.program import Program
-from ..dry_runs import DryRun, gate_dry_runs, print_dry_runs
+from ..dry_runs import DryRun, dry_runs, print_dry_runs
 from ..loading import paths_argument
 from ..render.ci import annotation, sarif_log
 from ..render.findings import print_findings
@@ -29,7 +29,7 @@ from ..render.terminal import console, print_json, printable
 _FOLDER = f"{discovery.FOLDER}/guardrails/"
 
 
-class Report(Struct):
+class ValidationReport(Struct):
     diagnostics: Sequence[Diagnostic] = ()
     header: Sequence[str] = ()
     several_files: bool = False
@@ -44,8 +44,8 @@ class Report(Struct):
 @click.option("--strict", is_flag=True, help="Fail on a warning too, unless its rule accepts it.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "sarif", "github"]), default="text")
 @click.option("--guardrail-file", type=click.Path(dir_okay=False, readable=False), help="Validate this file alone.")
-@click.option("--command", "commands", multiple=True, help="Show what the gates make of a command. It is not run.")
-@click.option("--path", "targets", multiple=True, help="Show what the gates make of a path, given from the root.")
+@click.option("--command", "commands", multiple=True, help="Show what the hook makes of a command. It is not run.")
+@click.option("--path", "targets", multiple=True, help="Show what the hook makes of a path, given from the root.")
 @click.option("--repo-only", is_flag=True, help="Leave out your own ~/.otari/.")
 @click.option(
     "--max-judges",
@@ -78,7 +78,7 @@ def command(
     report = _verify(paths) or _validate(paths, repo_only, max_judges, bool(commands or targets))
     try:
         if report.program and (commands or targets):
-            report.dry_runs = gate_dry_runs(report.program, report.root, commands, targets, max_judges)
+            report.dry_runs = list(dry_runs(report.program, report.root, commands, targets, max_judges))
     except click.ClickException:
         _print(report, form)
         raise
@@ -90,24 +90,24 @@ def command(
         raise SystemExit(1)
 
 
-def _verify(paths: Sequence[str]) -> Report | None:
+def _verify(paths: Sequence[str]) -> ValidationReport | None:
     """The report on a compiled file, or None for sources."""
     try:
         program = compiled_program(paths)
     except ProgramError as problem:
         help = "a compiled file cannot be repaired or edited"
-        return Report([catalogue.INVALID_PROGRAM.at(whole_file(paths[0]), escape(str(problem)), help)])
+        return ValidationReport([catalogue.INVALID_PROGRAM.at(whole_file(paths[0]), escape(str(problem)), help)])
     if program is None:
         return None
     counts = _counts(len(program.gates), len(program.checks))
     header = f"{paths[0]}: compiled from {len(program.files)} file(s) and verified, {counts}, schema {SCHEMA_VERSION}."
     root = discovery.list_paths(list(paths), os.curdir)[0].root
-    return Report(header=[header], several_files=len(program.files) > 1, root=root, program=program)
+    return ValidationReport(header=[header], several_files=len(program.files) > 1, root=root, program=program)
 
 
-def _validate(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: bool) -> Report:
+def _validate(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: bool) -> ValidationReport:
     analysis = validate_sources(paths, include_user=not repo_only, max_judges=max_judges)
-    report = Report(analysis.diagnostics, several_files=len(analysis.files) > 1, root=analysis.root)
+    report = ValidationReport(analysis.diagnostics, several_files=len(analysis.files) > 1, root=analysis.root)
     if analysis.loads:
         report.header = _header(
             " + ".join(paths) or target_name(analysis.files), analysis.files, len(analysis.policy.checks)
@@ -144,7 +144,7 @@ def target_name(files: Sequence[FileRules]) -> str:
     return " + ".join(places + [f"~/{discovery.FOLDER}/"] * (len(own) < len(files)))
 
 
-def _print(report: Report, form: str) -> None:
+def _print(report: ValidationReport, form: str) -> None:
     tally = Counter(finding.severity for finding in report.diagnostics)
     if form == "json":
         document = {
@@ -162,7 +162,7 @@ def _print(report: Report, form: str) -> None:
         _print_text(console(), report, tally)
 
 
-def _print_text(out: Console, report: Report, tally: Counter[str]) -> None:
+def _print_text(out: Console, report: ValidationReport, tally: Counter[str]) -> None:
     for position, line in enumerate(report.header):
         out.print(printable(line), style=None if position else "bold")
     for check in report.disabled:

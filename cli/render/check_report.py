@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ...compiler.ir import SCHEMA_VERSION, Span
 from ...runtime.coding.review import CANNOT_RUN, Review
-from ...runtime.coding.wording import message_for
+from ...runtime.coding.step import message_for
 from ...vm.model import GATE_KINDS
 from ...vm.outcome import GateResult
 from ...vm.program import Program

@@ -16,7 +16,7 @@ from ..ir import Example
 from .observe import paths_of, value_of
 
 Key = tuple[str, int]  # `check` or `gate`, and its index
-Entry = tuple[str, str]  # `pattern`, `word`, `glob` or `phrase`, and its text
+RuleEntry = tuple[str, str]  # `pattern`, `word`, `glob` or `phrase`, and its text
 
 
 class Unexercised(Struct, frozen=True):
@@ -36,11 +36,11 @@ class Exercise:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._fired: set[Key] = set()
-        self._left: dict[Key, dict[Entry, None]] = {}
+        self._left: dict[Key, dict[RuleEntry, None]] = {}
         for index, check in enumerate(program.checks):
             patterns = [("pattern", program.patterns[number].source) for number in check.patterns]
-            noun = "word" if check.type == "blocklist" else "glob"
-            self._left["check", index] = dict.fromkeys([*patterns, *((noun, entry) for entry in check.entries)])
+            entries = [(check.kind.entry, entry) for entry in check.entries]
+            self._left["check", index] = dict.fromkeys([*patterns, *entries])
         for index, gate in enumerate(program.gates):
             entries = [*(("glob", glob) for glob in gate.globs), *(("phrase", phrase) for phrase in gate.phrases)]
             self._left["gate", index] = dict.fromkeys(entries)
@@ -49,12 +49,11 @@ class Exercise:
         """Every entry that matches counts, and not only the first, which the hit names."""
         self._fired.add(("check", index))
         check, left = self._program.checks[index], self._left["check", index]
-        if check.type == "tool_pattern":
+        if not check.kind.reads_text:
             entries = [("glob", glob) for glob in check.entries if name_matches(glob, example.tool or "")]
         else:
-            noun = "word" if check.type == "blocklist" else "pattern"
             found = matches_of(self._program, [index], Content(STAGES[check.stage], value_of(example)))
-            entries = [(noun, entry) for _, entry, *_ in found]
+            entries = [(check.kind.entry, entry) for _, entry, *_ in found]
         for entry in entries:
             left.pop(entry, None)
 
@@ -64,7 +63,7 @@ class Exercise:
         if not touches:
             return
         gate, left = self._program.gates[index], self._left["gate", index]
-        if gate.type == "command":
+        if gate.kind.entry == "phrase":
             entries = [("phrase", phrase) for phrase, _ in touches]
         else:
             globs = PathSet(gate.globs)
@@ -87,7 +86,7 @@ class Exercise:
             patterns, globs, phrases, words = (
                 [text for noun, text in left if noun == wanted] for wanted in ("pattern", "glob", "phrase", "word")
             )
-            of_words = len(rule.entries) if isinstance(rule, Check) and rule.type == "blocklist" else 0
+            of_words = len(rule.entries) if isinstance(rule, Check) and rule.kind.entry == "word" else 0
             yield Unexercised(
                 rule.id, kind, place.file, place.line, fired, patterns, globs, phrases, len(words), of_words
             )

@@ -1,15 +1,16 @@
-"""Runs an example's input on the VM, with no outside call, and says what each rule did."""
+"""Says what each rule did with the input of an example or a case. No outside call is ever made."""
 
 from __future__ import annotations
 
 import json
-import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
 from ...vm import run
+from ...vm.match.spellings import SAMPLE_ROOT, forms_within, readings_of
 from ...vm.model import MOMENTS, STAGES
+from ...vm.outcome import Outcome
 from ...vm.program import Program
 from ...vm.subjects import Content, Evidence, State
 from .. import ir
@@ -20,7 +21,6 @@ from ..diagnostics.findings import quote
 class Observation(Struct):
     """Rules are indexes into the program's checks, or into its gates."""
 
-    verdict: str = "allow"  # `block`, `redact` or `allow`, before any outside call
     fired: dict[int, str] = {}  # with what matched, in words
     asked: list[int] = []  # a model, a server or a script would decide these
     undecided: dict[int, str] = {}  # with the cause
@@ -40,47 +40,51 @@ def value_of(example: ir.Example) -> object:
 
 
 def paths_of(example: ir.Example) -> list[str]:
-    return [posixpath.normpath(path) for path in example.changed]
+    return [form for path in example.changed for form in forms_within(SAMPLE_ROOT, path)]
 
 
 def stray_path(example: ir.Example) -> str | None:
     """A path that no gate would ever be shown, since it does not lead from the root to something inside."""
-    return next((path for path in paths_of(example) if path.split("/")[0] in ("", "..", "~")), None)
+    for path in example.changed:
+        if path.split("/")[0] in ("", "~") or not forms_within(SAMPLE_ROOT, path):
+            return path
+    return None
 
 
 def observe(program: Program, places: Sequence[str], example: ir.Example) -> Observation:
-    """`places` is one stage, or some moments."""
+    """For a program of one rule, which runs at the first of `places`."""
+    if stage := STAGES.get(places[0]):
+        content = Content(stage, value_of(example), example.tool)
+        return checks_in([run(program, content, State(example.fired), answers={})])
+    moment, history = MOMENTS[places[0]], [("command", command) for command in example.commands]
+    if moment.has_command:
+        readings = [reading for command in example.commands for reading in readings_of(command, SAMPLE_ROOT)]
+        evidence = [Evidence(moment, command=reading) for reading in readings]
+    else:
+        evidence = [Evidence(moment, paths=paths_of(example), history=history.copy)]
+    return gates_in(program, [run(program, each, answers={}) for each in evidence])
+
+
+def checks_in(outcomes: Iterable[Outcome]) -> Observation:
     seen = Observation()
-    for place in places:
-        if place in program.entries:
-            (_run_checks if place in STAGES else _run_gates)(program, place, example, seen)
+    for outcome in outcomes:
+        seen.asked += outcome.skipped
+        seen.undecided |= {error.check_index: error.message for error in outcome.errors if error.kind == "unchecked"}
+        for hit in outcome.hits:
+            if hit.entry is not None:
+                seen.fired[hit.check_index] = f"{quote(hit.entry)} matches {quote(hit.matched or '')} in {hit.where}"
     return seen
 
 
-def _run_checks(program: Program, stage: str, example: ir.Example, seen: Observation) -> None:
-    outcome = run(program, Content(STAGES[stage], value_of(example), example.tool), State(example.fired), answers={})
-    seen.asked += outcome.skipped
-    seen.undecided = {error.check_index: error.message for error in outcome.errors if error.kind == "unchecked"}
-    for hit in outcome.hits:
-        if hit.entry is not None:
-            seen.fired[hit.check_index] = f"{quote(hit.entry)} matches {quote(hit.matched or '')} in {hit.where}"
-    seen.verdict = outcome.verdict.name if outcome.verdict.enforces else "allow"
-
-
-def _run_gates(program: Program, moment: str, example: ir.Example, seen: Observation) -> None:
-    history = [("command", command) for command in example.commands]
-    if MOMENTS[moment].has_command:
-        evidence = [Evidence(MOMENTS[moment], command=command) for command in example.commands]
-    else:
-        evidence = [Evidence(MOMENTS[moment], paths=paths_of(example), history=lambda: history)]
-    for each in evidence:
-        outcome = run(program, each, answers={})
-        seen.asked += outcome.skipped
-        for result in outcome.gates:
-            seen.touches.setdefault(result.index, []).extend(result.touches)
-            if result.outcome == "unknown":
-                seen.undecided[result.index] = result.detail
-            elif result.outcome == "fail":
-                seen.fired.setdefault(result.index, " matches ".join(map(quote, result.touches[0])))
-            if result.outcome in ("fail", "unknown") and result.gate.required:
-                seen.verdict = "block"
+def gates_in(program: Program, outcomes: Iterable[Outcome]) -> Observation:
+    """Of the program's own gates, and not a built-in one."""
+    seen, own = Observation(), set(program.gates)
+    for result in (result for outcome in outcomes for result in outcome.gates if result.gate in own):
+        seen.touches.setdefault(result.index, []).extend(result.touches)
+        if result.waits:
+            seen.asked.append(result.index)
+        elif result.outcome == "unknown":
+            seen.undecided[result.index] = result.detail
+        elif result.outcome == "fail":
+            seen.fired.setdefault(result.index, " matches ".join(map(quote, result.touches[0])))
+    return seen

@@ -1,15 +1,18 @@
-"""A policy's tests: the examples in its rules, and case files."""
+"""A policy's tests: the examples in its rules, and case files.
+
+A case is about the whole policy, so it must get the verdict that the hook would give. The caller hands in that judge.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from ...vm import program as pools
-from ...vm import vocabulary
-from ...vm.program import Program
+from ...vm.model import ALLOW, BLOCK, GATE_KINDS
+from ...vm.outcome import Outcome
+from ...vm.program import Check, Gate, Program
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote, whole_file
 from ..ir import Policy, Text
@@ -17,12 +20,12 @@ from ..schema.cases import SUFFIXES, Case, read_cases
 from ..sources import discovery
 from .examples import trials
 from .exercise import Exercise, Unexercised
-from .observe import Observation, observe, stray_path
+from .observe import Observation, checks_in, gates_in, stray_path
 
 TESTS_FOLDER = os.path.join(discovery.FOLDER, "tests")
 
-_OUTSIDE = (*vocabulary.ASYNC_CHECKS, "judge", "verifier")
-Rules = Sequence[pools.Check] | Sequence[pools.Gate]
+Rules = Sequence[Check] | Sequence[Gate]
+CaseJudge = Callable[[Case], Sequence[Outcome]]  # gives the outcome of each step that a case stands for
 
 
 class Tally(Struct):
@@ -47,7 +50,7 @@ def own_case_folder(root: str, program: Program) -> list[str]:
     return [os.path.relpath(folder)] if os.path.isdir(folder) and names and names <= set(program.files) else []
 
 
-def run_suite(policy: Policy, program: Program, case_paths: Sequence[str]) -> Results:
+def run_suite(policy: Policy, program: Program, case_paths: Sequence[str], judge: CaseJudge) -> Results:
     """`program` is the lowered `policy`, or a compiled file's with an empty `policy`."""
     results, exercise = Results(Tally(), Tally()), Exercise(program)
     for trial in trials(policy):
@@ -58,7 +61,7 @@ def run_suite(policy: Policy, program: Program, case_paths: Sequence[str]) -> Re
         results.examples.passed += 1
         results.only_asked += trial.needs_outside_call
         fired = bool(trial.seen.fired or trial.seen.asked)
-        if trial.rule.type in vocabulary.GATE_MOMENTS:
+        if trial.rule.type in GATE_KINDS:
             exercise.gate_ran(trial.position, trial.example, fired, trial.seen.touches.get(0, []))
         elif fired:
             exercise.check_fired(trial.position, trial.example)
@@ -66,7 +69,7 @@ def run_suite(policy: Policy, program: Program, case_paths: Sequence[str]) -> Re
         cases, faults = _load(path)
         results.failures += faults
         for case in cases:
-            _run_case(case, program, results, exercise)
+            _run_case(case, program, judge, results, exercise)
     results.unexercised = list(exercise.unexercised())
     return results
 
@@ -94,18 +97,29 @@ def _load(path: str) -> tuple[list[Case], list[Diagnostic]]:
         return [], [catalogue.UNREADABLE_FILE.at(whole_file(file.name), message, "check its path and its permissions")]
 
 
-def _run_case(case: Case, program: Program, results: Results, exercise: Exercise) -> None:
+def _run_case(case: Case, program: Program, judge: CaseJudge, results: Results, exercise: Exercise) -> None:
     rules = program.checks if case.kind == "check" else program.gates
     if faults := list(_bad_names(case, rules)):
         results.cases.failed += 1
         results.failures += faults
         return
-    seen, span = observe(program, case.places, case.example), case.example.span
+    outcomes, span = judge(case), case.example.span
+    checks, gates = checks_in(outcomes), gates_in(program, outcomes)
+    seen = checks if case.kind == "check" else gates
+    verdicts = [outcome.verdict for outcome in outcomes if outcome.verdict.enforces]
+    verdict = max(verdicts, key=lambda action: action.strength, default=ALLOW)
     title = f"the case {quote(case.name)}" if case.name else "this case"
     # A case that lists `asks` speaks of the verdict before those calls.
-    deciders = [rules[index].id for index in seen.asked if _may_block(rules[index])] if case.asks is None else []
-    is_open = bool(deciders) and seen.verdict != "block" and case.verdict in ("block", seen.verdict)
-    if differences := list(_differences(case, seen, rules, is_open)):
+    deciders = [program.checks[index].id for index in checks.asked if not program.checks[index].action(None).passes]
+    deciders += [program.gates[index].id for index in gates.asked if program.gates[index].required]
+    is_open = bool(deciders) and case.asks is None and verdict.passes and case.verdict in (BLOCK.name, verdict.name)
+    differences = list(_differences(case, seen, rules))
+    if case.verdict not in (None, verdict.name) and not is_open:
+        causes = [result.gate.id for outcome in outcomes for result in outcome.gates if result.outcome == "fail"]
+        causes = list(dict.fromkeys(_ids(program.checks, checks.fired) + causes))
+        why = f" ({listed(causes, 'and')} fired)" if causes else ""
+        differences.insert(0, f"the verdict is `{verdict.name}`{why}, not `{case.verdict}`")
+    if differences:
         results.cases.failed += 1
         message = f"in {title}, {'; '.join(differences)}"
         results.failures.append(catalogue.WRONG_CASE.at(span, message, "correct the policy, or the case"))
@@ -123,10 +137,6 @@ def _run_case(case: Case, program: Program, results: Results, exercise: Exercise
         exercise.gate_ran(index, case.example, index in fired, touches)
 
 
-def _may_block(rule: pools.Check | pools.Gate) -> bool:
-    return rule.action(None).name == "block" if isinstance(rule, pools.Check) else rule.required
-
-
 def _bad_names(case: Case, rules: Rules) -> Iterator[Diagnostic]:
     span = case.example.span
     if path := stray_path(case.example):
@@ -135,21 +145,18 @@ def _bad_names(case: Case, rules: Rules) -> Iterator[Diagnostic]:
     earlier = [Text(name, span) for name in case.example.fired]
     for key, names in (("fires", case.fires), ("asks", case.asks), ("fired", earlier)):
         for name in names or ():
-            types = [rule.type for rule in rules if rule.id == name.value]
-            if not types:
+            kinds = [rule.kind for rule in rules if rule.id == name.value]
+            if not kinds:
                 guess = closest(name.value, [rule.id for rule in rules])
                 help = f"did you mean {quote(guess)}?" if guess else f"use the `id` of a {case.kind}"
                 message = f"`{key}` names {quote(name.value)}, which is no {case.kind}'s id"
                 yield catalogue.WRONG_CASE.at(name.span, message, help)
-            elif key == "fires" and all(kind in _OUTSIDE for kind in types):
+            elif key == "fires" and all(kind.backend for kind in kinds):
                 message = f"{quote(name.value)} needs a model, a server or a script, which tests do not call"
                 yield catalogue.WRONG_CASE.at(name.span, message, "list it under `asks`, to say that it would be asked")
 
 
-def _differences(case: Case, seen: Observation, rules: Rules, is_open: bool) -> Iterator[str]:
-    if case.verdict not in (None, seen.verdict) and not is_open:
-        causes = f" ({listed(_ids(rules, seen.fired), 'and')} fired)" if seen.fired else ""
-        yield f"the verdict is `{seen.verdict}`{causes}, not `{case.verdict}`"
+def _differences(case: Case, seen: Observation, rules: Rules) -> Iterator[str]:
     if case.fires is not None:
         expected = [name.value for name in case.fires]
         yield from (f"{quote(name)} does not fire" for name in expected if name not in _ids(rules, seen.fired))

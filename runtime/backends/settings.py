@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ...vm import limits
 from .protocol import JsonObject, Judge
 
 if TYPE_CHECKING:
+    from ...vm.program import Check
     from .mcp.servers import McpServers
 
 _VARIABLES = {name: f"OTARI_JUDGE_{name.upper()}" for name in ("base_url", "model", "api_key", "api")}
@@ -63,6 +64,21 @@ def mcp_from_settings() -> McpServers | None:
         return McpServers(servers)
     except (ImportError, TypeError, ValueError) as error:
         raise SettingsError(f"{settings_path()}: `mcp_servers`: {error}") from None
+
+
+def backends_for(checks: Iterable[Check], faults: list[str]) -> tuple[Judge | None, McpServers | None]:
+    """Those that these checks need. One whose settings are wrong is left out, and `faults` is told why."""
+    needed = {check.kind.backend for check in checks}
+    judge = mcp = None
+    try:
+        judge = judge_from_settings() if "judge" in needed else None
+    except SettingsError as problem:
+        faults.append(str(problem))
+    try:
+        mcp = mcp_from_settings() if "mcp" in needed else None
+    except SettingsError as problem:
+        faults.append(str(problem))
+    return judge, mcp
 
 
 def _judge_in_file() -> JsonObject:

@@ -13,33 +13,46 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    Fields = dict[str, Any]  # a JSON object from a harness, of which nothing is known
+
 DEPTH = 200
 # Everything up to the next bracket outside a string. It matches wherever it starts, so the search is linear.
 _TO_BRACKET = r"""(?s)((?:[^][{}"]++|"(?:[^"\\]++|\\.)*+"?)*+)([][{}]?)"""
+# Python refuses to convert a very long number, which must not make all around it unreadable.
+_DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits) if len(digits) < 600 else digits)
 
 
-def read_payload(data: bytes) -> tuple[dict[str, Any], set[str]]:
+class MalformedPayload(Exception):
+    """Says what a payload or a recorded line lacks. It never quotes the content."""
+
+
+def json_object(text: str) -> Fields | None:
+    try:
+        value = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def text_in(fields: object, *keys: str) -> str:
+    """The value of the first of these keys that holds text, or an empty string."""
+    if isinstance(fields, dict):
+        for key in keys:
+            if isinstance(value := fields.get(key), str):
+                return value
+    return ""
+
+
+def read_payload(data: bytes) -> tuple[Fields, set[str]]:
     """The payload, or an empty one if it is no JSON object; and its fields that are nested too deeply."""
     text = data.decode(errors="replace").removeprefix("\ufeff")
-    try:
-        payload = _parsed(text)
-        if not _is_too_deep(payload):
-            return payload, set()
-    except RecursionError:
-        pass
+    if (payload := json_object(text)) is not None and not _is_too_deep(payload):
+        return payload, set()
     text, too_deep = _pruned(text)
-    return _parsed(text), too_deep
+    return json_object(text) or {}, too_deep
 
 
-def _parsed(text: str) -> dict[str, Any]:
-    try:
-        payload = json.loads(text, strict=False, parse_int=_number)
-    except ValueError:
-        return {}
-    return payload if isinstance(payload, dict) else {}
-
-
-def _is_too_deep(payload: dict[str, Any]) -> bool:
+def _is_too_deep(payload: Fields) -> bool:
     level: list[Any] = [payload]
     for _ in range(DEPTH + 1):
         level = [
@@ -66,8 +79,3 @@ def _pruned(text: str) -> tuple[str, set[str]]:
             kept.append(before + bracket)
         depth += 1 if opens else -len(bracket)
     return "".join(kept), too_deep
-
-
-def _number(digits: str) -> int | str:
-    """Python refuses to convert a very long number, which must not make the whole payload unreadable."""
-    return int(digits) if len(digits) < 600 else digits

@@ -7,31 +7,16 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from ...vm import limits
 from ..files import write_atomically
+from .harnesses.harness import Harness
+
+if TYPE_CHECKING:
+    from .payloads import Fields
 
 
-class Target(NamedTuple):
-    title: str
-    file: str
-    tool_events: tuple[str, ...]
-    every_tool: str
-    # Files whose hooks add to those of `file`, from the repository's root or from `~`.
-    other_files: tuple[str, ...]
-
-
-TARGETS = {
-    "claude-code": Target(
-        "Claude Code",
-        ".claude/settings.local.json",
-        ("PreToolUse", "PostToolUse", "PostToolUseFailure"),
-        "*",
-        (".claude/settings.json", "~/.claude/settings.json"),
-    ),
-    "codex": Target("Codex", ".codex/hooks.json", ("PreToolUse", "PostToolUse"), ".*", ("~/.codex/hooks.json",)),
-}
 # Judges have 480 s at a Stop event and verifiers 60 s. The rest is for Git and the transcript.
 STOP_SECONDS = 660
 
@@ -46,10 +31,9 @@ class RegistrationError(Exception):
     """Its text completes a sentence about the settings file, which is as it was."""
 
 
-def register(root: str, harness: str, program: str, *, repo_only: bool = False) -> bool:
+def register(root: str, harness: Harness, program: str, *, repo_only: bool = False) -> bool:
     """Whether the file had to change. `program` is the absolute path of `otari`."""
-    target = TARGETS[harness]
-    path = os.path.join(root, target.file)
+    path = os.path.join(root, harness.settings_file)
     text = _read(path)
     settings = _parse(text)
     hooks = settings.setdefault("hooks", {})
@@ -57,15 +41,15 @@ def register(root: str, harness: str, program: str, *, repo_only: bool = False) 
         raise RegistrationError("has a `hooks` that is not an object")
     # Harnesses read the file as UTF-8, whatever our locale, and Git Bash would take a backslash for an escape.
     program = os.fsencode(program.replace(os.sep, "/")).decode(errors="surrogateescape")
-    words = [program, "hook", "--harness", harness, *["--repo-only"] * repo_only]
-    for event in (*target.tool_events, "Stop"):
+    words = [program, "hook", "--harness", harness.name, *(["--repo-only"] if repo_only else [])]
+    for event in (*harness.tool_events, harness.stop_event):
         groups = _groups(hooks, event)
-        earlier: dict[str, Any] = next((each for group in groups for each in group["hooks"] if _is_ours(each)), {})
+        earlier: Fields = next((each for group in groups for each in group["hooks"] if _is_ours(each)), {})
         handler = _handler(words, earlier)
-        if event == "Stop":
+        if event == harness.stop_event:
             allowed = earlier.get("timeout")
             handler["timeout"] = max(allowed, STOP_SECONDS) if isinstance(allowed, int) else STOP_SECONDS
-        matcher = {} if event == "Stop" else {"matcher": target.every_tool}
+        matcher = {} if event == harness.stop_event else {"matcher": harness.every_tool}
         hooks[event] = _replaced(groups, {**matcher, "hooks": [handler]})
     if settings == _parse(text):
         return False
@@ -73,26 +57,25 @@ def register(root: str, harness: str, program: str, *, repo_only: bool = False) 
     return True
 
 
-def obstacles(root: str, harness: str) -> Iterator[str]:
+def obstacles(root: str, harness: Harness) -> Iterator[str]:
     """What else in the harness's settings switches the hook off, or runs it twice."""
-    target = TARGETS[harness]
-    own = os.path.realpath(os.path.join(root, target.file))
-    for name in (target.file, *target.other_files):
+    own = os.path.realpath(os.path.join(root, harness.settings_file))
+    for name in (harness.settings_file, *harness.other_settings):
         path = os.path.realpath(os.path.join(root, os.path.expanduser(name)))
         try:
             settings = _parse(_read(path))
             hooks = settings["hooks"] if isinstance(settings.get("hooks"), dict) else {}
-            groups = [group for event in (*target.tool_events, "Stop") for group in _groups(hooks, event)]
+            groups = [group for event in (*harness.tool_events, harness.stop_event) for group in _groups(hooks, event)]
         except RegistrationError:
             continue
-        if settings.get("disableAllHooks") is True:
-            yield f"`disableAllHooks` in {name} switches off every hook, this one included"
+        if harness.off_switch and settings.get(harness.off_switch) is True:
+            yield f"`{harness.off_switch}` in {name} switches off every hook, this one included"
         others = [each for group in groups for each in group["hooks"] if path != own or not _is_ours(each)]
         if any(_is_ours(each) or re.search(r"\botari['\"]? hook\b", str(each.get("command"))) for each in others):
             yield f"another entry in {name} names `otari hook`; remove it, or the rules may run twice"
 
 
-def _groups(hooks: dict[str, Any], event: str) -> list[dict[str, Any]]:
+def _groups(hooks: Fields, event: str) -> list[Fields]:
     groups = hooks.get(event, [])
     if not isinstance(groups, list):
         raise RegistrationError(f"has a `hooks.{event}` that is not a list")
@@ -103,9 +86,9 @@ def _groups(hooks: dict[str, Any], event: str) -> list[dict[str, Any]]:
     return groups
 
 
-def _replaced(groups: list[dict[str, Any]], ours: dict[str, Any]) -> list[dict[str, Any]]:
+def _replaced(groups: list[Fields], ours: Fields) -> list[Fields]:
     """Ours takes the place of the first group that was ours alone, so that running again moves nothing."""
-    kept: list[dict[str, Any]] = []
+    kept: list[Fields] = []
     place = None
     for group in groups:
         others = [handler for handler in group["hooks"] if not _is_ours(handler)]
@@ -117,7 +100,7 @@ def _replaced(groups: list[dict[str, Any]], ours: dict[str, Any]) -> list[dict[s
     return kept
 
 
-def _handler(words: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
+def _handler(words: list[str], earlier: Fields) -> Fields:
     """What the person added to the earlier entry is carried over: variables, judge options and a few keys."""
     options: list[str] = []
     arguments = iter(_hook_arguments(earlier) or ())
@@ -130,11 +113,11 @@ def _handler(words: list[str], earlier: dict[str, Any]) -> dict[str, Any]:
     return {"type": "command", "command": command, **{key: earlier[key] for key in _KEPT_KEYS if key in earlier}}
 
 
-def _is_ours(handler: dict[str, Any]) -> bool:
+def _is_ours(handler: Fields) -> bool:
     return _hook_arguments(handler) is not None
 
 
-def _hook_arguments(handler: dict[str, Any]) -> list[str] | None:
+def _hook_arguments(handler: Fields) -> list[str] | None:
     """What follows `otari hook`, ours or the original's, if the handler runs that and nothing else."""
     command, arguments = handler.get("command"), handler.get("args")
     if not isinstance(command, str):
@@ -182,7 +165,7 @@ def _read(path: str) -> str:
         raise RegistrationError("is not UTF-8") from None
 
 
-def _parse(text: str) -> dict[str, Any]:
+def _parse(text: str) -> Fields:
     try:
         settings = json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
         json.dumps(settings, allow_nan=False, indent=0)
@@ -197,8 +180,8 @@ def _parse(text: str) -> dict[str, Any]:
     return settings
 
 
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def _without_repeats(members: list[tuple[str, object]]) -> Fields:
+    fields: Fields = {}
     for name, value in members:
         if name in fields:
             raise RegistrationError(f"repeats the key {name!a:.60}, and writing it back would lose one")
@@ -206,7 +189,7 @@ def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _write(path: str, settings: dict[str, Any], earlier_text: str) -> None:
+def _write(path: str, settings: Fields, earlier_text: str) -> None:
     indent = re.match(r"\s*\{\r?\n([ \t]+)", earlier_text)
     text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
     if "\r\n" in earlier_text:

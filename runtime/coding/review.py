@@ -6,14 +6,15 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ...vm.model import JUDGE_GATE, PATH_GATE, VERIFIER_GATE
 from ...vm.outcome import GateResult
 from ...vm.program import Program
 from .delegates.options import JudgeOptions
 from .delegates.verifiers import script_path
-from .evaluation import evaluate
 from .git.changes import change_between
+from .stop import evaluate
 
-TYPES = ("path", "verifier", "judge")
+TYPES = (PATH_GATE.name, VERIFIER_GATE.name, JUDGE_GATE.name)
 CANNOT_RUN = "cannot_run"
 _NEEDS_A_TREE = "a verifier looks at the working tree, which need not be at the commit that --head names"
 
@@ -49,23 +50,19 @@ def review_change(
     """Verifiers are taken from `scripts_root` and run in `root`. Raises `GitError`."""
     change, merge_base = change_between(root, base, head)
     notices: list[str] = []
-    evaluated = evaluate(
-        program,
-        root,
-        change,
-        options,
-        script_for=lambda _, gate: script_path(gate, scripts_root),
-        calls=[kind for kind in types if kind != "verifier" or head is None],
-        notices=notices,
+    calls = [kind for kind in (JUDGE_GATE, VERIFIER_GATE) if kind.name in types]
+    if head is not None and VERIFIER_GATE in calls:
+        calls.remove(VERIFIER_GATE)
+    found = evaluate(
+        program, root, change, options, lambda _, gate: script_path(gate, scripts_root), notices, None, calls
     )
-    by_index = {result.index: result for result in evaluated}
+    by_index = {result.index: result for result in found}
     results = []
     for index, gate in enumerate(program.gates):
-        if gate.type not in types:
-            continue
-        result = by_index.get(index) or GateResult(index, gate, "not_applicable", [])
-        if head is not None and gate.type == "verifier" and result.outcome == "not_run":
-            result.outcome, result.detail = CANNOT_RUN, _NEEDS_A_TREE
-        results.append(result)
+        result = by_index.get(index) or GateResult(index, gate, "not_applicable", [], "", False)
+        if head is not None and gate.kind is VERIFIER_GATE and result.outcome == "not_run":
+            result = GateResult(index, gate, CANNOT_RUN, result.touches, _NEEDS_A_TREE, False)
+        if gate.type in types:
+            results.append(result)
     need_commands = [gate.id for gate in program.gates if gate.type not in TYPES] if set(TYPES) <= set(types) else []
     return Review(merge_base, os.fsdecode(change.git.prefix), change.paths, results, need_commands, notices)

@@ -1,28 +1,39 @@
-"""Decides a repository's gates at the end of an agent's turn."""
+"""Decides the gates that run on a change: at the end of an agent's turn, or for `check`.
+
+The three Stop moments are run together, so that their judges and scripts can work side by side. The judges' code
+is imported only once a gate needs it, since it brings in an HTTP client.
+"""
 
 from __future__ import annotations
 
-from ...vm.outcome import Answer
-from ...vm.vocabulary import STOP_MOMENTS
-from .evaluation import evaluate
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ...vm.outcome import GateResult
-    from ...vm.program import Gate, Program
-    from .delegates.options import JudgeOptions
-    from .transcripts.history import Transcript
+from ...vm import limits, run
+from ...vm.model import JUDGE_GATE, STOP_MOMENTS, VERIFIER, VERIFIER_GATE, Kind
+from ...vm.outcome import Answer, GateResult
+from ...vm.program import Gate, Program
+from ...vm.subjects import Evidence
+from ..files import ignores_case
+from .delegates import trust
+from .delegates.jobs import Job, run_jobs
+from .delegates.options import JudgeOptions
+from .delegates.verifiers import run_script, script_path
+from .git.changes import Change, turn_change
+from .git.repository import GitError
+from .transcripts.history import Transcript
+
+DETAIL_CHARACTERS = 4096
 
 
+@dataclass
 class StopReport:
     """`excused` has the indexes of gates that did not pass but must not block. `notices` tells the person why."""
 
-    __slots__ = ("excused", "notices", "results")
-
-    def __init__(self) -> None:
-        self.results: list[GateResult] = []
-        self.notices: list[str] = []
-        self.excused: set[int] = set()
+    results: list[GateResult] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    excused: set[int] = field(default_factory=set)
 
 
 def evaluate_stop(
@@ -30,40 +41,90 @@ def evaluate_stop(
 ) -> StopReport:
     """`mark` is from `turn_mark`. Without one, no commit counts as the turn's."""
     report = StopReport()
-    indexes = sorted(index for at in STOP_MOMENTS if at in program.entries for index in program.entries[at].rules)
-    need_git = [index for index in indexes if program.gates[index].globs or program.gates[index].type == "judge"]
-    change, fault = None, ""
+    indexes = sorted(i for at in STOP_MOMENTS if at.name in program.entries for i in program.entries[at.name].rules)
+    need_git = [index for index in indexes if program.gates[index].globs or program.gates[index].kind is JUDGE_GATE]
+    change: Change | str = "no gate needs it"
     if need_git:
-        from .git.changes import turn_change
-        from .git.repository import GitError
-
         try:
             change = turn_change(root, mark, report.notices)
         except (GitError, OSError) as error:
-            fault = " ".join(str(error).split())
+            change = " ".join(str(error).split())
             report.excused.update(need_git)
             unchecked = ", ".join(program.gates[index].id for index in need_git)
-            report.notices.append(f"{fault}; these gates went unchecked: {unchecked}")
+            report.notices.append(f"{change}; these gates went unchecked: {unchecked}")
 
     def script_for(index: int, gate: Gate) -> str | Answer:
         if gate.user:
-            from .delegates.verifiers import script_path
-
             return script_path(gate, root)
-        from .delegates.trust import trusted_script
-
-        path, notice = trusted_script(root, gate)
+        path, notice = trust.trusted_script(root, gate)
         if path is None:
             report.excused.add(index)
-            notice = notice or f"the script of `{gate.id}` is not trusted, so it did not run"
         if notice:
             report.notices.append(notice)
         return path or Answer("not_run", "its script is not trusted")
 
-    report.results = evaluate(
-        program, root, change, options, transcript=transcript, script_for=script_for, notices=report.notices
-    )
-    for result in report.results:
-        if fault and result.index in report.excused and result.index in need_git:
-            result.outcome, result.detail = "unknown", fault
+    report.results = evaluate(program, root, change, options, script_for, report.notices, transcript)
     return report
+
+
+def evaluate(
+    program: Program,
+    root: str,
+    change: Change | str,
+    options: JudgeOptions,
+    script_for: Callable[[int, Gate], str | Answer],
+    notices: list[str],
+    transcript: Transcript | None = None,
+    calls: Collection[Kind] = (JUDGE_GATE, VERIFIER_GATE),
+) -> list[GateResult]:
+    """The results in declaration order. Only the kinds in `calls` are called, and the others stay `not_run`.
+
+    `change` may be the reason why there is none. `script_for` gives a verifier gate's file, or else its answer.
+    """
+    ignore_case = ignores_case(root)
+    history = partial(transcript.history, root) if transcript else None
+    outcomes = []
+    for moment in STOP_MOMENTS:
+        evidence = Evidence(moment, history=history, ignore_case=ignore_case, max_judges=options.max_judges)
+        if not isinstance(change, str):
+            evidence.paths = change.paths
+        elif moment is VERIFIER:
+            evidence.paths = ()  # a script that watches no path can still run
+        else:
+            evidence.unreadable = change
+        outcomes.append(run(program, evidence))
+    pending = [result for outcome in outcomes for result in outcome.gates if result.gate.kind in calls]
+    for kind, cap in ((JUDGE_GATE, options.max_judges), (VERIFIER_GATE, limits.VERIFIER_GATES)):
+        past = [
+            each.gate.id for each in pending if each.gate.kind is kind and each.outcome == "not_run" and not each.waits
+        ]
+        if past:
+            notices.append(f"past the cap of {cap} {kind.name} gate(s), these were left out: {', '.join(past)}")
+
+    waiting = sorted((result for result in pending if result.waits), key=lambda result: -result.gate.priority)
+    plans: dict[int, Job | Answer] = {}
+    judges = None
+    for result in waiting:
+        if result.gate.kind is VERIFIER_GATE:
+            script = script_for(result.index, result.gate)
+            plans[result.index] = partial(run_script, result.gate, script, root) if isinstance(script, str) else script
+        elif isinstance(change, str):
+            plans[result.index] = Answer("unknown", change)
+        else:
+            from .delegates.judges import Judges
+
+            judges = judges or Judges(program, change, transcript, options, ignore_case, notices)
+            plans[result.index] = judges.prepare(result.gate, [path for _, path in result.touches])
+
+    answers = _perform(program, plans)
+    outcomes = [outcome.resume(answers) if outcome.requests else outcome for outcome in outcomes]
+    return sorted((result for outcome in outcomes for result in outcome.gates), key=lambda result: result.index)
+
+
+def _perform(program: Program, plans: dict[int, Job | Answer]) -> dict[int, Answer]:
+    answers = {index: plan for index, plan in plans.items() if isinstance(plan, Answer)}
+    if jobs := [(i, program.gates[i].type, plan) for i, plan in plans.items() if not isinstance(plan, Answer)]:
+        answers |= run_jobs(jobs)
+    for answer in answers.values():
+        answer.detail = answer.detail.rstrip()[:DETAIL_CHARACTERS]
+    return answers

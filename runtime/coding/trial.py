@@ -1,76 +1,89 @@
-"""Runs a policy on a sample with the instructions that a live agent runs."""
+"""Tries a sample as the hook would judge it, for `validate`, `dry-run`, case files and the playground.
+
+A bare command or path is tried as a call of the tool that an agent would use for it, so checks see it too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from ...vm import run
-from ...vm.model import STAGES, VERDICTS
-from ...vm.outcome import Hit, Outcome
+from ...vm import limits, run
+from ...vm.match.spellings import without_folder
+from ...vm.model import BLOCK, LOG, TOOL_USE, VERDICTS, Moment, Stage
+from ...vm.outcome import Hit
 from ...vm.program import Program
-from ...vm.subjects import Content, State
-from ..backends.usage import NO_USAGE
-from ..guard.decision import Decision
-from ..guard.drivers import drive_sync
-from ..guard.enforcer import Enforcer
+from ...vm.subjects import Evidence, State
+from .harnesses import DEFAULT, harness_named, step_of
+from .scope import Scope
+from .step import Ruling, rule_on
 
 if TYPE_CHECKING:
-    from ..backends.mcp.servers import McpServers
-    from ..backends.protocol import Judge
+    from .step import Ask
 
 
-class DryRun:
-    """`trace` has the address of each instruction taken, and `skipped` the id of each async check that did not run."""
-
-    def __init__(self, decision: Decision, outcome: Outcome, skipped: list[str]) -> None:
-        self.decision = decision
-        self.outcome = outcome
-        self.trace = outcome.trace
-        self.skipped = skipped
-
-    def response(self) -> dict[str, Any]:
-        """In the shape of Everruns' dry-run endpoint."""
-        response = {"hits": [_hit_json(hit) for hit in self.decision.hits], "blocked": self.decision.blocked}
-        if self.decision.errors:
-            response["errors"] = [error.as_dict() for error in self.decision.errors]
-        return response
+def try_content(
+    scope: Scope, stage: Stage, tool: str | None, value: object, fired: Iterable[str] = (), ask: Ask | None = None
+) -> Ruling:
+    return rule_on(step_of(stage, tool, value), scope, State(fired), ask, trace=True)
 
 
-def dry_run(
-    program: Program,
-    stage: str,
-    text: str,
-    tool_name: str | None = None,
-    live: tuple[Judge | None, McpServers | None] | None = None,
-    fired: Iterable[str] = (),
-) -> DryRun:
-    """Outside calls are made only if `live` gives their back ends. Nothing is logged."""
-    content, enforcer = Content(STAGES[stage], text, tool_name), Enforcer(program, None, *(live or ()))
-    outcome, usage = drive_sync(
-        enforcer.answered(content, run(program, content, State(fired), None, None if live else {}, trace=True))
-    )
-    decision = Decision.of(content, outcome, usage)
-    remote = [index for index, check in enumerate(program.checks) if check.stage == stage and check.kind.backend]
-    # A check behind a false condition would not have run anyway, so it was not skipped.
-    skipped = remote if decision.blocked and usage is NO_USAGE else outcome.skipped
-    return DryRun(decision, outcome, [program.checks[index].id for index in skipped])
+def try_subject(scope: Scope, moment: Moment, subject: str) -> Ruling:
+    harness = harness_named(DEFAULT)
+    tool = harness.trials[moment][0]
+    return try_content(scope, TOOL_USE, tool, {harness.tools[tool].keys[0]: subject})
 
 
-def _hit_json(hit: Hit) -> dict[str, Any]:
-    fields: dict[str, Any] = {
+def try_turn(
+    scope: Scope,
+    moments: Iterable[Moment],
+    paths: Sequence[str],
+    commands: Sequence[str],
+    max_judges: int = limits.DEFAULT_JUDGE_GATES,
+) -> Ruling:
+    """The end of a turn that changed these paths, and then ran these commands."""
+    ruling, root = Ruling(), scope.roots[0]
+    ignore_case = scope.ignores_case(root)
+    changed = [form for path in paths for form in scope.forms(root, path, ignore_case)]
+    history = [("command", without_folder(command, root) if root in command else command) for command in commands]
+    for moment in moments:
+        evidence = Evidence(moment, paths=changed, history=history.copy, ignore_case=ignore_case, max_judges=max_judges)
+        for program in scope.programs():
+            ruling.add_gates(program, run(program, evidence, answers={}, trace=True))
+    return ruling
+
+
+def skipped_checks(program: Program, stage: Stage, ruling: Ruling) -> list[str]:
+    """Those that need an outside call, when none was made. One behind a false condition would not have run anyway."""
+    outside = [index for index, check in enumerate(program.checks) if check.stage == stage.name and check.kind.backend]
+    return [program.checks[index].id for index in (ruling.skipped if ruling.verdict.passes else outside)]
+
+
+def dry_run_response(ruling: Ruling) -> dict[str, object]:
+    """In the shape of Everruns' dry-run endpoint, with `gates` for any that did not pass."""
+    response: dict[str, object] = {"hits": list(map(_hit_json, ruling.hits)), "blocked": not ruling.verdict.passes}
+    if ruling.errors:
+        response["errors"] = [error.as_dict() for error in ruling.errors]
+    if failed := [result for result in ruling.gates if not result.passed]:
+        response["gates"] = [
+            {"gate_id": each.gate.id, "rule_type": each.gate.type, "outcome": each.outcome, "action": each.action.name}
+            for each in failed
+        ]
+    return response
+
+
+def _hit_json(hit: Hit) -> dict[str, object]:
+    action = VERDICTS[hit.action]
+    fields = {
         "check_index": hit.check_index,
         "check_id": hit.check_id,
         "stage": hit.stage,
         "rule_type": hit.rule_type,
         # That shape knows two actions, and its client refuses any other.
-        "action": "log" if VERDICTS[hit.action].passes else "block",
+        "action": (LOG if action.passes else BLOCK).name,
         "reason_code": hit.reason_code,
+        "replacement": hit.replacement,
+        "matched": hit.matched,
+        "redacted": action.rewrites or None,
     }
-    if hit.replacement is not None:
-        fields["replacement"] = hit.replacement
-    if hit.matched is not None:
-        fields["matched"] = hit.matched
-    if VERDICTS[hit.action].rewrites:
-        fields["redacted"] = True
-    return fields
+    return {name: value for name, value in fields.items() if value is not None}

@@ -9,7 +9,7 @@ from ...vm import run
 from ...vm.errors import Unchecked
 from ...vm.match.patterns import Budget, PatternMatcher, Span
 from ...vm.match.words import WordSet
-from ...vm.model import COMMAND
+from ...vm.model import BLOCKLIST, COMMAND
 from ...vm.program import Program
 from ...vm.subjects import Content, Evidence
 from ...vm.text.documents import Form
@@ -91,7 +91,7 @@ class Masker:
         check = program.checks[index]
         for pattern in check.patterns:
             yield from _overlapping(program.scanners.pattern(pattern), text)
-        if check.type == "blocklist":
+        if check.kind is BLOCKLIST:
             if (number, index) not in self._word_sets:
                 self._word_sets[number, index] = WordSet([(index, check)])
             yield from ((start, end) for _, _, start, end in self._word_sets[number, index].located(text))

@@ -18,17 +18,18 @@ from ...compiler.loading import load_bytes
 from ...compiler.pipeline import validate_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
-from ...vm import model
-from ...vm import run as run_program
 from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
+from ...vm.model import LOG, MOMENTS, STAGES, TOOL_USE, Moment, Stage
 from ...vm.program import Program
-from ...vm.subjects import Content, Evidence
+from ...vm.subjects import Content
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
-from ...vm.vocabulary import MOMENTS, STAGES
-from ..coding.trial import dry_run
-from ..coding.wording import message_for
+from ..coding.scope import Scope
+from ..coding.step import Ruling, message_for
+from ..coding.trial import skipped_checks, try_content, try_subject, try_turn
+
+Json = dict[str, Any]  # an object that only the page reads
 
 _FILE_NAMES = {"yaml": "policy.yml", "json": "policy.json", "otari": "policy.otari"}
 _MOST_MARKS = 500
@@ -52,30 +53,30 @@ def page() -> tuple[bytes, dict[str, str]]:
     return html.encode(), headers
 
 
-def presets() -> dict[str, Any]:
+def presets() -> Json:
     return {
         "presets": [{"name": each.name, "title": each.display_name, "source": each.text} for each in gallery.presets()]
     }
 
 
-def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) -> dict[str, Any]:
+def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) -> Json:
     """Touches no file and makes no call. At a gate's moment, `text` is a command, or one path a line."""
     loaded = load_bytes(source.encode(errors="surrogatepass"), _FILE_NAMES.get(syntax, _FILE_NAMES["yaml"]))
     analysis = validate_loaded([loaded], None)
-    answer: dict[str, Any] = {"findings": list(map(_finding, analysis.diagnostics)), "plan": None, "verdict": None}
+    answer: Json = {"findings": list(map(_finding, analysis.diagnostics)), "plan": None, "verdict": None}
     if analysis.loads:
         program = lower(analysis.policy)
         add_witnesses(plan := plan_of(program), program)
         answer["plan"] = msgspec.to_builtins(plan)
         if stage in STAGES:
-            answer["verdict"] = _checked(program, stage, text, tool_name)
+            answer["verdict"] = _at_stage(program, STAGES[stage], text, tool_name)
         elif stage in MOMENTS:
-            answer["verdict"] = _gated(program, stage, text)
+            answer["verdict"] = _at_moment(program, MOMENTS[stage], text)
     return answer
 
 
-def _finding(finding: Diagnostic) -> dict[str, Any]:
-    fields: dict[str, Any] = {name: getattr(finding, name) for name in ("severity", "code", "message", "help")}
+def _finding(finding: Diagnostic) -> Json:
+    fields: Json = {name: getattr(finding, name) for name in ("severity", "code", "message", "help")}
     if (span := finding.span) is not None and span.line:
         line, start, end = span.source_line, span.column - 1, span.end_column - 1
         excerpt = [line[max(start - _CONTEXT, 0) : start].lstrip(), line[start:end][:200], line[end : end + _CONTEXT]]
@@ -83,30 +84,62 @@ def _finding(finding: Diagnostic) -> dict[str, Any]:
     return fields
 
 
-def _checked(program: Program, stage: str, text: str, tool_name: str | None) -> dict[str, Any]:
-    result = dry_run(program, stage, text, tool_name)
-    decision = result.decision
-    rows = [{"effect": hit.action, "id": hit.check_id, "detail": hit.entry or ""} for hit in decision.hits]
-    rows += [{"effect": "error", "id": error.check_id, "detail": error.message} for error in decision.errors]
-    rows += [{"effect": "skipped", "id": name, "detail": "it needs an outside call"} for name in result.skipped]
-    if stage in program.entries and program.entries[stage].remembers:
-        rows.append({"effect": "note", "id": "fired", "detail": "each sample is a new session, in which it is false"})
-    changed = decision.blocked or decision.redacted
-    actions = {hit.check_index: hit.action for hit in decision.hits}
+def _at_stage(program: Program, stage: Stage, text: str, tool_name: str | None) -> Json:
+    ruling = try_content(Scope(program), stage, tool_name, text)
+    actions = {hit.check_index: hit.action for hit in ruling.hits}
+    return _verdict(program, stage, [ruling]) | {"views": _views(program, stage, text, actions) if actions else []}
+
+
+def _at_moment(program: Program, moment: Moment, text: str) -> Json:
+    scope = Scope(program)
+    lines = [text] if moment.has_command else [line.strip() for line in text.splitlines() if line.strip()]
+    if moment.at_stop:
+        verdict = _verdict(program, None, [try_turn(scope, [moment], lines, [])])
+    else:
+        verdict = _verdict(program, TOOL_USE, [try_subject(scope, moment, line) for line in lines or [""]])
+    for path in lines if not moment.has_command else ():
+        if not scope.forms(scope.cwd, path):
+            verdict["rows"].append(_row("note", path, f"no gate sees a path outside the repository, here {scope.cwd}"))
+    return verdict
+
+
+def _row(effect: str, id: str, detail: str) -> dict[str, str]:
+    return {"effect": effect, "id": id, "detail": detail}
+
+
+def _verdict(program: Program, stage: Stage | None, rulings: list[Ruling]) -> Json:
+    rows = []
+    for ruling in rulings:
+        for result in ruling.gates:
+            if result.waits:
+                rows.append(_row("skipped", result.gate.id, "it needs a model or a script"))
+            elif not result.passed:
+                why = "; ".join(f"`{entry}` matches `{subject}`" for entry, subject in result.touches[:5])
+                effect = "warn" if result.action.passes else result.action.name
+                rows.append(_row(effect, result.gate.id, f"{why}\n{message_for(result)}".strip()))
+        rows += [_row(hit.action, hit.check_id, hit.entry or "") for hit in ruling.hits]
+        rows += [_row("error", error.check_id, error.message) for error in ruling.errors]
+    strongest = max(rulings, key=lambda ruling: ruling.verdict.strength)
+    if stage is not None and stage.name in program.entries:
+        rows += [
+            _row("skipped", name, "it needs an outside call") for name in skipped_checks(program, stage, strongest)
+        ]
+        if program.entries[stage.name].remembers:
+            rows.append(_row("note", "fired", "each sample is a new session, in which it is false"))
     return {
-        "outcome": "blocked" if decision.blocked else "redacted" if changed else "logged" if actions else "allowed",
+        "outcome": "warned" if strongest.verdict is LOG and not strongest.hits else strongest.verdict.past,
         "rows": rows,
-        "passed_on": decision.text if changed else None,
-        "views": _views(program, stage, text, actions) if actions else [],
-        "trace": result.trace,
+        "passed_on": strongest.passed_on if strongest.refusal or strongest.verdict.rewrites else None,
+        "views": [],
+        "trace": [address for ruling in rulings for address in ruling.trace],
     }
 
 
-def _views(program: Program, stage: str, sample: str, actions: dict[int, str]) -> list[dict[str, Any]]:
+def _views(program: Program, stage: Stage, sample: str, actions: dict[int, str]) -> list[Json]:
     """The sample with every match marked, then each decoded form in which a check matches but not in the sample."""
     marks: dict[tuple[str, str], list[tuple[int, int, int]]] = {}
     try:
-        content = Content(model.STAGES[stage], sample)
+        content = Content(stage, sample)
         for check in actions:
             for _, _, reading, start, end in islice(matches_of(program, [check], content), _MOST_MARKS):
                 # A string that is written in the sample just as it reads is marked there.
@@ -141,20 +174,3 @@ def _parts(
             )
             position = end
     return [*parts, {"text": text[position:]}]
-
-
-def _gated(program: Program, moment: str, text: str) -> dict[str, Any]:
-    paths = [line.strip() for line in text.splitlines() if line.strip()]
-    evidence = Evidence(model.MOMENTS[moment], command=text, paths=paths, history=list)
-    ran = run_program(program, evidence, answers={}, trace=True)
-    rows = []
-    for result in ran.gates:
-        if result.waits:
-            rows.append({"effect": "skipped", "id": result.gate.id, "detail": "it needs a model or a script"})
-        elif not result.passed:
-            why = "; ".join(f"`{entry}` matches `{subject}`" for entry, subject in result.touches[:5])
-            effect = "block" if result.gate.required else "warn"
-            rows.append({"effect": effect, "id": result.gate.id, "detail": f"{why}\n{message_for(result)}".strip()})
-    effects = {row["effect"] for row in rows}
-    outcome = "blocked" if "block" in effects else "warned" if "warn" in effects else "allowed"
-    return {"outcome": outcome, "rows": rows, "passed_on": None, "views": [], "trace": ran.trace}

@@ -6,8 +6,12 @@ from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic
 from ...compiler.loading import load_mapping
 from ...compiler.pipeline import validate_loaded
+from ...vm.model import STAGES
 from ...vm.program import Program
-from ..coding.trial import dry_run
+from ...vm.subjects import State
+from ..coding.scope import Scope
+from ..coding.step import Step, rule_on
+from ..coding.trial import dry_run_response
 from . import bodies, playground
 from .bodies import DiagnosticJson, Problem
 from .openapi import DryRunRequest, PlaygroundRequest
@@ -20,7 +24,8 @@ def dry_run_job(body: bytes) -> bytes:
     text, program, fired = bodies.sample(request.text), _compiled(request.config), request.fired or []
     if not {check.id for check in program.checks}.issuperset(fired):
         raise bodies.invalid("`fired` is a list of the ids of checks in `config`")
-    response = dry_run(program, request.stage, text, request.tool_name, fired=fired).response()
+    step = Step(STAGES[request.stage], request.tool_name, text)
+    response = dry_run_response(rule_on(step, Scope(program), State(fired)))
     if any(entry.remembers for entry in program.entries.values()):
         response["fired"] = fired
     return bodies.encode(response)

@@ -1,7 +1,10 @@
 """Short ways to write a policy in a test."""
 
 from otari_guardrails.compiler import compile_policy
-from otari_guardrails.runtime import Guard
+from otari_guardrails.runtime import Decision, Guard
+from otari_guardrails.vm import run
+from otari_guardrails.vm.model import STAGES
+from otari_guardrails.vm.subjects import Content, State
 
 KEY_PATTERN = "AKIA[0-9A-Z]{16}"
 # Put together here, so that no secret scanner trips on the repository.
@@ -26,6 +29,12 @@ def gate_file(*gates):
 
 def guard_of(*checks, **options):
     return Guard(compile_policy({"checks": list(checks)}), **options)
+
+
+def dry_run(program, stage, text, tool_name=None, fired=()):
+    """What a guard would decide, with no outside call."""
+    content = Content(STAGES[stage], text, tool_name)
+    return Decision.of(content, run(program, content, State(fired), answers={}))
 
 
 EVERY_KIND = {

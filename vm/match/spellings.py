@@ -1,9 +1,22 @@
-"""Turns a path as a tool or a person gives it into the forms that gates are matched against."""
+"""One file or command can be written in several ways, and a gate must match whichever an agent chooses.
+
+    forms_within("/repo", "svc/../.env")      [".env"]
+    readings_of("cat /repo/.env", "/repo")    ["cat /repo/.env", "cat .env"]
+
+The hook and a rule's examples both come through here, so they cannot read one path in two ways.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# The root of a repository that is only imagined, as in an example.
+SAMPLE_ROOT = "/repo"
 
 
 def native(path: str) -> str:
@@ -38,24 +51,21 @@ def without_folder(command: str, folder: str) -> str:
     return command
 
 
-def ignores_case(root: str) -> bool:
-    """Whether the file system at `root` takes a name in another case for the same file."""
-    for name in (os.path.join(root, ".git"), os.path.join(root, ".otari"), root):
-        folder, last = os.path.split(name)
-        if os.path.exists(name) and last.swapcase() != last:
-            twin = os.path.join(folder, last.swapcase())
-            return os.path.exists(twin) and os.path.samestat(os.lstat(name), os.lstat(twin))
-    return False
+def readings_of(command: str, folder: str) -> list[str]:
+    """A phrase names a file from the working folder, and agents often spell that folder out."""
+    return list(dict.fromkeys((command, without_folder(command, folder))))
 
 
-def forms_within(root: str, path: str, ignore_case: bool = False) -> list[str]:
-    """The path from `root`, normalised and also with links resolved. A form that lies outside `root` is left out."""
+def forms_within(
+    root: str, path: str, ignore_case: bool = False, resolve: Callable[[str], str] = os.path.normpath
+) -> list[str]:
+    """The path from `root`, normalised and also as `resolve` follows its links. A form outside `root` is left out."""
     if sys.platform != "win32" and (has_drive(root) or has_drive(path)):
         return _windows_forms(root, path)
     wholes = [os.path.join(root, spelling) for spelling in dict.fromkeys((path, path.replace("\\", "/")))]
     targets = [os.path.normpath(whole) for whole in wholes]
-    targets += [os.path.realpath(whole) for whole in wholes if "\0" not in whole]
-    bases = [os.path.join(base, "") for base in (os.path.normpath(root), os.path.realpath(root))]
+    targets += [resolve(whole) for whole in wholes if "\0" not in whole]
+    bases = [os.path.join(base, "") for base in (os.path.normpath(root), resolve(root))]
     forms = [
         os.fsencode(target[len(base) :].replace(os.sep, "/")).decode(errors="surrogateescape")
         for target in targets

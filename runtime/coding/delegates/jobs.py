@@ -5,26 +5,24 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 
+from ....vm.model import JUDGE_GATE, VERIFIER_GATE
 from ....vm.outcome import Answer
 from .processes import Processes
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    # Makes one call in at most so many seconds.
-    Job = Callable[[Processes, float], Answer]
+# Makes one call in at most so many seconds.
+Job = Callable[[Processes, float], Answer]
 
 AT_ONCE = 8
 # For one call, and for all of a kind in one event.
-SECONDS = {"verifier": (30.0, 60.0), "judge": (300.0, 480.0)}
+SECONDS = {VERIFIER_GATE.name: (30.0, 60.0), JUDGE_GATE.name: (300.0, 480.0)}
 
 
 def run_jobs(jobs: Sequence[tuple[int, str, Job]]) -> dict[int, Answer]:
     """Each job comes with its gate's index and type. A type's budget runs from the start of its first job."""
     # Verifiers are short and may be required, so they never wait for a model.
-    waiting = deque(sorted(jobs, key=lambda job: job[1] != "verifier"))
+    waiting = deque(sorted(jobs, key=lambda job: job[1] != VERIFIER_GATE.name))
     answers: dict[int, Answer] = {}
     deadlines: dict[str, float] = {}
     processes = Processes()

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from ....vm.limits import MIB
 from ....vm.match.globs import PathSet
+from ....vm.model import READ_TARGET
 from ....vm.outcome import Answer
 from ....vm.program import Gate, Program
-from ....vm.vocabulary import READ_TARGET
 from ...backends.protocol import CallFailed
 from ...backends.settings import SettingsError, judge_from_settings
 from ...backends.verdicts import GATE, read_verdict
@@ -20,7 +20,9 @@ from ..git.changes import Change
 from ..git.diffs import DIFF_CHARACTERS, FILE_CHARACTERS, diff_text
 from ..git.marks import work_tree
 from ..git.repository import GitError
-from .options import JudgeOptions
+from ..harnesses import every_harness
+from ..transcripts.history import Transcript
+from .options import PROGRAMS, JudgeOptions
 from .processes import Processes, find_program
 
 if TYPE_CHECKING:
@@ -29,9 +31,10 @@ if TYPE_CHECKING:
 
 REPLY_CHARACTERS = 40_000
 _SHOWN_CHARACTERS = 1000
-_CLAUDE_MODEL = "haiku"
 # These would tie the judge's session to the agent's.
-_DROPPED_VARIABLES = ("CLAUDECODE", "CLAUDE_PROJECT_DIR", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "OLDPWD")
+_DROPPED_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "OLDPWD"}.union(
+    *(harness.session_variables for harness in every_harness())
+)
 _SCHEMA = {
     "type": "object",
     "properties": {"reasoning": {"type": "string"}, "outcome": {"type": "string", "enum": ["pass", "fail"]}},
@@ -61,23 +64,23 @@ class Judges:
         self,
         program: Program,
         change: Change,
-        replies: str,
+        transcript: Transcript | None,
         options: JudgeOptions,
         ignore_case: bool,
         notices: list[str],
     ) -> None:
         self._change = change
-        self._replies = replies
+        self._replies = transcript.replies(REPLY_CHARACTERS) if transcript else ""
         self._options = options
         self._notices = notices
-        unreadable = [glob for gate in program.gates if READ_TARGET in gate.runs for glob in gate.globs]
+        unreadable = [glob for gate in program.gates if READ_TARGET.name in gate.runs for glob in gate.globs]
         self._is_withheld = PathSet(unreadable, ignore_case).match if unreadable else None
         self._diffs: dict[tuple[str, ...], str] = {}
 
     def prepare(self, gate: Gate, watched: Sequence[str]) -> Job | Answer:
         """`watched` are the changed paths that the gate's `when_changed` matches."""
         named = gate.judge_cli or self._options.cli
-        names = named or (self._options.default_cli,)
+        names = named or (self._options.default_cli or next(iter(PROGRAMS)),)
         try:
             endpoint = None if named else judge_from_settings()
             instructions, material = _prompt(gate.rubric, self._diff(tuple(watched)), self._replies)
@@ -91,7 +94,7 @@ class Judges:
             return partial(_ask_endpoint, endpoint, instructions, material)
         if path is None:
             return Answer("error", f"no judge program is on PATH: looked for {', '.join(f'`{n}`' for n in names)}")
-        command = [path, *_ARGUMENTS[name](self._options.model)]
+        command = [path, *PROGRAMS[name].judge_arguments(self._options.model)]
         return partial(_ask_program, name, command, f"{instructions}\n{material}")
 
     def _diff(self, first: tuple[str, ...]) -> str:
@@ -104,18 +107,6 @@ class Judges:
             if cut and notice not in self._notices:
                 self._notices.append(notice)
         return self._diffs[first]
-
-
-def _claude(model: str | None) -> list[str]:
-    return ["-p", "--model", model or _CLAUDE_MODEL, "--tools", "", "--strict-mcp-config"]
-
-
-def _codex(model: str | None) -> list[str]:
-    chosen = ["--model", model] if model else []
-    return ["exec", "-", *chosen, "--sandbox", "read-only", "--skip-git-repo-check", "--ephemeral", "--color", "never"]
-
-
-_ARGUMENTS: dict[str, Callable[[str | None], list[str]]] = {"claude": _claude, "codex": _codex}
 
 
 def _prompt(rubric: str, diff: str, replies: str) -> tuple[str, str]:

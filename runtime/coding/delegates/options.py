@@ -2,38 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
 from ....vm.limits import DEFAULT_JUDGE_GATES, JUDGE_GATES
+from ..harnesses import every_harness
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-    from typing import Any
-
-PROGRAMS = ("claude", "codex")
+# Each judge program's harness. The first serves where nothing else is said.
+PROGRAMS = {harness.judge_cli: harness for harness in every_harness() if harness.judge_cli}
 
 
+@dataclass
 class JudgeOptions:
     """`cli` is the programs that the person named, in order of preference. `default_cli` is the harness's own."""
 
-    __slots__ = ("cli", "default_cli", "dry_run", "max_judges", "model")
-
-    def __init__(
-        self,
-        max_judges: int = DEFAULT_JUDGE_GATES,
-        cli: Sequence[str] = (),
-        model: str | None = None,
-        dry_run: bool = False,
-        default_cli: str = "claude",
-    ) -> None:
-        self.max_judges = max_judges
-        self.cli = cli
-        self.model = model
-        self.dry_run = dry_run
-        self.default_cli = default_cli
+    max_judges: int = DEFAULT_JUDGE_GATES
+    cli: Sequence[str] = ()
+    model: str | None = None
+    dry_run: bool = False
+    default_cli: str = ""
 
     @classmethod
     def resolve(
-        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = "claude"
+        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = ""
     ) -> tuple[JudgeOptions, list[str]]:
         """A bad value leaves the default, and gives a notice."""
         options, faults = cls.read(flags, environ, default_cli)
@@ -41,7 +32,7 @@ class JudgeOptions:
 
     @classmethod
     def read(
-        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = "claude"
+        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = ""
     ) -> tuple[JudgeOptions, list[str]]:
         """The options, and what is wrong with each value that was passed over."""
         options, faults = cls(default_cli=default_cli), []
@@ -77,9 +68,9 @@ def _switch(text: str) -> bool | None:
     return False if text.lower() in ("0", "false", "f", "no", "n", "off") else None
 
 
-_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str]] = {
+_OPTIONS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "max_judges": ("max_judges", _count, f"a number from 1 to {JUDGE_GATES}"),
-    "judge_cli": ("cli", _programs, "`claude`, `codex`, or both with a comma between"),
+    "judge_cli": ("cli", _programs, f"{' or '.join(f'`{name}`' for name in PROGRAMS)}, or several with commas between"),
     "judge_model": ("model", _model, "a model's name"),
     "judge_dry_run": ("dry_run", _switch, "`true` or `false`"),
 }

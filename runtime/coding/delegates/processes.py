@@ -6,12 +6,9 @@ import os
 import signal
 import subprocess
 import threading
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
-    from typing import IO
+from typing import IO, NamedTuple
 
 _ERROR_BYTES = 4096
 _CHUNK_BYTES = 65_536
@@ -20,14 +17,13 @@ _DRAIN_SECONDS = 1.0
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, name)]
 
 
-class Finished:
+class Finished(NamedTuple):
     """`code` is None after a time-out. `cut` says that there was more output than was kept."""
 
-    def __init__(self, code: int | None, output: bytes, errors: bytes, cut: bool) -> None:
-        self.code = code
-        self.output = output
-        self.errors = errors
-        self.cut = cut
+    code: int | None
+    output: bytes
+    errors: bytes
+    cut: bool
 
     def failure(self, seconds: float) -> str:
         """How it ended, to follow its name in a sentence."""

@@ -7,16 +7,12 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Mapping
 
 from ....vm import limits
 from ....vm.match.spellings import native
+from ....vm.program import Gate
 from ...files import name_for, state_folder, write_private
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from ....vm.program import Gate
 
 FORMAT = 1
 _ADVICE = "review it with `otari hook trust`"

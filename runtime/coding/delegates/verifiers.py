@@ -6,11 +6,8 @@ import os
 
 from ....vm.match.spellings import native
 from ....vm.outcome import Answer
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ....vm.program import Gate
-    from .processes import Processes
+from ....vm.program import Gate
+from .processes import Processes
 
 _OUTPUT_BYTES = 65_536
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 
+from .commits import Ends, committed_since
 from .marks import Mark, git_folder
 from .repository import Git, GitError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .commits import Ends
 
 # Looking into a submodule's work tree would run Git there, under that repository's config.
 _LISTING = ("-z", "--no-renames", "--ignore-submodules=dirty")
@@ -42,8 +41,6 @@ def turn_change(root: str, mark: str | None, notices: list[str]) -> Change:
     for field in _status(git):
         ends[field[3:]] = None if field.startswith(b"??") else uncommitted
     if mark and (start := Mark.parse(mark)):
-        from .commits import committed_since
-
         for path, (before, after) in committed_since(git, start, head, notices).items():
             if path not in ends or (ends[path] and not after):
                 ends[path] = (before, after)
@@ -81,9 +78,6 @@ def change_between(root: str, base: str, head: str | None) -> tuple[Change, str]
 
 def _differing_from(git: Git, commit: str) -> list[bytes]:
     """`git diff` locks and rewrites the index even when told to take no locks, so it is given a copy."""
-    import shutil
-    import tempfile
-
     try:
         with tempfile.TemporaryDirectory(prefix="otari-") as folder:
             index, copy = os.path.join(git_folder(git.top), "index"), os.path.join(folder, "index")

@@ -6,15 +6,12 @@ import os
 import re
 
 from .marks import Mark, git_folder, reflog_path
+from .repository import Git
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .repository import Git
-
-    # A commit, then the commits that it is compared with.
-    Step = tuple[str, ...]
-    # The commits before and after a path's change. An empty `before` is the empty tree, an empty `after` the work tree.
-    Ends = tuple[str, str]
+# A commit, then the commits that it is compared with.
+Comparison = tuple[str, ...]
+# The commits before and after a path's change. An empty `before` is the empty tree, an empty `after` the work tree.
+Ends = tuple[str, str]
 
 _ENTRY = re.compile(r"^([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [^\t\n]*> (\d{1,18}) [-+]\d+(?:\t(.*))?$", re.MULTILINE)
 # A rebase's picks only replay commits, but what follows a conflict holds new work.
@@ -33,7 +30,7 @@ def committed_since(git: Git, mark: Mark, head: str, notices: list[str]) -> dict
     if head and (first != mark.head or last != head):
         branches[""] = _recent_unpushed(git, mark, head) + branches.get("", [])
         notices.append(_GUESSED)
-    by_tip: dict[tuple[str, bool], list[Step]] = {}
+    by_tip: dict[tuple[str, bool], list[Comparison]] = {}
     for branch, steps in branches.items():
         tip = git.commit(f"refs/heads/{branch}") if branch else head
         by_tip.setdefault((tip or head, bool(tip)), []).extend(steps)
@@ -72,9 +69,9 @@ def _entries_since(git: Git, mark: Mark) -> list[tuple[str, str, str]]:
     return [(old, new, reason) for old, new, time, reason in entries if found or int(time) >= mark.time]
 
 
-def _steps_by_branch(entries: list[tuple[str, str, str]]) -> dict[str, list[Step]]:
+def _steps_by_branch(entries: list[tuple[str, str, str]]) -> dict[str, list[Comparison]]:
     """Under the name of the branch that HEAD then left, or under an empty name if it has not."""
-    branches: dict[str, list[Step]] = {}
+    branches: dict[str, list[Comparison]] = {}
     for old, new, reason in entries:
         if reason.startswith(_LEAVES) and "" in branches:
             steps = branches.pop("")
@@ -86,14 +83,14 @@ def _steps_by_branch(entries: list[tuple[str, str, str]]) -> dict[str, list[Step
     return branches
 
 
-def _recent_unpushed(git: Git, mark: Mark, head: str) -> list[Step]:
+def _recent_unpushed(git: Git, mark: Mark, head: str) -> list[Comparison]:
     known = [mark.head] if mark.head else []
     since = f"--max-age={mark.time}"
     listed = git.text("rev-list", "--reverse", "--ignore-missing", since, head, "--not", "--remotes", *known, "--")
     return [(commit,) for commit in listed.split()]
 
 
-def _surviving(git: Git, steps: list[Step], tip: str, is_own: bool) -> dict[bytes, str]:
+def _surviving(git: Git, steps: list[Comparison], tip: str, is_own: bool) -> dict[bytes, str]:
     """Each path that `tip` still has changed, with the commit before its first change.
 
     Where the steps' own branch is gone, `tip` is HEAD, and has their change only if it has what they wrote.
@@ -126,7 +123,7 @@ def _surviving(git: Git, steps: list[Step], tip: str, is_own: bool) -> dict[byte
     }
 
 
-def _first_parents(git: Git, steps: list[Step]) -> dict[str, str]:
+def _first_parents(git: Git, steps: list[Comparison]) -> dict[str, str]:
     alone = [step[0] for step in steps if len(step) == 1]
     listed = git.text("rev-list", "--no-walk", "--parents", *alone, "--").splitlines() if alone else []
     return {step[0]: step[1] for step in [*map(str.split, listed), *steps] if len(step) > 1}

@@ -1,1 +1,75 @@
-"""One file for each program that runs a coding agent."""
+"""The programs that run a coding agent. Each has one file here and one line below, and is named nowhere else.
+
+A harness turns a tool call into a `Step`. A call from no known harness, or of a tool that its own harness lacks, is
+read as each harness with such a tool would read it. So no entry point passes what the hook would refuse.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from ..payloads import DEPTH, MalformedPayload, json_object
+from ..step import Step
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+    from ....vm.model import Stage
+    from ..payloads import Fields
+    from .harness import Harness
+
+# Each one's module and class. A module is imported when it is first needed.
+HARNESSES = {
+    "claude-code": ("claude_code", "ClaudeCode"),
+    "codex": ("codex", "Codex"),
+}
+DEFAULT = next(iter(HARNESSES))
+
+
+@cache
+def harness_named(name: str) -> Harness:
+    module, class_name = HARNESSES[name]
+    harness: Harness = getattr(__import__(module, globals(), level=1, fromlist=[class_name]), class_name)(name)
+    return harness
+
+
+def every_harness() -> list[Harness]:
+    return [harness_named(name) for name in HARNESSES]
+
+
+def sender_of(payload: Fields) -> Harness:
+    return next((harness for harness in every_harness() if harness.sent(payload)), harness_named(DEFAULT))
+
+
+def step_in(payload: Fields, harness: Harness, too_deep: Collection[str] = ()) -> Step:
+    """The step of a tool event. `too_deep` names the fields that were cut short. Raises MalformedPayload."""
+    stage, key = harness.tool_events[payload["hook_event_name"]]
+    if not isinstance(tool := payload.get("tool_name"), str):
+        raise MalformedPayload("the payload has no `tool_name`")
+    if key not in payload and not stage.is_call:
+        raise MalformedPayload(f"the payload has no `{key}`")
+    step = Step(stage, tool, payload.get(key, {}))
+    for reader in _readers(step, harness):
+        reader.read_call(step, tool, step.value)
+    if key in too_deep:
+        step.cut_short(f"the arguments are nested more than {DEPTH} deep")
+    return step
+
+
+def step_of(stage: Stage, tool: str | None, value: object, harness: Harness | None = None) -> Step:
+    """The step of a sample or a record. Its arguments may be JSON text, or the bare command or path."""
+    step = Step(stage, tool, value)
+    for reader in _readers(step, harness):
+        assert tool is not None
+        arguments = json_object(value) if isinstance(value, str) else value
+        reader.read_call(step, tool, {reader.tools[tool].keys[0]: value} if arguments is None else arguments)
+    return step
+
+
+def _readers(step: Step, harness: Harness | None) -> list[Harness]:
+    if not step.stage.is_call:
+        return []
+    if harness is not None and step.tool in harness.tools:
+        return [harness]
+    return [each for each in every_harness() if step.tool in each.tools]

@@ -1,35 +1,240 @@
-"""Claude Code."""
+"""Claude Code: its tools, replies, transcripts, settings and judge.
+
+It tests a replacement for a result against the schema of a built-in tool, and if that fails the model reads the
+original. So a redaction that touched a field's name or a tag such as `"type": "text"` must be undone there. Only the
+schemas' own words are ever put back: they are the same in every result, so they tell the model nothing.
+
+    result      {"type": "text", "hiv_status": "positive"}       redacting `ext` and `positive`
+    replaced    {"type": "text", "hiv_status": "[redacted]"}
+"""
 
 from __future__ import annotations
 
-from .harness import Harness
+import re
+
+from ....vm.model import COMMAND, EDIT_TARGET, READ_TARGET, TOOL_OUTPUT
+from ..payloads import MalformedPayload, text_in
+from .harness import FAILED, HEADER_CHARACTERS, REFUSED, RUNNING, SUCCEEDED, Harness, Tool, blocks_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
-    from ...guard.decision import Decision
+    from ..payloads import Fields
+    from ..step import Effect, Ruling, Step
+    from ..transcripts.records import Deed, Page, ToolCall, ToolResult
+
+# A transcript's bookkeeping lines have one of these beside `type`.
+_BOOKKEEPING = ("sessionId", "uuid", "leafUuid", "messageId", "summary")
+_IN_BACKGROUND = r"Command [^\n]{0,160}?background[^\n]{0,40}?\bID: ([\w-]+)"
+_TASK_STATUS = r"<status>(\w+)</status>(?:\s*<exit_code>(-?\d+)</exit_code>)?"
 
 
 class ClaudeCode(Harness):
-    name = "claude-code"
-    judge_cli = "claude"
+    title = "Claude Code"
     project_variable = "CLAUDE_PROJECT_DIR"
-    reports_only_success = True
+    failure_event = "PostToolUseFailure"
+    tool_events = Harness.tool_events | {failure_event: (TOOL_OUTPUT, "error")}
+    tools = {
+        "Bash": Tool(COMMAND, "command"),
+        "PowerShell": Tool(COMMAND, "command"),
+        "Monitor": Tool(COMMAND, "command", optional=True),
+        "Edit": Tool(EDIT_TARGET, "file_path"),
+        "MultiEdit": Tool(EDIT_TARGET, "file_path"),
+        "Write": Tool(EDIT_TARGET, "file_path"),
+        "NotebookEdit": Tool(EDIT_TARGET, "notebook_path"),
+        "Read": Tool(READ_TARGET, "file_path"),
+        "Grep": Tool(READ_TARGET, "path", optional=True),
+    }
+    trials = {COMMAND: ("Bash",), EDIT_TARGET: ("Edit", "Write"), READ_TARGET: ("Read",)}
 
-    def replaced_result(
-        self, payload: dict[str, Any], decision: Decision, is_clean: Callable[[object], bool]
-    ) -> dict[str, Any]:
-        from .claude_code_results import redacted_result, withheld_result
+    settings_file = ".claude/settings.local.json"
+    other_settings = (".claude/settings.json", "~/.claude/settings.json")
+    every_tool = "*"
+    off_switch = "disableAllHooks"
 
-        tool, result = payload["tool_name"], payload["tool_response"]
-        reply: dict[str, object] = {"hookEventName": "PostToolUse"}
-        if decision.blocked:
-            reply["updatedToolOutput"] = withheld_result(tool, result, decision.text, is_clean)
-            reply["additionalContext"] = decision.text
-        elif (redacted := redacted_result(tool, result, decision.text)) != result:
-            reply["updatedToolOutput"] = redacted
-        else:
-            return {}
-        return {"hookSpecificOutput": reply}
+    judge_cli = "claude"
+    session_variables = ("CLAUDECODE", project_variable)
+
+    tool_marks = (b'"tool_use"', b'"tool_result"')
+    reply_marks = (b'"assistant"',)
+    polls = {"BashOutput": ("bash_id", "task_id"), "TaskOutput": ("task_id",)}
+
+    def effects(self, tool: str, arguments: object) -> Iterator[Effect]:
+        if tool == "Grep" and (name := text_in(arguments, "glob")):
+            yield READ_TARGET, f"{text_in(arguments, 'path') or '.'}/{name}"
+        for moment, subject in super().effects(tool, arguments):
+            yield moment, subject.replace("\\", "/") if tool == "PowerShell" else subject
+
+    def is_off_the_record(self, payload: Fields) -> bool:
+        return "agent_id" in payload
+
+    def finished_command(self, payload: Fields) -> str:
+        arguments = payload.get("tool_input")
+        ran = payload["hook_event_name"] != self.failure_event and payload.get("tool_name") == "Bash"
+        return text_in(arguments, "command") if ran and not self.starts_in_background(arguments) else ""
+
+    def replaced_result(self, step: Step, ruling: Ruling, is_clean: Callable[[object], bool]) -> Fields:
+        tool, reply = step.tool or "", {"hookEventName": "PostToolUse"}
+        if not ruling.verdict.passes:
+            withheld = withheld_result(tool, step.value, ruling.passed_on, is_clean)
+            return {
+                "hookSpecificOutput": reply | {"updatedToolOutput": withheld, "additionalContext": ruling.passed_on}
+            }
+        redacted = redacted_result(tool, step.value, ruling.passed_on)
+        return {} if redacted == step.value else {"hookSpecificOutput": reply | {"updatedToolOutput": redacted}}
+
+    def judge_arguments(self, model: str | None) -> list[str]:
+        return ["-p", "--model", model or "haiku", "--tools", "", "--strict-mcp-config"]
+
+    def read_line(self, entry: Fields, page: Page) -> bool:
+        speaker = entry.get("type")
+        if speaker not in ("user", "assistant"):
+            return isinstance(speaker, str) and any(key in entry for key in _BOOKKEEPING)
+        if not isinstance(entry.get("message"), dict):
+            raise MalformedPayload("it is a transcript's turn with no `message`")
+        page.note_session(text_in(entry, "sessionId"))
+        page.cwd = text_in(entry, "cwd") or page.cwd
+        for block in blocks_in(entry["message"].get("content")):
+            kind = block.get("type")
+            if kind == "tool_use":
+                page.add_call(text_in(block, "id"), text_in(block, "name"), block.get("input"))
+            elif kind == "tool_result":
+                page.add_result(text_in(block, "tool_use_id"), block.get("content"), bool(block.get("is_error")))
+            elif kind == "text" and speaker == "assistant":
+                page.add_reply(text_in(block, "text"), subagent=bool(entry.get("isSidechain")))
+        return True
+
+    def deeds(self, call: ToolCall) -> list[Deed]:
+        # A monitor's result says only that its command has started.
+        return [] if call.name == "Monitor" else super().deeds(call)
+
+    def starts_in_background(self, arguments: object) -> bool:
+        return isinstance(arguments, dict) and arguments.get("run_in_background") in (True, "true")
+
+    def ending(self, tool: str, result: ToolResult) -> tuple[str, str]:
+        header = result.text[:HEADER_CHARACTERS].lstrip()
+        if result.is_error:
+            return FAILED if header.startswith(("Exit code", "Error: Exit code")) else REFUSED, ""
+        started = header.startswith("Command") and re.match(_IN_BACKGROUND, header)
+        return (RUNNING, started[1]) if started else (SUCCEEDED, "")
+
+    def ending_by_poll(self, tool: str, result: ToolResult) -> str:
+        found = re.search(_TASK_STATUS, result.text[:HEADER_CHARACTERS])
+        return SUCCEEDED if found and not result.is_error and found.groups() == ("completed", "0") else RUNNING
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# From the output types in `sdk-tools.d.ts` of Claude Code 2.1.358: required fields, and enumerations with their values.
+_FIELDS = _words("""
+    action activeForm additions agentId answers askUser base64 bashCount blockedBy blocks branch bytes
+    cache_creation cache_creation_input_tokens cache_read_input_tokens cell_type cells changes clampedDelaySeconds
+    code codeText condition content contents count cron deletions description durationMs durationSeconds
+    editFileCount edit_mode ephemeral_1h_input_tokens ephemeral_5m_input_tokens failure_scenario file filePath
+    filename filenames findings firstCell from header humanSchedule id input_tokens interrupted isAgent jobs json
+    kind label language lines linesAdded linesRemoved mediaType message multiSelect name newLines newStart newString
+    newTodos new_source notebook_path notification_id notifications numFiles numLines number oldLines oldStart
+    oldString oldTodos options origin originalCwd originalFile originalSize original_file otherToolCount outcome
+    outputDir outputFile output_tokens patch plan prompt proposalCount query question questions queued_at readCount
+    recurring ref remaining replaceAll resources result results scheduledFor searchCount server server_tool_use
+    service_tier sessionUrl sha slug startLine status stderr stdout structuredPatch subject success summary task
+    taskId task_id task_type tasks text timeoutMs title to tool_use_id totalCells totalDurationMs totalLines
+    totalTokens totalToolUseCount truncated type updatedFields updated_file uri url usage userModified ver
+    wasClamped web_fetch_requests web_search_requests worktreePath
+""")
+_TAG_FIELDS = _words("""
+    action cell_type disabledReason kind level mediaType mode notText old_cell_type outcome severity status taskType
+    type unanswered verdict
+""")
+_TAGS = _words("""
+    CONFIRMED PLAUSIBLE added amended async_launched auto-merge-disabled auto-merge-enabled cherry-picked closed
+    code commented committed completed config_off connected content count create created dismissed draft edited
+    error files_with_matches fixed high image image/gif image/jpeg image/png image/webp important in_progress keep
+    local_workflow low markdown max medium merged modified nit no_attempt_yet no_change_needed no_transport
+    not_connected not_now not_utf8 notebook nul parts pdf pending pre_existing raw ready rebased refreshed
+    remote_agent remote_launched remove reopened replied_in_chat skipped text update user_present utf16be
+    utf16le_odd_length utf32le xhigh
+""")
+_MAIN_TEXT = ("stdout", "content", "result", "text")
+_DISCRIMINATORS = ("type", "mode", "status", "method")
+_MCP_BLOCKS = ("text", "image", "audio", "resource", "resource_link")
+# How PNG, JPEG, GIF and WebP begin in base64.
+_IMAGES = ("iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")
+
+
+def redacted_result(tool: str, original: object, redacted: Any) -> object:
+    if not tool.startswith("mcp__"):
+        return _fitted(original, redacted, "")
+    if isinstance(original, list) and isinstance(redacted, list):
+        return [_content_block(block, new) for block, new in zip(original, redacted, strict=True)]
+    return redacted
+
+
+def _content_block(original: object, redacted: Any) -> object:
+    """An MCP result has no schema, but the model's provider refuses a block of no known type."""
+    if not (isinstance(original, dict) and isinstance(redacted, dict) and original.get("type") in _MCP_BLOCKS):
+        return redacted
+    names = [name if name in ("type", "text") else new for name, new in zip(original, redacted, strict=True)]
+    return dict(zip(names, redacted.values(), strict=True)) | {"type": original["type"]}
+
+
+def _fitted(original: object, redacted: Any, field: str) -> object:
+    if isinstance(original, dict) and isinstance(redacted, dict):
+        # By position, since a key that held a match has been renamed.
+        return {
+            name if name in _FIELDS or name in _TAG_FIELDS else new_name: _fitted(item, new_item, name)
+            for (name, item), (new_name, new_item) in zip(original.items(), redacted.items(), strict=True)
+        }
+    if isinstance(original, list) and isinstance(redacted, list):
+        return [_fitted(item, new, field) for item, new in zip(original, redacted, strict=True)]
+    if isinstance(original, str):
+        # The model is shown a picture, and a match in its encoding is one of chance.
+        is_picture = field == "base64" and original.startswith(_IMAGES)
+        return original if is_picture or _is_tag(field, original) else redacted
+    # A redacted number has become text, which the schema would refuse.
+    return redacted if type(redacted) is type(original) else type(original)()
+
+
+def withheld_result(tool: str, result: object, notice: str, is_clean: Callable[[object], bool]) -> object:
+    """`is_clean` says whether a value passes the checks. It vouches for fields that a later release has added."""
+    if tool.startswith("mcp__") or not isinstance(result, dict):
+        return [{"type": "text", "text": notice}] if isinstance(result, list | dict) else notice
+    if tool == "Read" and result.get("type", "text") != "text":
+        # An emptied image or PDF is not a valid one.
+        return {
+            "type": "text",
+            "file": {"filePath": "", "content": notice, "numLines": 1, "startLine": 1, "totalLines": 1},
+        }
+    shape = {}
+    for name, item in result.items():
+        emptied = _emptied(item, name, notice)
+        if name in _DISCRIMINATORS and _is_word(item) and is_clean({name: item}):
+            shape[name] = item
+        elif name in _FIELDS or name in _TAG_FIELDS or is_clean({name: emptied}):
+            shape[name] = emptied
+    return shape
+
+
+def _emptied(value: object, field: str, notice: str) -> object:
+    if isinstance(value, dict):
+        return {name: _emptied(item, name, notice) for name, item in value.items() if name in _FIELDS}
+    if isinstance(value, list):
+        return [_emptied(item, field, notice) for item in value[:1]] if field in _MAIN_TEXT else []
+    if isinstance(value, str):
+        return value if _is_tag(field, value) else notice if field in _MAIN_TEXT else ""
+    if field == "isImage":
+        return False
+    # Any other number could be what was blocked.
+    return value if value in (None, 0, 1) else 0
+
+
+def _is_tag(field: str, value: str) -> bool:
+    return field in _TAG_FIELDS and value in _TAGS
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= 32 and value.islower() and value.replace("_", "").isalpha()

@@ -1,62 +1,227 @@
-"""Codex."""
+"""Codex: its tools, replies, transcripts, settings and judge.
+
+It edits with patches, which a shell command can apply too, and in Code Mode it calls tools from a script. A script is
+read in two ways: before it runs, for every command that it may run; and at Stop, for those that it surely ran.
+"""
 
 from __future__ import annotations
 
+import os
 import re
 
+from ....vm.model import COMMAND, EDIT_TARGET
 from ....vm.text.values import json_text
-from ....vm.vocabulary import COMMAND, EDIT_TARGET
-from .codex_syntax import patch_targets, unescaped
-from .harness import Harness
+from ..payloads import json_object, text_in
+from .harness import DEEDS, FAILED, HEADER_CHARACTERS, REFUSED, RUNNING, SUCCEEDED, Harness, Tool, blocks_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Any
 
-    from ...guard.decision import Decision
+    from ....vm.model import Moment
+    from ..payloads import Fields
+    from ..step import Effect, Ruling, Step
+    from ..transcripts.records import Deed, Page, ToolCall, ToolResult
 
+_SHELLS = ("Bash", "shell", "shell_command", "local_shell", "exec_command", "container.exec")
 _CODE_MODE = ("exec", "code_mode_exec")
+_FOLDER_KEYS = ("workdir", "working_directory")
+_LINE_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
+
+_PATCH_TARGET = r"(?m)^[ \t]*+\*\*\* (?:Add File|Update File|Delete File|Move to): (.*)"
+_FOLDER_OF_PATCH = r"""(?<![\w-])cd[ \t]++(?:'([^'\n]*+)'|"([^"\n]*+)"|([^\s;&]++))\s*+&&\s*+apply_?patch"""
+
 _COMMAND_KEY = r"""\b(?:cmd|command)["']?"""
 _LITERAL = r"""(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?"""
+_SCRIPT_TOKEN = rf"(?s)//[^\n]*+|/\*.*?(?:\*/|\Z)|{_LITERAL}|[\w$]++|=>|\S"
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
+# After one of these, a call may not have run or its failure may be caught. `/` may open a regex that holds quotes.
+_UNCERTAIN = {"if", "for", "while", "switch", "try", "function", "class", "return", "exit", "=>", "?", "&", "|", "/"}
+
+_STATUS = r"(?m)^(?:(?:Exit code:?|Process exited with code) (-?\d+)|(?:Process|Script) running with \w+ ID (\S+))"
+_REFUSAL = (
+    r"(?i)(?:exec command |patch |command |tool call )?(?:rejected|blocked|denied)\b|otari hook: blocked"
+    r"|apply_patch verification failed|invalid patch|failed to parse function arguments|unsupported call"
+    r"|approval policy is|[^\n]{0,80}PreToolUse"
+)
+_FAILURE = (
+    r"(?i)(?:Wall time[^\n]*\n)?(?:aborted|execution error|failed (?:in sandbox|to)|command timed out"
+    r"|(?:exec|exec_command|write_stdin|apply_patch|script) (?:failed|terminated|error))"
+)
+_FAILURE_IN_SCRIPT = r'(?:exit_code\\?"?: ?|Exit code: |exited with code )-?[1-9]|session_id\\?"?: ?\d'
 
 
 class Codex(Harness):
-    name = "codex"
+    title = "Codex"
+    tools = {
+        **dict.fromkeys(_SHELLS, Tool(COMMAND, "command", "cmd")),
+        **dict.fromkeys(_CODE_MODE, Tool(COMMAND, "command", "input", "code", "cmd")),
+        "apply_patch": Tool(EDIT_TARGET, "command", "input", "patch"),
+    }
+
+    settings_file = ".codex/hooks.json"
+    other_settings = ("~/.codex/hooks.json",)
+    after_setup = "Next: trust this project in Codex, and the hook in `/hooks`. Until then Codex skips it."
+
     judge_cli = "codex"
-    tools = Harness.tools | dict.fromkeys(("apply_patch", *_CODE_MODE), (COMMAND, "command"))
 
-    def subjects(self, tool: str, arguments: object) -> Iterator[tuple[str, str]]:
-        for moment, subject in super().subjects(tool, arguments):
-            is_script = tool in _CODE_MODE and "tools." in subject
-            if is_script:
-                yield from ((COMMAND, command) for command in _commands_in(subject))
-            elif tool != "apply_patch":
-                yield moment, subject
-            # The shell tool applies patches too, when its command is `apply_patch`.
-            if tool == "apply_patch" or (moment == COMMAND and ("apply_patch" in subject or "applypatch" in subject)):
-                yield from ((EDIT_TARGET, path) for path in patch_targets(unescaped(subject) if is_script else subject))
+    tool_marks = (b'_call"', b'_call_output"', b'"session_meta"', b'"turn_context"')
+    reply_marks = (b'"assistant"',)
+    polls = {"write_stdin": ("session_id",), "wait": ("cell_id",)}
 
-    def moments(self, tool: str) -> tuple[str, ...]:
-        moments = super().moments(tool)
-        if COMMAND not in moments:
-            return moments
-        return (EDIT_TARGET,) if tool == "apply_patch" else (COMMAND, EDIT_TARGET)
+    def sent(self, payload: Fields) -> bool:
+        return "turn_id" in payload and "model" in payload
 
-    def advice_at_stop(self, advice: str) -> dict[str, Any]:
-        return {"decision": "block", "reason": advice}
+    def effects(self, tool: str, arguments: object) -> Iterator[Effect]:
+        folder = text_in(arguments, *_FOLDER_KEYS)
+        for moment, text in super().effects(tool, arguments):
+            if not moment.has_command:
+                yield from _edits(text, folder)
+            elif tool in _CODE_MODE and "tools." in text:
+                yield from ((COMMAND, command) for command in _possible_commands(text))
+                yield from _edits(_unescaped(text), folder) if _applies_a_patch(text) else ()
+            else:
+                yield from _shell_effects(text, folder)
 
-    def replaced_result(
-        self, payload: dict[str, Any], decision: Decision, is_clean: Callable[[object], bool]
-    ) -> dict[str, Any]:
-        text = decision.text if isinstance(decision.text, str) else json_text(decision.text)
+    def moments(self, tool: str) -> tuple[Moment, ...]:
+        return (COMMAND, EDIT_TARGET) if self.tools[tool].moment.has_command else (EDIT_TARGET,)
+
+    def replaced_result(self, step: Step, ruling: Ruling, is_clean: Callable[[object], bool]) -> Fields:
+        text = ruling.passed_on if isinstance(ruling.passed_on, str) else json_text(ruling.passed_on)
         # An empty reason would void the reply.
         return {"decision": "block", "reason": text if text.strip() else "[A guardrail withheld this tool result.]"}
 
+    def advice_at_stop(self, advice: str) -> Fields:
+        return {"decision": "block", "reason": advice}
 
-def _commands_in(script: str) -> list[str]:
-    """The literal commands of a Code Mode script. If one is put together at run time, any literal may be part of it."""
+    def judge_arguments(self, model: str | None) -> list[str]:
+        apart = ["--sandbox", "read-only", "--skip-git-repo-check", "--ephemeral", "--color", "never"]
+        return ["exec", "-", *(["--model", model] if model else []), *apart]
+
+    def read_line(self, entry: Fields, page: Page) -> bool:
+        kind, item = entry.get("type"), entry.get("payload")
+        if not isinstance(item, dict) or kind not in _LINE_TYPES:
+            return False
+        if kind == "session_meta":
+            page.begin_session()
+        if kind in ("session_meta", "turn_context"):
+            page.cwd = text_in(item, "cwd") or page.cwd
+        elif kind == "response_item":
+            _read_item(item, page)
+        return True
+
+    def deeds(self, call: ToolCall) -> list[Deed]:
+        if call.name not in self.tools:
+            return []
+        if isinstance(call.arguments, str):
+            call = call._replace(arguments={"command": call.arguments})
+        script = text_in(call.arguments, *self.tools[call.name].keys)
+        if call.name not in _CODE_MODE or not ("(" in script or script.lstrip().startswith(("//", "/*"))):
+            return super().deeds(call)
+        folder = os.path.join(call.cwd, text_in(call.arguments, *_FOLDER_KEYS))
+        return [(DEEDS[moment], subject) for moment, subject in _certain_effects(script, folder)]
+
+    def ending(self, tool: str, result: ToolResult) -> tuple[str, str]:
+        text = result.text
+        header = text[:HEADER_CHARACTERS].lstrip()
+        if result.is_error:
+            return FAILED if header.startswith("Exit code") else REFUSED, ""
+        if tool in _CODE_MODE and re.search(_FAILURE_IN_SCRIPT, text):
+            return FAILED, ""
+        fields = json_object(text) if header.startswith("{") else result.content
+        if isinstance(fields, dict):
+            status = fields["metadata"] if isinstance(fields.get("metadata"), dict) else fields
+            if status.get("exit_code") is None and status.get("session_id") is not None:
+                return RUNNING, str(status["session_id"])
+            return SUCCEEDED if status.get("exit_code") in (0, "0", None) else FAILED, ""
+        if re.match(_REFUSAL, header):
+            return REFUSED, ""
+        if found := re.search(_STATUS, header.partition("Output:")[0]):
+            return (RUNNING, found[2]) if found[2] else (SUCCEEDED if found[1] == "0" else FAILED, "")
+        return FAILED if re.match(_FAILURE, header) else SUCCEEDED, ""
+
+
+def _read_item(item: Fields, page: Page) -> None:
+    kind, name, call = item.get("type"), text_in(item, "name"), text_in(item, "call_id") or text_in(item, "id")
+    if kind == "function_call":
+        decoded = json_object(text_in(item, "arguments"))
+        page.add_call(call, name, item.get("arguments") if decoded is None else decoded)
+    elif kind == "custom_tool_call":
+        page.add_call(call, name, item.get("input"))
+    elif kind == "local_shell_call":
+        page.add_call(call, "local_shell", item.get("action"))
+    elif kind in ("function_call_output", "custom_tool_call_output", "local_shell_call_output"):
+        output = item.get("output")
+        if isinstance(output, dict) and "content" in output:
+            page.add_result(call, output["content"], output.get("success") is False)
+        else:
+            page.add_result(call, output, False)
+    elif kind == "message" and item.get("role") == "assistant":
+        for block in blocks_in(item.get("content")):
+            if block.get("type") in ("output_text", "text"):
+                page.add_reply(text_in(block, "text"))
+
+
+def _applies_a_patch(text: str) -> bool:
+    return "apply_patch" in text or "applypatch" in text
+
+
+def _shell_effects(command: str, folder: str) -> list[Effect]:
+    """The edits go last, since a command in the same text may have run before the patch."""
+    return [(COMMAND, command), *(_edits(command, folder) if _applies_a_patch(command) else ())]
+
+
+def _edits(patch: str, folder: str) -> list[Effect]:
+    """Each path that a patch adds, updates, deletes or moves to, after any `cd` that leads up to it."""
+    if moved := re.search(_FOLDER_OF_PATCH, patch.partition("*** ")[0][-4096:]):
+        folder = os.path.join(folder, moved[1] or moved[2] or moved[3] or "")
+    paths = filter(None, map(str.strip, re.findall(_PATCH_TARGET, patch)))
+    return [(EDIT_TARGET, os.path.join(folder, path)) for path in paths]
+
+
+def _unescaped(literal: str) -> str:
+    def value(escape: re.Match[str]) -> str:
+        return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPES.get(escape[1], escape[1])
+
+    return re.sub(r"(?s)\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", value, literal)
+
+
+def _possible_commands(script: str) -> list[str]:
+    """A script's literal commands. If one is put together at run time, any literal may be part of it."""
     commands = re.findall(_COMMAND_KEY + r"\s*:\s*" + _LITERAL, script, re.DOTALL)
     if len(commands) < len(re.findall(_COMMAND_KEY + r"\s*[:,}]", re.sub(_LITERAL, '""', script, flags=re.DOTALL))):
         commands = re.findall(_LITERAL, script, re.DOTALL)
-    return [unescaped(text) for _, text in commands if not text.startswith("*** Begin Patch")]
+    return [_unescaped(text) for _, text in commands if not text.startswith("*** Begin Patch")]
+
+
+def _certain_effects(script: str, folder: str) -> Iterator[Effect]:
+    """A command counts only as a whole literal, given to a shell tool before any branch."""
+    last_patch = script.rfind("apply_patch")
+    edits: list[Effect] = []
+    recent = [""] * 3
+    certain, depth, command = True, 0, ""
+    for found in re.finditer(_SCRIPT_TOKEN, script):
+        token = found[0]
+        if token.startswith(("//", "/*")):
+            continue
+        if command and token in (",", "}"):
+            yield from _shell_effects(command, folder)
+        command = ""
+        if found[1]:
+            token = _unescaped(found[2])
+            if last_patch >= 0:
+                edits += _edits(token, folder)
+            is_whole = found[1] != "`" or "${" not in found[2]
+            if certain and is_whole and depth == 1 and recent[1] in ("cmd", "command") and recent[2] == ":":
+                command = token
+        elif token in _UNCERTAIN:
+            certain = False
+        elif token == "{" and (depth or (recent[1] in _SHELLS and recent[2] == "(")):
+            depth += 1
+        elif token == "}" and depth:
+            depth -= 1
+        if found.end() > last_patch:
+            yield from edits
+            edits = []
+        recent = [*recent[1:], token]
+    yield from edits

@@ -1,71 +1,185 @@
-"""What the coding harnesses have in common. Each one's own file says where it differs."""
+"""All that the rest of the code may ask of a harness. The defaults are the hook protocol that most of them share.
+
+The hook imports a harness's file at every tool call. So that file imports nothing that only Stop or setup needs, and
+leaves its patterns for `re` to compile on first use.
+"""
 
 from __future__ import annotations
 
-from ....vm.vocabulary import COMMAND, EDIT_TARGET, READ_TARGET
+import json
+import os
+
+from ....vm.model import COMMAND, EDIT_TARGET, TOOL_OUTPUT, TOOL_USE
+from ..payloads import MalformedPayload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import Any, ClassVar
+    from collections.abc import Callable, Iterator, Mapping
 
-    from ...guard.decision import Decision
+    from ....vm.model import Moment, Stage
+    from ..payloads import Fields
+    from ..step import Effect, Ruling, Step
+    from ..transcripts.records import Deed, Page, ToolCall, ToolResult
+
+# How a recorded call ended.
+SUCCEEDED, FAILED, REFUSED, RUNNING = "succeeded", "failed", "refused", "running"
+# A harness's own words come first in a result, so what a command prints further on is never taken for them.
+HEADER_CHARACTERS = 512
+# The moments whose effects an agent's history holds, and what it calls them.
+DEEDS = {COMMAND: "command", EDIT_TARGET: "edit"}
 
 
-class MalformedPayload(Exception):
-    pass
+class Tool:
+    """A tool that gates know. The first of `keys` that its arguments have holds the command or the path."""
+
+    __slots__ = ("keys", "moment", "optional")
+
+    def __init__(self, moment: Moment, *keys: str, optional: bool = False) -> None:
+        self.moment = moment
+        self.keys = keys
+        self.optional = optional
 
 
 class Harness:
-    name: ClassVar[str]
-    judge_cli: ClassVar[str]
-    # The environment variable that names the folder in which the agent started, if there is one.
-    project_variable: ClassVar[str] = ""
-    # Whether PostToolUse means that a command did not fail.
-    reports_only_success: ClassVar[bool] = False
-    # For each tool that gates know: the moment, and the key of `tool_input` that holds its subject.
-    tools: ClassVar[dict[str, tuple[str, str]]] = {
-        "Bash": (COMMAND, "command"),
-        "PowerShell": (COMMAND, "command"),
-        "Monitor": (COMMAND, "command"),
-        "Edit": (EDIT_TARGET, "file_path"),
-        "MultiEdit": (EDIT_TARGET, "file_path"),
-        "Write": (EDIT_TARGET, "file_path"),
-        "NotebookEdit": (EDIT_TARGET, "notebook_path"),
-        "Read": (READ_TARGET, "file_path"),
-        "Grep": (READ_TARGET, "path"),
+    title: str
+    tools: Mapping[str, Tool]
+    # For each moment, the tools that `validate` names. It tries the first.
+    trials: Mapping[Moment, tuple[str, ...]] = {}
+    project_variable = ""  # names the folder in which the agent started
+    # Its own names for a payload's fields, each with the shared name.
+    renamed_fields: Mapping[str, str] = {}
+    # For each event that has a step: the stage, and the field with the arguments or the result.
+    tool_events: dict[str, tuple[Stage, str]] = {
+        "PreToolUse": (TOOL_USE, "tool_input"),
+        "PostToolUse": (TOOL_OUTPUT, "tool_response"),
     }
+    failure_event = ""  # the one among them, if any, whose result no reply can replace
+    stop_event = "Stop"
+    events_without_rules: tuple[str, ...] = (
+        *("SessionStart", "SessionEnd", "UserPromptSubmit", "PermissionRequest", "Notification", "Interrupt"),
+        *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "PostToolBatch", "MessageDisplay"),
+    )
 
-    def subjects(self, tool: str, arguments: object) -> Iterator[tuple[str, str]]:
-        """Each (moment, command or path) of a call. Raises MalformedPayload if the call should have one and has not."""
-        if tool not in self.tools:
-            return
-        moment, key = self.tools[tool]
-        subject = arguments.get(key) if isinstance(arguments, dict) else None
-        if tool == "Grep" and isinstance(arguments, dict) and isinstance(name := arguments.get("glob"), str):
-            yield moment, f"{subject or '.'}/{name}"
+    settings_file: str
+    other_settings: tuple[str, ...] = ()  # files whose hooks add to those, from the repository's root or from `~`
+    every_tool = ".*"  # as a matcher
+    off_switch = ""  # a setting that turns off all hooks
+    after_setup = ""  # what the person must still do
+
+    judge_cli = ""
+    session_variables: tuple[str, ...] = ()  # these would tie a judge's session to the agent's
+
+    # A transcript's line that holds a call or a result, or a reply, also holds one of these.
+    tool_marks: tuple[bytes, ...] = ()
+    reply_marks: tuple[bytes, ...] = ()
+    # For each tool that asks after a command in the background, the arguments that can name the command.
+    polls: Mapping[str, tuple[str, ...]] = {}
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def sent(self, payload: Fields) -> bool:
+        """Whether a payload that came with no `--harness` is this one's."""
+        return False
+
+    def in_shared_terms(self, payload: Fields) -> Fields:
+        return {self.renamed_fields.get(name, name): value for name, value in payload.items()}
+
+    def read_call(self, step: Step, tool: str, arguments: object) -> None:
+        step.moments += self.moments(tool)
+        try:
+            for effect in self.effects(tool, arguments):
+                step.effects[effect] = None
+        except MalformedPayload as problem:
+            step.fault = str(problem)
+
+    def effects(self, tool: str, arguments: object) -> Iterator[Effect]:
+        """All that a call may do. Raises MalformedPayload if it should have a command or a path and has not."""
+        known = self.tools[tool]
+        fields = arguments if isinstance(arguments, dict) else {}
+        subject = next((fields[key] for key in known.keys if fields.get(key) is not None), None)
         if isinstance(subject, str):
-            yield moment, subject.replace("\\", "/") if tool == "PowerShell" else subject
-        elif moment == COMMAND and isinstance(subject, list) and all(isinstance(word, str) for word in subject):
+            yield known.moment, subject
+        elif known.moment.has_command and isinstance(subject, list) and all(isinstance(word, str) for word in subject):
             import shlex
 
-            yield moment, shlex.join(subject)
-        elif not (isinstance(arguments, dict) and subject is None and tool in ("Grep", "Monitor")):
-            raise MalformedPayload(f"this `{tool}` call has no text in `tool_input.{key}`, so no gate was checked")
+            yield known.moment, shlex.join(subject)
+        elif not (known.optional and subject is None and fields is arguments):
+            raise MalformedPayload(
+                f"this `{tool}` call has no text in `tool_input.{known.keys[0]}`, so no gate was checked"
+            )
 
-    def moments(self, tool: str) -> tuple[str, ...]:
+    def moments(self, tool: str) -> tuple[Moment, ...]:
         """Those at which a gate could stop a call of this tool, whatever its arguments."""
-        return self.tools[tool][:1] if tool in self.tools else ()
+        return (self.tools[tool].moment,)
 
-    def replaced_result(
-        self, payload: dict[str, Any], decision: Decision, is_clean: Callable[[object], bool]
-    ) -> dict[str, Any]:
-        """The reply that makes the model read `decision.text` in place of the tool's result.
+    def is_off_the_record(self, payload: Fields) -> bool:
+        """Whether the session's transcript will lack this call, so that the hook must note it."""
+        return False
 
-        It is empty if the model would read the same anyway. `is_clean` says whether a value passes the local checks.
+    def finished_command(self, payload: Fields) -> str:
+        """The command that a result's payload shows to have succeeded, if any."""
+        return ""
+
+    def reply(self, event: str, blocks: bool, message: str, for_agent: str, fields: Fields) -> tuple[int, str]:
+        """The exit code and standard output. No reply ever grants a permission.
+
+        `message` is for the person. If it `blocks`, it is also on standard error, for the model.
+        """
+        if blocks:
+            return 2, ""
+        if message:
+            fields["systemMessage"] = message
+        if for_agent:
+            specific = fields.setdefault("hookSpecificOutput", {"hookEventName": event})
+            specific["additionalContext"] = "\n".join(filter(None, (specific.get("additionalContext"), for_agent)))
+        return 0, json.dumps(fields) if fields else ""
+
+    def replaced_result(self, step: Step, ruling: Ruling, is_clean: Callable[[object], bool]) -> Fields:
+        """The reply's fields that make the model read `ruling.passed_on` in place of the tool's result.
+
+        There are none if the model would read the same anyway. `is_clean` says whether a value passes the local checks.
         """
         raise NotImplementedError
 
-    def advice_at_stop(self, advice: str) -> dict[str, Any]:
-        """The reply that gives the model one more turn to read this."""
-        return {"hookSpecificOutput": {"hookEventName": "Stop", "additionalContext": advice}}
+    def advice_at_stop(self, advice: str) -> Fields:
+        """The reply's fields that give the model one more turn to read this."""
+        return {"hookSpecificOutput": {"hookEventName": self.stop_event, "additionalContext": advice}}
+
+    def judge_arguments(self, model: str | None) -> list[str]:
+        """Those with which `judge_cli` answers a prompt on its standard input."""
+        raise NotImplementedError
+
+    def read_line(self, entry: Fields, page: Page) -> bool:
+        """Whether a transcript's line is this harness's. If so, what it holds is added to the page."""
+        return False
+
+    def deeds(self, call: ToolCall) -> list[Deed]:
+        """The commands and edits that a recorded call has surely made if it succeeded, in their order."""
+        try:
+            effects = self.effects(call.name, call.arguments) if call.name in self.tools else ()
+            return [
+                (DEEDS[moment], subject if moment.has_command else os.path.join(call.cwd, subject))
+                for moment, subject in effects
+                if subject and moment in DEEDS
+            ]
+        except MalformedPayload:
+            return []
+
+    def starts_in_background(self, arguments: object) -> bool:
+        return False
+
+    def ending(self, tool: str, result: ToolResult) -> tuple[str, str]:
+        """How a call ended and, for a command that is still running, the handle by which later calls ask after it."""
+        return FAILED if result.is_error else SUCCEEDED, ""
+
+    def ending_by_poll(self, tool: str, result: ToolResult) -> str:
+        """How a `tool` call in the background stands, by the result of a call that asked after it."""
+        return self.ending(tool, result)[0]
+
+
+def blocks_in(content: object) -> list[Fields]:
+    """A message's content is a list of blocks, or text that stands for one."""
+    if isinstance(content, list):
+        return [block for block in content if isinstance(block, dict)]
+    return [{"type": "text", "text": content}]

@@ -1,10 +1,15 @@
-"""What the hook remembers between the events of one agent session."""
+"""What the hook remembers between the events of one agent session.
+
+Each event is a new process, and several can run at once. So the journal is a file of appended notes, which each process
+reads back from the start.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import time
 
 from ...files import make_private_folder, name_for, state_folder
 
@@ -13,9 +18,7 @@ _KEPT_SECONDS = 30 * 24 * 3600
 _NOTE_START = rb'(?=\["[a-z-]+"[],])'
 
 
-class Session:
-    """Kept as a file of appended notes, so that hooks which run at once lose none of each other's."""
-
+class Journal:
     def __init__(self, identity: str) -> None:
         self._path = os.path.join(state_folder(), "sessions", name_for(identity))
         self.start: str | None = None
@@ -27,7 +30,7 @@ class Session:
         # How many notes are unreadable and not yet reported.
         self.torn = 0
         # Edits and commands since a subagent first edited. Its calls are not in the session's own transcript.
-        self.steps: list[tuple[str, str]] = []
+        self.deeds: list[tuple[str, str]] = []
         self.fired: set[str] = set()
         self.blocked_stops = 0
         self.saved = True
@@ -71,17 +74,15 @@ class Session:
         elif kind == "torn-told":
             self.torn = 0
         elif kind in ("edit", "command"):
-            self.steps.append((kind, first))
+            self.deeds.append((kind, first))
         elif kind == "fired":
             self.fired.add(first)
         elif kind == "blocked":
             self.blocked_stops = int(first)
         elif kind == "end":
-            self.marks, self.files, self.lost_told, self.steps, self.blocked_stops = {}, {}, set(), [], 0
+            self.marks, self.files, self.lost_told, self.deeds, self.blocked_stops = {}, {}, set(), [], 0
 
     def forget_old_sessions(self) -> None:
-        import time
-
         try:
             for entry in os.scandir(os.path.dirname(self._path)):
                 if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:

@@ -1,21 +1,28 @@
-"""What one event found, and the reply that tells the harness. No reply ever grants a permission."""
+"""What one event found, as the person and the agent are told it, and as the local log keeps it."""
 
 from __future__ import annotations
 
-import json
+import os
+import time
 
+from ....vm.model import COMMAND_IF_CHANGED_GATE
 from ....vm.text.printable import printable
-from ..wording import message_for
+from ...files import make_private_folder, state_folder
+from ..step import message_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Sequence
 
-    from ....vm.outcome import GateResult
+    from ....vm.outcome import CheckError, GateResult
     from ....vm.program import Program
+    from ..harnesses.harness import Harness
+    from ..payloads import Fields
+    from ..step import Ruling
 
 _DETAIL_CHARACTERS = 500
 _MESSAGE_CHARACTERS = 9000  # a harness keeps 10,000
+_NAMED_CHECKS = 20
 
 
 def _clipped(text: str, most: int) -> str:
@@ -25,60 +32,86 @@ def _clipped(text: str, most: int) -> str:
 def describe(program: Program, result: GateResult) -> str:
     gate, detail = result.gate, result.detail.strip()
     message = message_for(result)
-    if result.outcome == "fail" and gate.type == "command":
+    if result.outcome == "fail" and gate.kind.entry == "phrase":
         detail = "; ".join(f"`{phrase}` matches `{_clipped(part, 200)}`" for phrase, part in result.touches)
-    elif result.outcome == "fail" and gate.type in ("path", "command_if_changed"):
+    elif result.outcome == "fail" and not gate.kind.backend:
         detail = ", ".join(sorted({path for _, path in result.touches}))
-        if gate.type == "command_if_changed" and not gate.message:
+        if gate.kind is COMMAND_IF_CHANGED_GATE and not gate.message:
             message += ": run " + " or ".join(f"`{phrase}`" for phrase in gate.phrases)
     where = f" [{program.places[gate.place].file}]" if len(program.files) > 1 else ""
     return f"{gate.id}: {message}{f' ({_clipped(detail, _DETAIL_CHARACTERS)})' if detail else ''}{where}"
 
 
-class Report:
-    def __init__(self, harness: str, event: str, notices: list[str]) -> None:
-        self._title = f"({harness}, {event}):"
-        self._event = event
-        # Each line, and whether it blocks.
-        self.lines: dict[str, bool] = {}
+class HookReport:
+    def __init__(self, harness: Harness, event: str, notices: list[str]) -> None:
+        self.harness = harness
+        self.event = event
+        self.lines: dict[str, bool] = {}  # each with whether it blocks
         self.notices = notices
         self.for_agent: list[str] = []
-        self.reply: dict[str, Any] = {}
-        # Whether the reply stands in for a result that the model must not read.
-        self.replaces = False
-        self.log: list[dict[str, object]] = []
+        self.fields: Fields = {}  # of the reply
+        self.replaces = False  # whether those stand in for a result that the model must not read
+        self._log: list[dict[str, object]] = []
 
     @property
     def blocks(self) -> bool:
         return any(self.lines.values())
 
-    def add(self, line: str, blocks: bool) -> None:
-        self.lines[line] = blocks or self.lines.get(line, False)
+    def add_ruling(self, ruling: Ruling, tool: str | None) -> None:
+        for result in ruling.gates:
+            if not result.passed:
+                self.add_gate(ruling.origins[result][0], result)
+        if ruling.hits or ruling.errors:
+            from ...guard.events import events_of
 
-    def add_gate(self, program: Program, result: GateResult, blocks: bool) -> None:
-        self.add(describe(program, result), blocks)
-        action = "block" if blocks else "warn"
-        gate = result.gate
-        self.log.append(
+            self._log += [event.as_dict() for event in events_of(ruling.hits, ruling.errors, tool)]
+            self._add_errors(ruling.errors)
+
+    def add_gate(self, program: Program, result: GateResult) -> None:
+        gate, line = result.gate, describe(program, result)
+        self.lines[line] = gate.required or self.lines.get(line, False)
+        action = "block" if gate.required else "warn"
+        self._log.append(
             {"kind": "gate", "gate_id": gate.id, "rule_type": gate.type, "outcome": result.outcome, "action": action}
         )
+
+    def _add_errors(self, errors: Sequence[CheckError]) -> None:
+        """One notice for each cause, so that a cause which many checks share cannot crowd out the others."""
+        causes: dict[str, list[str]] = {}
+        for error in errors:
+            verb = "did not see all of the content" if error.kind == "partial" else "could not decide"
+            causes.setdefault(f"{verb}: {error.message}", []).append(f"`{error.check_id}`")
+        for cause, ids in causes.items():
+            more = f" and {len(ids) - _NAMED_CHECKS} more" if len(ids) > _NAMED_CHECKS else ""
+            self.notices.append(f"{'checks' if ids[1:] else 'check'} {', '.join(ids[:_NAMED_CHECKS])}{more} {cause}")
+
+    def write_log(self, root: str, session_id: object) -> None:
+        """The log is for reviewing advisory rules."""
+        if not self._log:
+            return
+        from ...guard.events import JsonLinesSink
+
+        context = {"time": time.time(), "event": self.event, "root": root}
+        if isinstance(session_id, str):
+            context["session_id"] = session_id
+        sink = JsonLinesSink(os.path.join(state_folder(), "events.jsonl"))
+        try:
+            make_private_folder(state_folder())
+            for fields in self._log:
+                sink.write(context | fields)
+        except OSError as problem:
+            self.notices.append(f"the event log `{sink.path}` cannot be written: {problem.strerror}")
 
     def render(self) -> tuple[int, str, str]:
         """The exit code, standard output and standard error."""
         lines = [f"  [{'x' if blocks else '!'}] {printable(line)}" for line, blocks in self.lines.items()]
         notices = [printable(notice) for notice in dict.fromkeys(self.notices)]
         if lines:
-            heading = f"otari hook: {'blocked' if self.blocks else 'advisory warning(s)'} {self._title}"
-            message = "\n".join([heading, *lines, *(f"  ({notice})" for notice in notices)])
+            heading = f"{'blocked' if self.blocks else 'advisory warning(s)'} ({self.harness.name}, {self.event})"
+            message = "\n".join([f"otari hook: {heading}:", *lines, *(f"  ({notice})" for notice in notices)])
         else:
             message = "\n".join(f"otari hook: {notice}" for notice in notices)
-        if self.blocks:
-            return 2, "", message
-        reply = self.reply
-        if message:
-            reply["systemMessage"] = _clipped(message, _MESSAGE_CHARACTERS)
-        if self.for_agent:
-            specific = reply.setdefault("hookSpecificOutput", {"hookEventName": self._event})
-            said = [specific.get("additionalContext"), *map(printable, dict.fromkeys(self.for_agent))]
-            specific["additionalContext"] = _clipped("\n".join(filter(None, said)), _MESSAGE_CHARACTERS)
-        return 0, json.dumps(reply) if reply else "", "" if lines else message
+        for_agent = "\n".join(map(printable, dict.fromkeys(self.for_agent)))
+        told = (_clipped(message, _MESSAGE_CHARACTERS), _clipped(for_agent, _MESSAGE_CHARACTERS))
+        code, out = self.harness.reply(self.event, self.blocks, *told, self.fields)
+        return code, out, message if self.blocks or not lines else ""

@@ -1,28 +1,23 @@
-"""What a coding agent did and said, by its transcript."""
+"""What a coding agent did and said, by its transcript.
+
+A gate such as "run the tests after changing the code" needs the commands that succeeded and the edits that took
+effect, in their order. A transcript has only calls and results, so each call is matched with the result that ends it.
+"""
 
 from __future__ import annotations
 
+import os
 from collections import OrderedDict, deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from ....vm.match.spellings import forms_within, ignores_case, native
-from .outcomes import REFUSED, RUNNING, SUCCEEDED, outcome_of, outcome_of_poll
-from .records import REPLY_MARKS, TOOL_MARKS, Reply, ToolCall, ToolResult, read_records
-from .steps import CODE_MODE_TOOLS, EDIT_TOOLS, steps_of
+from ....vm import limits
+from ....vm.match.spellings import forms_within, native, without_folder
+from ...files import ignores_case
+from ..harnesses import every_harness
+from ..harnesses.harness import REFUSED, RUNNING, SUCCEEDED, Harness
+from .records import AgentText, Deed, ToolCall, ToolResult, read_records
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from ....vm.subjects import History
-    from .steps import Step
-
-# For each tool that asks after a command in the background, the arguments that can name the command.
-_POLLS = {
-    "BashOutput": ("bash_id", "task_id"),
-    "TaskOutput": ("task_id",),
-    "write_stdin": ("session_id",),
-    "wait": ("cell_id",),
-}
 # A result follows its call closely. The bound keeps a transcript that has no results small in memory.
 _OPEN_CALLS = 50_000
 # No file system takes a longer path, and resolving one takes quadratic time.
@@ -30,17 +25,21 @@ _PATH_CHARACTERS = 32_767
 
 
 class Transcript:
-    def __init__(self, path: str | None) -> None:
-        self._path = native(path or "")
-        self._steps: list[Step] | None = None
-        self._histories: dict[str, History | None] = {}
+    """`unrecorded` is what only the hook saw. That runs up to now, so any overlap with the file is harmless."""
 
-    def history(self, root: str) -> History | None:
+    def __init__(self, path: str | None, unrecorded: Sequence[Deed] = ()) -> None:
+        self._path = native(path or "")
+        self._unrecorded = unrecorded
+        self._deeds: list[Deed] | None = None
+        self._histories: dict[str, list[Deed] | None] = {}
+
+    def history(self, root: str) -> list[Deed] | None:
         """The commands that ran and did not fail, and the edits within `root`. None if the file cannot be read."""
         if not self._histories:
-            self._steps = _read_steps(self._path)
+            self._deeds = _read_deeds(self._path)
         if root not in self._histories:
-            self._histories[root] = None if self._steps is None else list(_seen_from(root, self._steps))
+            seen = None if self._deeds is None else list(_seen_from(root, [*self._deeds, *self._unrecorded]))
+            self._histories[root] = seen
         return self._histories[root]
 
     def replies(self, most_characters: int) -> str:
@@ -48,8 +47,8 @@ class Transcript:
         tail: deque[str] = deque()
         size = 0
         try:
-            for record in read_records(self._path, REPLY_MARKS):
-                if isinstance(record, Reply) and not record.subagent:
+            for record in read_records(self._path, {mark for each in every_harness() for mark in each.reply_marks}):
+                if isinstance(record, AgentText) and not record.subagent:
                     tail.append(record.text)
                     size += len(record.text) + 1
                     while tail and size - len(tail[0]) - 1 > most_characters:
@@ -59,41 +58,36 @@ class Transcript:
         return "\n".join(tail)[-most_characters:] if most_characters > 0 else ""
 
 
-def _seen_from(root: str, steps: list[Step]) -> Iterator[Step]:
+def _seen_from(root: str, deeds: list[Deed]) -> Iterator[Deed]:
     ignore_case = ignores_case(root)
-    edits: dict[str, list[Step]] = {}
-    for step in steps:
-        kind, text = step
+    edits: dict[str, list[Deed]] = {}
+    for kind, text in deeds:
         if kind == "command":
-            yield step
-            continue
-        if len(text) > _PATH_CHARACTERS:
-            continue
-        if text not in edits:
-            edits[text] = [("edit", form) for form in forms_within(root, native(text), ignore_case)]
-        yield from edits[text]
+            yield kind, without_folder(text, root) if root in text else text
+        elif len(text) <= _PATH_CHARACTERS:
+            if text not in edits:
+                edits[text] = [(kind, form) for form in forms_within(root, native(text), ignore_case, os.path.realpath)]
+            yield from edits[text]
 
 
-def _read_steps(path: str) -> list[Step] | None:
+def _read_deeds(path: str) -> list[Deed] | None:
     ledger = _Ledger()
     try:
-        for record in read_records(path, TOOL_MARKS):
+        for record in read_records(path, [mark for each in every_harness() for mark in each.tool_marks]):
             if isinstance(record, ToolCall):
                 ledger.call(record)
             elif isinstance(record, ToolResult):
                 ledger.result(record)
     except OSError:
         return None
-    return ledger.steps()
+    return ledger.deeds()
 
 
-class _Call:
-    __slots__ = ("in_background", "places", "tool")
-
-    def __init__(self, tool: str, places: range, in_background: bool) -> None:
-        self.tool = tool
-        self.places = places
-        self.in_background = in_background
+class _OpenCall(NamedTuple):
+    harness: Harness
+    tool: str
+    places: range  # of its deeds in the ledger
+    in_background: bool
 
 
 class _Ledger:
@@ -103,27 +97,27 @@ class _Ledger:
     """
 
     def __init__(self) -> None:
-        self._steps: list[Step] = []
+        self._deeds: list[Deed] = []
         self._counts = bytearray()
-        self._open: OrderedDict[str, _Call] = OrderedDict()
-        self._running: dict[str, _Call] = {}
+        self._open: OrderedDict[str, _OpenCall] = OrderedDict()
+        self._running: dict[str, _OpenCall] = {}
         self._polls: dict[str, str] = {}
 
-    def steps(self) -> list[Step]:
-        return [step for step, counts in zip(self._steps, self._counts, strict=True) if counts]
+    def deeds(self) -> list[Deed]:
+        return [deed for deed, counts in zip(self._deeds, self._counts, strict=True) if counts]
 
     def call(self, record: ToolCall) -> None:
-        fields = record.arguments if isinstance(record.arguments, dict) else {}
+        harness, fields = record.harness, record.arguments if isinstance(record.arguments, dict) else {}
         self._open.pop(record.id, None)
-        for key in _POLLS.get(record.name, ()):
+        for key in harness.polls.get(record.name, ()):
             if isinstance(handle := fields.get(key), str | int) and str(handle) in self._running:
                 self._polls[record.id] = str(handle)
-        if not (steps := steps_of(record)):
+        if not (deeds := [deed for deed in harness.deeds(record) if len(deed[1]) <= limits.COMMAND_BYTES]):
             return
-        start = len(self._steps)
-        call = _Call(record.name, range(start, start + len(steps)), fields.get("run_in_background") in (True, "true"))
-        self._steps += steps
-        self._counts += b"\1" * len(steps)
+        places = range(len(self._deeds), len(self._deeds) + len(deeds))
+        call = _OpenCall(harness, record.name, places, harness.starts_in_background(fields))
+        self._deeds += deeds
+        self._counts += b"\1" * len(deeds)
         if call.in_background:
             self._settle(call, RUNNING)
         if record.id:
@@ -133,17 +127,17 @@ class _Ledger:
 
     def result(self, record: ToolResult) -> None:
         if call := self._open.pop(record.id, None):
-            outcome, handle = outcome_of(record, of_script=call.tool in CODE_MODE_TOOLS)
-            self._settle(call, RUNNING if call.in_background and outcome == SUCCEEDED else outcome)
+            ending, handle = call.harness.ending(call.tool, record)
+            self._settle(call, RUNNING if call.in_background and ending == SUCCEEDED else ending)
             if handle:
                 self._running[handle] = call
         elif call := self._running.get(handle := self._polls.pop(record.id, "")):
-            outcome = outcome_of_poll(record, of_script=call.tool in CODE_MODE_TOOLS)
-            if outcome not in (RUNNING, REFUSED):
-                self._settle(self._running.pop(handle), outcome)
+            ending = call.harness.ending_by_poll(call.tool, record)
+            if ending not in (RUNNING, REFUSED):
+                self._settle(self._running.pop(handle), ending)
 
-    def _settle(self, call: _Call, outcome: str) -> None:
+    def _settle(self, call: _OpenCall, ending: str) -> None:
         # A patch within a command or a script may have been applied before something else there failed.
-        may_have_edited = outcome != REFUSED and call.tool not in EDIT_TOOLS
+        may_have_edited = ending != REFUSED and call.harness.tools[call.tool].moment.has_command
         for place in call.places:
-            self._counts[place] = outcome == SUCCEEDED or (may_have_edited and self._steps[place][0] == "edit")
+            self._counts[place] = ending == SUCCEEDED or (may_have_edited and self._deeds[place][0] == "edit")

@@ -14,8 +14,8 @@ from otari_guardrails.compiler.presets.gallery import preset, presets
 from otari_guardrails.compiler.presets.merge import already_present, merge
 from otari_guardrails.compiler.schema.examples import written_examples
 from otari_guardrails.runtime import Guard
-from otari_guardrails.runtime.coding.trial import dry_run
 from tests.support.data import ROOT, public_data
+from tests.support.policies import dry_run
 
 DANGEROUS = r"""
 rm -rf /
@@ -306,7 +306,7 @@ def test_what_an_edit_tool_writes_is_not_a_command(command):
     assert blocked("save", path="a.md", content="hello", afterwards=command)
     assert blocked("saveAndRun", path="a.sh", content=command)
     assert all(blocked("save", path="a.md", content=command, **{key: [command]}) for key in ("command", "run", "args"))
-    assert dry_run(guard("dangerous-shell-commands").program, "tool_use", command).decision.blocked
+    assert dry_run(guard("dangerous-shell-commands").program, "tool_use", command).blocked
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,11 @@ from otari_guardrails.compiler.prove.phrases import phrase_covers, requirement_c
 from otari_guardrails.compiler.prove.redactions import find_shown, has_plain_order
 from otari_guardrails.compiler.prove.witnesses import EarlierInput, Witness, failing_gates, run_checks
 from otari_guardrails.compiler.regex.parser import parse
-from otari_guardrails.runtime.coding.trial import dry_run
 from otari_guardrails.vm.match.patterns import Budget as MatchBudget
 from otari_guardrails.vm.shell import PhraseSet
 from otari_guardrails.vm.shell.matching import satisfies
 from tests.support import naive, strategies
-from tests.support.policies import gate_file, regex
+from tests.support.policies import dry_run, gate_file, regex
 
 
 def strings(alphabet, longest):
@@ -95,9 +94,9 @@ def _hidden_as_one(text):
 def decide(program, stage, witness):
     fired = set(witness.fired)
     for step in witness.earlier:
-        hits = dry_run(program, step.stage, step.text or "", step.tool_name, fired=fired).decision.hits
+        hits = dry_run(program, step.stage, step.text or "", step.tool_name, fired=fired).hits
         fired |= {hit.check_id for hit in hits}
-    return dry_run(program, stage, witness.text or "", witness.tool_name, fired=fired).decision
+    return dry_run(program, stage, witness.text or "", witness.tool_name, fired=fired)
 
 
 def verdicts(config, stage):
@@ -220,7 +219,7 @@ def test_every_witness_fires_and_only_a_dead_check_lacks_one(config):
     for stage, rule in ((each.stage, rule) for each in plan.stages for rule in each.rules):
         if witness := rule.witness:
             run = dry_run(program, stage, witness.text or "", witness.tool_name, fired=witness.fired)
-            assert rule.id in [hit.check_id for hit in run.decision.hits]
+            assert rule.id in [hit.check_id for hit in run.hits]
         else:
             assert rule.id in dead or "args." in (next(c for c in program.checks if c.id == rule.id).when or "")
 

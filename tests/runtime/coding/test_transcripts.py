@@ -169,7 +169,7 @@ def test_a_bad_line_loses_nothing_else(history, write, monkeypatch):
     ]
     assert [text for _, text in history(*lines)] == ["first", "a\u2028b", "c\ufffd"]
     records = read_records(write(*lines))
-    assert [record.line for record in records if isinstance(record, transcripts_records.Unreadable)] == [3, 4, 5, 6]
+    assert [record.line for record in records if isinstance(record, transcripts_records.UnreadableLine)] == [3, 4, 5, 6]
 
 
 def test_what_cannot_be_read_has_no_history(tmp_path):

@@ -1,0 +1,145 @@
+"""The one judge of a coding agent's step.
+
+Checks see a call's arguments, and gates see the commands and paths in them. Either can refuse the call, so a caller
+that ran only one kind would disagree with the hook. They all come here:
+
+    step = step_in(payload, harness)         Step(TOOL_USE, tool, {"command": "git push"}), with that command's effect
+    ruling = rule_on(step, scope, state)     ruling.verdict is BLOCK, and ruling.gates says which gate objects
+"""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+
+from ...vm import limits, run
+from ...vm.model import ALLOW, COMMAND_GATE, COMMAND_IF_CHANGED_GATE, JUDGE_GATE, PATH_GATE, VERIFIER_GATE
+from ...vm.outcome import Outcome
+from ...vm.program import Program
+from ...vm.subjects import Content, Evidence
+from ...vm.text.values import utf8
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ...vm.model import Action, Moment, Stage
+    from ...vm.outcome import GateResult
+    from ...vm.program import Gate
+    from ...vm.subjects import State
+    from .scope import Scope
+
+    Effect = tuple[Moment, str]  # a command that would run, or a path that would be read or edited
+    Ask = Callable[[Program, Content, Outcome], Outcome]  # makes the calls that a run waits for, and resumes it
+
+_STOCK_MESSAGES = {
+    PATH_GATE: "this path is off limits",
+    COMMAND_GATE: "this command is not allowed",
+    COMMAND_IF_CHANGED_GATE: "these changes need a command that has not run since",
+    JUDGE_GATE: "a model found that the change misses the rubric",
+    VERIFIER_GATE: "the verifier script failed",
+}
+_NO_VERDICT = {"unknown": "its evidence is missing", "error": "it gave no verdict", "not_run": "it did not run"}
+
+
+class Step:
+    """One thing that an agent says, calls or is about to read. `value` is the text, the arguments or the result."""
+
+    def __init__(self, stage: Stage, tool: str | None, value: object) -> None:
+        self.stage = stage
+        self.tool = tool
+        self.value = value
+        self.effects: dict[Effect, None] = {}  # in order, and each once
+        self.moments: tuple[Moment, ...] = ()  # those at which its tool can have effects
+        self.fault = ""  # why a call that should have effects has none
+        self.unreadable = ""  # why it may have more than are known
+
+    def cut_short(self, cause: str) -> None:
+        """For a value that could not be read to its end. No check can get to the end of its stand-in either."""
+        bottomless: list[object] = []
+        bottomless.append(bottomless)
+        self.value, self.unreadable = bottomless, cause
+
+
+class Ruling(Outcome):
+    """The runs of one step together, under the strongest of their verdicts.
+
+    `passed_on` is the value as it came or redacted, or else the `refusal` that a check puts in its place.
+    """
+
+    gates: list[GateResult]
+    trace: list[int]
+
+    def __init__(self, value: object = None) -> None:
+        super().__init__(ALLOW, passed_on=value, gates=[])
+        self.trace = []
+        self.refusal = ""
+        self._objected: set[tuple[Gate, str]] = set()
+        # For each gate's result, its program and the command or path as the agent wrote it.
+        self.origins: dict[GateResult, tuple[Program, str]] = {}
+
+    def add_gates(self, program: Program, outcome: Outcome, subject: str = "", only_users: bool = False) -> None:
+        """A gate that has objected to one reading of a subject has nothing to add about another."""
+        self.trace += outcome.trace
+        for result in outcome.gates:
+            if (result.gate, subject) not in self._objected and (result.gate.user or not only_users):
+                self.gates.append(result)
+                self.origins[result] = (program, subject)
+                self._raise_to(result.action)
+                if not result.passed:
+                    self._objected.add((result.gate, subject))
+
+    def add_checks(self, content: Content, outcome: Outcome) -> None:
+        self.hits, self.errors = [*self.hits, *outcome.hits], [*self.errors, *outcome.errors]
+        self.skipped, self.trace = [*self.skipped, *outcome.skipped], [*self.trace, *outcome.trace]
+        self._raise_to(outcome.verdict)
+        if outcome.verdict.enforces:
+            from ..guard.decision import Decision
+
+            self.passed_on = Decision.of(content, outcome).text
+            self.refusal = "" if outcome.verdict.passes else self.passed_on
+
+    def _raise_to(self, action: Action) -> None:
+        if action.strength > self.verdict.strength:
+            self.verdict = action
+
+
+def rule_on(step: Step, scope: Scope, state: State, ask: Ask | None = None, *, trace: bool = False) -> Ruling:
+    """Outside calls are made only through `ask`, and only while nothing has refused the step."""
+    ruling = Ruling(step.value)
+    for moment, subject in step.effects:
+        # A command that is too long to read fails any gate, which the built-in one must not do to every policy.
+        if moment.has_command and (len(utf8(subject)) <= limits.COMMAND_BYTES or "otari" in subject):
+            built_in = run(built_in_gates(), Evidence(moment, command=subject))
+            if built_in.verdict is not ALLOW:
+                ruling.add_gates(built_in_gates(), built_in, subject)
+        for program, evidence, only_users in scope.evidence(moment, subject):
+            if moment.name in program.entries:
+                ruling.add_gates(program, run(program, evidence, trace=trace), subject, only_users)
+    for moment in step.moments if step.unreadable and ruling.verdict.passes else ():
+        for program in scope.programs():
+            ruling.add_gates(program, run(program, Evidence(moment, unreadable=step.unreadable)))
+    # Each policy sees what the one before it passes on, but `fired` only what came before this step.
+    programs = [program for program in scope.programs() if step.stage.name in program.entries]
+    for program, own_state in [(program, state.copy()) for program in programs]:
+        content = Content(step.stage, ruling.passed_on, step.tool)
+        outcome = run(program, content, own_state, trace=trace)
+        if outcome.requests:
+            outcome = ask(program, content, outcome) if ask and ruling.verdict.passes else outcome.resume({})
+        state.absorb(own_state)
+        ruling.add_checks(content, outcome)
+        if not outcome.verdict.passes:
+            break
+    return ruling
+
+
+@cache
+def built_in_gates() -> Program:
+    with open(os.path.join(os.path.dirname(__file__), "built_in.otarc"), "rb") as file:
+        return Program.from_bytes(file.read())
+
+
+def message_for(result: GateResult) -> str:
+    """What a person is told about a gate that did not pass, on one line. Its own message needs a verdict."""
+    gate = result.gate
+    return " ".join((_NO_VERDICT.get(result.outcome) or gate.message or _STOCK_MESSAGES[gate.kind]).split())
