@@ -106,7 +106,9 @@ def verdicts(config, stage):
         return [None if failing_gates(program, stage, each) else "" for each in PATHS]
     inputs = TEXTS if stage == "output" else CALLS
     runs = [(each, run_checks(program, stage, each)) for each in inputs]
-    return [each.text if run is None else None if run.blocked else run.subject.text for each, run in runs]
+    return [
+        (run.passed_on if run.verdict.rewrites else each.text) if run.verdict.passes else None for each, run in runs
+    ]
 
 
 @given(strategies.patterns, strategies.texts)
