@@ -20,7 +20,7 @@ from otari_guardrails.compiler.regex.compiled import compile_pattern
 from otari_guardrails.compiler.regex.tree import RegexError
 from otari_guardrails.runtime import Guard
 from otari_guardrails.runtime.coding.hook.dispatch import handle
-from otari_guardrails.runtime.coding.transcripts.history import Transcript
+from otari_guardrails.runtime.coding.transcripts import Transcript
 from otari_guardrails.runtime.replay.traffic import TrafficReader
 from otari_guardrails.vm import model
 from otari_guardrails.vm import shell as reader

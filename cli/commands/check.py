@@ -11,7 +11,7 @@ from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
 from ...runtime.coding.delegates.options import PROGRAMS, JudgeOptions
 from ...runtime.coding.git.repository import GitError
-from ...runtime.coding.review import TYPES, review_change
+from ...runtime.coding.stop import TYPES, review_change
 from ...vm import limits
 from ...vm.model import VERIFIER_GATE
 from ..render.check_report import FORMATS, ReviewedChange

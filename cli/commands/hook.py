@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import shutil
 import sys
@@ -10,11 +11,13 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from ...compiler.ir import Policy, VerifierGate
 from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
 from ...runtime.backends.settings import backends_for
 from ...runtime.coding.cache import load_policy
 from ...runtime.coding.delegates.options import PROGRAMS
+from ...runtime.coding.delegates.verifiers import TrustError, TrustStore, read_script, script_name
 from ...runtime.coding.harnesses import DEFAULT, HARNESSES, harness_named
 from ...runtime.coding.harnesses.harness import Harness
 from ...runtime.coding.registration import RegistrationError, obstacles, register
@@ -24,11 +27,11 @@ from ...vm import limits
 from ...vm.program import Check
 from ..render.findings import print_findings
 from ..render.terminal import console, printable
-from ..trust import at_terminal, review, script_names
 from . import init
 
 _HARNESS = click.Choice(list(HARNESSES))
 _repo_only = click.option("--repo-only", is_flag=True, help="Leave out your own rules in ~/.otari/.")
+_DIFF_LINES = 2000  # comparing can take quadratic time, so a longer script is shown whole
 
 
 @click.group("hook", invoke_without_command=True, short_help="Guard a coding agent.")
@@ -153,3 +156,76 @@ def _unenforceable(checks: list[Check], harness: Harness) -> Iterator[str]:
 
 def _ids(checks: Iterable[Check]) -> str:
     return ", ".join(f"`{check.id}`" for check in checks)
+
+
+def at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def script_names(policy: Policy) -> list[str]:
+    gates = [gate for gate in policy.gates if isinstance(gate, VerifierGate) and not gate.user]
+    return list(dict.fromkeys(script_name(gate.verifier.value) for gate in gates if gate.verifier.value))
+
+
+def review(root: str, names: list[str], yes: bool) -> bool:
+    """Whether all of them are trusted in the end. Each is read once, so what is stored is what was shown."""
+    store = TrustStore(root)
+    try:
+        digests = store.digests()
+    except TrustError as problem:
+        click.echo(printable(f"The trust record {store.record_path} {problem}, so every script counts as new."))
+        digests = {}
+    untrusted = 0
+    for name in names:
+        try:
+            content = read_script(root, name)
+        except TrustError as problem:
+            click.echo(printable(f"Cannot trust {name}: it {problem}."))
+            untrusted += 1
+            continue
+        before = store.kept(name, digests[name]) if name in digests else None
+        if content == before:
+            click.echo(printable(f"Already trusted: {name}"))
+            continue
+        _show(name, before, content)
+        if yes or (at_terminal() and click.confirm(printable(f"Let the hook run {name}, with your permissions?"))):
+            _trust(store, name, content)
+        else:
+            advice = "" if at_terminal() else " There is no terminal: run `otari hook trust` at one, or add --yes."
+            click.echo(printable(f"Not trusted: {name}.{advice}"))
+            untrusted += 1
+    return not untrusted
+
+
+def _trust(store: TrustStore, name: str, content: bytes) -> None:
+    try:
+        store.trust({name: content})
+    except OSError as error:
+        raise click.ClickException(printable(f"cannot write to {store.folder}: {error.strerror}")) from None
+    click.echo(printable(f"Trusted {name}. That does not cover the files and programs that it calls."))
+
+
+def _show(name: str, before: bytes | None, content: bytes) -> None:
+    state = "New script" if before is None else "Changed script"
+    click.secho(printable(f"{state}: {name} ({len(content):,} bytes)"), bold=True)
+    for line in _listing(before, content):
+        # The bar keeps a script's lines from posing as ours.
+        click.secho(f"  | {_visible(line)}", fg={"+": "green", "-": "red"}.get(line[:1]))
+
+
+def _listing(before: bytes | None, content: bytes) -> Iterator[str]:
+    new = _lines(content)
+    if before is not None and max(len(old := _lines(before)), len(new)) <= _DIFF_LINES:
+        yield from difflib.unified_diff(old, new, "trusted", "now", lineterm="")
+    else:
+        yield from (f" {line}" for line in (new if new[-1] else new[:-1]))
+
+
+def _lines(content: bytes) -> list[str]:
+    """Only a newline ends a line, as for a shell. Bytes that are not UTF-8 stay distinct, and are shown as escapes."""
+    return content.decode(errors="surrogateescape").split("\n")
+
+
+def _visible(line: str) -> str:
+    shown = printable(line.replace("\t", "    "))
+    return shown if shown.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)

@@ -16,9 +16,8 @@ from ...compiler.ir import Policy
 from ...compiler.pipeline import validate_sources
 from ...compiler.schema.cases import Case
 from ...compiler.sources import discovery
-from ...compiler.testing.exercise import Unexercised
-from ...compiler.testing.observe import value_of
-from ...compiler.testing.suite import Results, Tally, own_case_folder, run_suite
+from ...compiler.testing.examples import value_of
+from ...compiler.testing.suite import Results, Tally, Unexercised, own_case_folder, run_suite
 from ...runtime.coding.scope import Scope
 from ...runtime.coding.step import Ruling
 from ...runtime.coding.trial import try_content, try_subject, try_turn

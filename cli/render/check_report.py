@@ -9,8 +9,8 @@ import click
 from msgspec import Struct
 
 from ...compiler.ir import SCHEMA_VERSION, Span
-from ...runtime.coding.review import CANNOT_RUN, Review
 from ...runtime.coding.step import message_for
+from ...runtime.coding.stop import CANNOT_RUN, Review
 from ...vm.model import GATE_KINDS
 from ...vm.outcome import GateResult
 from ...vm.program import Program

@@ -6,25 +6,29 @@ is imported only once a gate needs it, since it brings in an HTTP client.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
 from ...vm import limits, run
-from ...vm.model import JUDGE_GATE, STOP_MOMENTS, VERIFIER, VERIFIER_GATE, Kind
+from ...vm.model import JUDGE_GATE, PATH_GATE, STOP_MOMENTS, VERIFIER, VERIFIER_GATE, Kind
 from ...vm.outcome import Answer, GateResult
 from ...vm.program import Gate, Program
 from ...vm.subjects import Evidence
 from ..files import ignores_case
-from .delegates import trust
-from .delegates.jobs import Job, run_jobs
+from .delegates import verifiers
 from .delegates.options import JudgeOptions
+from .delegates.processes import Job, run_jobs
 from .delegates.verifiers import run_script, script_path
-from .git.changes import Change, turn_change
+from .git.changes import Change, change_between, turn_change
 from .git.repository import GitError
-from .transcripts.history import Transcript
+from .transcripts import Transcript
 
 DETAIL_CHARACTERS = 4096
+TYPES = (PATH_GATE.name, VERIFIER_GATE.name, JUDGE_GATE.name)
+CANNOT_RUN = "cannot_run"
+_NEEDS_A_TREE = "a verifier looks at the working tree, which need not be at the commit that --head names"
 
 
 @dataclass
@@ -56,7 +60,7 @@ def evaluate_stop(
     def script_for(index: int, gate: Gate) -> str | Answer:
         if gate.user:
             return script_path(gate, root)
-        path, notice = trust.trusted_script(root, gate)
+        path, notice = verifiers.trusted_script(root, gate)
         if path is None:
             report.excused.add(index)
         if notice:
@@ -128,3 +132,52 @@ def _perform(program: Program, plans: dict[int, Job | Answer]) -> dict[int, Answ
     for answer in answers.values():
         answer.detail = answer.detail.rstrip()[:DETAIL_CHARACTERS]
     return answers
+
+
+@dataclass
+class Review:
+    """`results` has the gates of the chosen types, and `need_commands` the ids of those that no change can decide.
+
+    `prefix` leads from Git's root to the policy's, from which `paths` are given.
+    """
+
+    merge_base: str
+    prefix: str
+    paths: list[str]
+    results: list[GateResult]
+    need_commands: list[str]
+    notices: list[str]
+
+    def not_passing(self, required: bool) -> list[GateResult]:
+        missed = [result for result in self.results if not result.passed and result.outcome != CANNOT_RUN]
+        return [result for result in missed if result.gate.required == required]
+
+
+def review_change(
+    program: Program,
+    root: str,
+    scripts_root: str,
+    base: str,
+    head: str | None,
+    types: Collection[str],
+    options: JudgeOptions,
+) -> Review:
+    """Verifiers are taken from `scripts_root` and run in `root`. Raises `GitError`."""
+    change, merge_base = change_between(root, base, head)
+    notices: list[str] = []
+    calls = [kind for kind in (JUDGE_GATE, VERIFIER_GATE) if kind.name in types]
+    if head is not None and VERIFIER_GATE in calls:
+        calls.remove(VERIFIER_GATE)
+    found = evaluate(
+        program, root, change, options, lambda _, gate: script_path(gate, scripts_root), notices, None, calls
+    )
+    by_index = {result.index: result for result in found}
+    results = []
+    for index, gate in enumerate(program.gates):
+        result = by_index.get(index) or GateResult(index, gate, "not_applicable", [], "", False)
+        if head is not None and gate.kind is VERIFIER_GATE and result.outcome == "not_run":
+            result = GateResult(index, gate, CANNOT_RUN, result.touches, _NEEDS_A_TREE, False)
+        if gate.type in types:
+            results.append(result)
+    need_commands = [gate.id for gate in program.gates if gate.type not in TYPES] if set(TYPES) <= set(types) else []
+    return Review(merge_base, os.fsdecode(change.git.prefix), change.paths, results, need_commands, notices)

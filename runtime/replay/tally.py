@@ -17,7 +17,7 @@ from ...vm.program import Gate, Program
 from ...vm.subjects import Content, State
 from ..coding.scope import Scope
 from ..coding.step import Ruling, built_in_gates, rule_on
-from ..coding.transcripts.records import UnreadableLine
+from ..coding.transcripts import UnreadableLine
 from .excerpts import Masker
 from .traffic import RecordedStep, TrafficReader
 

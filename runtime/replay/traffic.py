@@ -10,7 +10,7 @@ from ...vm.subjects import State
 from ..coding.harnesses import sender_of, step_in, step_of
 from ..coding.payloads import MalformedPayload, text_in
 from ..coding.step import Step
-from ..coding.transcripts.records import AgentText, Page, ToolCall, TranscriptRecord, UnreadableLine
+from ..coding.transcripts import AgentText, Page, ToolCall, TranscriptRecord, UnreadableLine
 
 if TYPE_CHECKING:
     from ..coding.payloads import Fields

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from otari_guardrails.cli.app import otari
-from otari_guardrails.runtime.coding.delegates.trust import TrustStore
+from otari_guardrails.runtime.coding.delegates.verifiers import TrustStore
 
 PROGRAM = os.path.join(sysconfig.get_path("scripts"), "otari")
 SETTINGS = ".claude/settings.local.json"
@@ -182,7 +182,7 @@ def test_a_change_is_shown_as_a_diff_in_which_nothing_hides(script):
 
 def test_what_is_stored_is_what_was_shown(repo, script, monkeypatch):
     shown = script.read_bytes()
-    monkeypatch.setattr("otari_guardrails.cli.trust.at_terminal", lambda: True)
+    monkeypatch.setattr("otari_guardrails.cli.commands.hook.at_terminal", lambda: True)
     monkeypatch.setattr(click, "confirm", lambda question: script.write_text("swapped"))
     run("trust")
     assert kept(repo) == [shown]

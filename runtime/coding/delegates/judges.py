@@ -21,13 +21,13 @@ from ..git.diffs import DIFF_CHARACTERS, FILE_CHARACTERS, diff_text
 from ..git.marks import work_tree
 from ..git.repository import GitError
 from ..harnesses import every_harness
-from ..transcripts.history import Transcript
+from ..transcripts import Transcript
 from .options import PROGRAMS, JudgeOptions
 from .processes import Processes, find_program
 
 if TYPE_CHECKING:
     from ...backends.protocol import Judge
-    from .jobs import Job
+    from .processes import Job
 
 REPLY_CHARACTERS = 40_000
 _SHOWN_CHARACTERS = 1000

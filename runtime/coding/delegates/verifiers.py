@@ -1,15 +1,28 @@
-"""Verifier gates: which file may run, and what its exit code means."""
+"""Verifier gates: which script may run, and what its exit code means.
+
+A cloned repository must not run code by being opened. So the hook runs one of its scripts only once the person has
+trusted that content, and keeps a copy to run if the script changes.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import json
 import os
+import re
+from collections.abc import Mapping
 
+from ....vm import limits
 from ....vm.match.spellings import native
 from ....vm.outcome import Answer
 from ....vm.program import Gate
+from ...files import name_for, state_folder, write_private
 from .processes import Processes
 
 _OUTPUT_BYTES = 65_536
+FORMAT = 1
+_ADVICE = "review it with `otari hook trust`"
 
 
 def script_path(gate: Gate, root: str) -> str | Answer:
@@ -44,3 +57,142 @@ def run_script(gate: Gate, path: str, root: str, processes: Processes, seconds: 
 
 def _refusal(gate: Gate, fault: str) -> Answer:
     return Answer("error", f"the verifier `{gate.verifier}` {fault}")
+
+
+class TrustError(Exception):
+    """Its text completes a sentence about the script or the record."""
+
+
+def trusted_script(root: str, gate: Gate) -> tuple[str | None, str | None]:
+    """The file to run for one of the repository's verifier gates, if any, and what the person should be told."""
+    subject = f"the verifier `{gate.verifier}` of gate `{gate.id}`"
+    store = TrustStore(root)
+    try:
+        digest = store.digests().get(script_name(gate.verifier))
+    except TrustError as problem:
+        return None, f"{subject} did not run, as the trust record {problem}: {_ADVICE}"
+    if digest is None:
+        return None, f"{subject} did not run, as you have not trusted it: {_ADVICE}"
+    try:
+        if _digest(read_script(root, gate.verifier)) == digest:
+            return os.path.join(store.root, native(gate.verifier)), None
+        change, advice = "has changed", _ADVICE
+    except TrustError as problem:
+        change, advice = str(problem), "restore it, or put it right and run `otari hook trust`"
+    copy = store.copy_path(gate.verifier, digest)
+    if store.kept(gate.verifier, digest) is None:
+        return None, f"{subject} did not run, as it {change} and the copy that you trusted is damaged: {advice}"
+    return copy, f"{subject} {change}, so the copy that you trusted runs in its place: {advice}"
+
+
+def script_name(verifier: str) -> str:
+    """One name for `./a.sh` and `a.sh`. A `..` stays, since what it means depends on links."""
+    return "/".join(part for part in verifier.split("/") if part not in ("", "."))
+
+
+def read_script(root: str, verifier: str) -> bytes:
+    """The content of a script that the hook could run. Raises TrustError for any other."""
+    base = os.path.realpath(root)
+    try:
+        path = os.path.realpath(os.path.join(base, native(verifier)))
+    except ValueError:
+        raise TrustError("has a name that is not valid here") from None
+    if not path.startswith(os.path.join(base, "")):
+        raise TrustError("is outside the repository")
+    content = _read(path)
+    if not os.access(path, os.X_OK):
+        raise TrustError("is not executable")
+    return content
+
+
+class TrustStore:
+    """One repository's record and copies, in the state folder. docs/reference/hook.md gives the format."""
+
+    def __init__(self, root: str) -> None:
+        self.root = os.path.realpath(root)
+        # As bytes, so that the locale makes no difference.
+        self._spelling = os.fsencode(self.root).decode(errors="surrogateescape")
+        self.folder = os.path.join(state_folder(), "trust", name_for(os.fsencode(self.root).hex()))
+        self.record_path = os.path.join(self.folder, "record.json")
+
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each trusted script, by name. Raises TrustError for a record that cannot be relied on."""
+        if not os.path.lexists(self.record_path):
+            return {}
+        if not os.path.isabs(self.record_path):
+            raise TrustError("has no home folder to be kept in")
+        try:
+            record = json.loads(_read(self.record_path))
+        except (ValueError, RecursionError):
+            raise TrustError("is damaged") from None
+        if not _is_private(self.record_path):
+            raise TrustError("can be changed by other users")
+        if not isinstance(record, dict) or type(record.get("format")) is not int:
+            raise TrustError("is damaged")
+        if record["format"] != FORMAT:
+            raise TrustError("was written by another version of this program")
+        scripts = record.get("scripts")
+        if record.get("root") != self._spelling or not isinstance(scripts, dict):
+            raise TrustError("is damaged")
+        if not all(isinstance(digest, str) and re.fullmatch("[0-9a-f]{64}", digest) for digest in scripts.values()):
+            raise TrustError("is damaged")
+        return scripts
+
+    def copy_path(self, verifier: str, digest: str) -> str:
+        """The copy keeps the script's file name, by which a system or an interpreter may tell its language."""
+        return os.path.join(self.folder, digest, os.path.basename(native(script_name(verifier))))
+
+    def kept(self, verifier: str, digest: str) -> bytes | None:
+        """The content that was trusted, unless its copy is lost or damaged."""
+        path = self.copy_path(verifier, digest)
+        try:
+            content = _read(path)
+        except TrustError:
+            return None
+        return content if _digest(content) == digest and os.access(path, os.X_OK) and _is_private(path) else None
+
+    def trust(self, scripts: Mapping[str, bytes]) -> None:
+        """Add these contents, by name, to the record. One that is damaged starts afresh. Raises OSError."""
+        if not os.path.isabs(self.folder):
+            raise OSError(0, "there is no home folder")
+        try:
+            before = self.digests()
+        except TrustError:
+            before = {}
+        after = before | {script_name(name): _digest(content) for name, content in scripts.items()}
+        for name, content in scripts.items():
+            _write(self.copy_path(name, _digest(content)), content, 0o700)
+        record = {"format": FORMAT, "root": self._spelling, "scripts": dict(sorted(after.items()))}
+        _write(self.record_path, json.dumps(record, indent=2).encode() + b"\n", 0o600)
+        in_use = {self.copy_path(name, digest) for name, digest in after.items()}
+        for path in {self.copy_path(name, digest) for name, digest in before.items()} - in_use:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+                os.rmdir(os.path.dirname(path))
+
+
+def _write(path: str, content: bytes, mode: int) -> None:
+    write_private(path, content, mode)
+    os.chmod(path, mode)  # a file that was there would keep its own
+
+
+def _read(path: str) -> bytes:
+    if not os.path.isfile(path):
+        raise TrustError("is not a regular file" if os.path.exists(path) else "is missing")
+    try:
+        with open(path, "rb") as file:
+            content = file.read(limits.SOURCE_BYTES + 1)
+    except OSError as error:
+        raise TrustError(f"cannot be read ({error.strerror})") from None
+    if len(content) > limits.SOURCE_BYTES:
+        raise TrustError(f"is over the limit of {limits.SOURCE_BYTES // limits.MIB} MiB")
+    return content
+
+
+def _is_private(path: str) -> bool:
+    status = os.stat(path)
+    return not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from ..payloads import Fields
     from ..step import Effect, Ruling, Step
-    from ..transcripts.records import Deed, Page, ToolCall, ToolResult
+    from ..transcripts import Deed, Page, ToolCall, ToolResult
 
 # A transcript's bookkeeping lines have one of these beside `type`.
 _BOOKKEEPING = ("sessionId", "uuid", "leafUuid", "messageId", "summary")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ....vm.model import Moment
     from ..payloads import Fields
     from ..step import Effect, Ruling, Step
-    from ..transcripts.records import Deed, Page, ToolCall, ToolResult
+    from ..transcripts import Deed, Page, ToolCall, ToolResult
 
 _SHELLS = ("Bash", "shell", "shell_command", "local_shell", "exec_command", "container.exec")
 _CODE_MODE = ("exec", "code_mode_exec")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ....vm.model import Moment, Stage
     from ..payloads import Fields
     from ..step import Effect, Ruling, Step
-    from ..transcripts.records import Deed, Page, ToolCall, ToolResult
+    from ..transcripts import Deed, Page, ToolCall, ToolResult
 
 # How a recorded call ended.
 SUCCEEDED, FAILED, REFUSED, RUNNING = "succeeded", "failed", "refused", "running"

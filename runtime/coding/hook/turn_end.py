@@ -17,7 +17,7 @@ from ..delegates.options import JudgeOptions
 from ..payloads import text_in
 from ..scope import HookScope
 from ..stop import evaluate_stop
-from ..transcripts.history import Transcript
+from ..transcripts import Transcript
 from .journal import Journal
 from .report import HookReport, describe
 

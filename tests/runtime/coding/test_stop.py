@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from otari_guardrails.compiler.codegen.lower import lower
-from otari_guardrails.runtime.coding.delegates import jobs as delegates
-from otari_guardrails.runtime.coding.delegates import trust
+from otari_guardrails.runtime.coding.delegates import processes as delegates
+from otari_guardrails.runtime.coding.delegates import verifiers as trust
 from otari_guardrails.runtime.coding.delegates.judges import answer_in
 from otari_guardrails.runtime.coding.delegates.options import JudgeOptions
 from otari_guardrails.runtime.coding.git.marks import turn_mark

@@ -4,9 +4,8 @@ import tracemalloc
 
 import pytest
 
-from otari_guardrails.runtime.coding.transcripts import records as transcripts_records
-from otari_guardrails.runtime.coding.transcripts.history import Transcript
-from otari_guardrails.runtime.coding.transcripts.records import read_records
+from otari_guardrails.runtime.coding import transcripts as transcripts_records
+from otari_guardrails.runtime.coding.transcripts import Transcript, read_records
 
 LINT = ("command", "make lint")
 PATCH = "*** Begin Patch\n*** Update File: a.go\n*** Move to: b.go\n@@\n+*** Add File: no\n*** End Patch"

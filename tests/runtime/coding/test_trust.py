@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from otari_guardrails.runtime.coding.delegates.trust import TrustStore, trusted_script
+from otari_guardrails.runtime.coding.delegates.verifiers import TrustStore, trusted_script
 from otari_guardrails.vm.program import Gate
 
 GATE = Gate(id="g", verifier="./v.sh")

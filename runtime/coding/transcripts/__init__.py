@@ -1,1 +1,0 @@
-"""What a coding agent did and said, by its own records."""
