@@ -20,8 +20,8 @@ from .protocol import CallFailed
 from .worker import Worker
 
 REPLY_BYTES = MIB
-_IDLE_CONNECTIONS = 64
-_IDLE_SECONDS = 30.0
+# No call waits for another's connection.
+_CONNECTIONS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30.0)
 _PAUSE_SECONDS = 0.25
 
 
@@ -54,7 +54,7 @@ class Endpoint:
         self._headers = {**headers, "content-type": "application/json", "accept-encoding": "identity"}
         self._new_client = client_maker(url, needs_tls=url.scheme == "https")
         self._worker = Worker()
-        self._pool: _Pool | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def post(self, body: object) -> Response:
         return await self._worker.call(self._post, json.dumps(body, separators=(",", ":")).encode())
@@ -63,58 +63,29 @@ class Endpoint:
         self._worker.close()
 
     async def _post(self, content: bytes) -> Response:
-        pool = self._pool
-        if pool is None or pool.loop is not asyncio.get_running_loop():
-            pool = self._pool = _Pool(self._new_client)
-            self._worker.start_soon(pool.last_until_closed)
-        client, reusable = pool.take(), False
+        if self._loop is not asyncio.get_running_loop():
+            self._loop, self._client = asyncio.get_running_loop(), self._new_client(limits=_CONNECTIONS)
+            self._worker.start_soon(_keep_open, self._client)
         try:
-            async with client.stream("POST", self._url, content=content, headers=self._headers) as response:
+            async with self._client.stream("POST", self._url, content=content, headers=self._headers) as response:
                 data = await _read_bounded(response)
-            reusable = True
         except CONNECTION_ERRORS as error:
             wait = None if is_untrusted(error) else _PAUSE_SECONDS
             message = f"the connection to the judge failed: {cause_of(error)}"
             raise CallFailed("connection", message, retry_after=wait) from None
-        finally:
-            await pool.release(client, reusable)
         try:
             return Response(response.status_code, response.headers, json.loads(data))
         except (ValueError, RecursionError):
             return Response(response.status_code, response.headers, None)
 
 
-class _Pool:
-    """A client for each call in flight, so that none waits for another.
-
-    One shared client would do for a few, but httpcore's pool goes over all its connections at every request.
-    """
-
-    def __init__(self, new_client: Callable[..., httpx2.AsyncClient]) -> None:
-        self.loop = asyncio.get_running_loop()
-        self._idle: list[httpx2.AsyncClient] = []
-        self._closed = False
-        self._new_client = new_client
-
-    def take(self) -> httpx2.AsyncClient:
-        if self._idle:
-            return self._idle.pop()
-        return self._new_client(limits=httpx2.Limits(keepalive_expiry=_IDLE_SECONDS))
-
-    async def release(self, client: httpx2.AsyncClient, reusable: bool) -> None:
-        if reusable and not self._closed and len(self._idle) < _IDLE_CONNECTIONS:
-            self._idle.append(client)
-        else:
-            with anyio.CancelScope(shield=True):
-                await client.aclose()
-
-    async def last_until_closed(self) -> None:
-        try:
-            await anyio.sleep_forever()
-        finally:
-            self._closed = True
-            while self._idle:
-                await self.release(self._idle.pop(), reusable=False)
+async def _keep_open(client: httpx2.AsyncClient) -> None:
+    """Until the worker closes."""
+    try:
+        await anyio.sleep_forever()
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.aclose()
 
 
 async def _read_bounded(response: httpx2.Response) -> bytes:
