@@ -17,7 +17,6 @@ from ..runtime.guard.enforcer import close_backends
 from ..runtime.guard.guard import missing_backends
 from ..runtime.guard.loading import compiled_program
 from ..vm.errors import ProgramError
-from ..vm.model import CHECK_KINDS
 from ..vm.program import Program
 from .render.terminal import console
 
@@ -76,7 +75,7 @@ def load_composed(
 def backends(program: Program, stage: str | None = None) -> Iterator[tuple[Judge | None, McpServers | None]]:
     """Those that the program's checks need, at one stage or at all. One that is missing ends the command."""
     checks = [check for check in program.checks if stage in (None, check.stage)]
-    needed = {CHECK_KINDS[check.type].backend for check in checks}
+    needed = {check.kind.backend for check in checks}
     try:
         judge = judge_from_settings() if "judge" in needed else None
         mcp = mcp_from_settings() if "mcp" in needed else None

@@ -11,7 +11,7 @@ from ...compiler.prove.difference import StageDifference, compare
 from ...compiler.prove.witnesses import Witness
 from ...vm.model import STAGES
 from ..loading import format_option
-from ..render.plan import describe_witness, shown
+from ..render.plan import copyable, describe_witness
 from ..render.terminal import console, print_json, printable
 from ..revisions import load_side
 
@@ -70,7 +70,7 @@ def _print_stage(out: Console, stage: StageDifference) -> None:
             verb = "stops" if stage.stage in STAGES else "blocks"
             out.print(Text.assemble(f"  only the {side} policy {verb}: ", (describe_witness(witness), "magenta")))
             if witness.passed_on is not None:
-                out.print(Text.assemble("    the other passes it on as: ", (shown(witness.passed_on), "magenta")))
+                out.print(Text.assemble("    the other passes it on as: ", (copyable(witness.passed_on), "magenta")))
             if witness.note:
                 out.print(Text(f"    {witness.note}", "dim"))
     if stage.relation == "same":

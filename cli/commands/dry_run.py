@@ -26,7 +26,7 @@ from ...vm.model import ALLOW, STAGES, Stage
 from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
 from ...vm.subjects import Content
-from ..loading import backends, load, paths_argument
+from ..loading import backends, format_option, load, paths_argument
 from ..render.plan import EFFECT_STYLES, print_instructions
 from ..render.terminal import console, print_json, printable
 
@@ -42,7 +42,7 @@ _MOST_SHOWN = 2000
 @click.option("--fired", multiple=True, metavar="ID", help="A check that had a hit earlier in the session. Repeatable.")
 @click.option("--trace", is_flag=True, help="Show the instructions taken.")
 @click.option("--live", is_flag=True, help="Also run the judge, moderation and MCP checks, with your own settings.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def command(
     paths: tuple[str, ...],
     stage: str,

@@ -15,7 +15,7 @@ from ...compiler.sources.discovery import repository_root
 from ...runtime.replay.tally import Replay, ReplayReport, VerdictChanges, files_in
 from ...vm.disassembler import counted
 from ...vm.model import VERDICTS
-from ..loading import load
+from ..loading import format_option, load
 from ..render.terminal import console, print_json, printable
 
 
@@ -25,7 +25,7 @@ from ..render.terminal import console, print_json, printable
 @click.option("--against", multiple=True, metavar="OLD", help="Also run this policy, and list the changed verdicts.")
 @click.option("--samples", type=click.IntRange(0), default=3, show_default=True, help="Samples for each rule.")
 @click.option("--max-changes", type=click.IntRange(0), default=1000, show_default=True, help="Changes to list.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def command(
     traffic: Sequence[str], policy: Sequence[str], against: Sequence[str], samples: int, max_changes: int, form: str
 ) -> None:

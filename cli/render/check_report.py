@@ -11,7 +11,6 @@ from msgspec import Struct
 from ...compiler.ir import SCHEMA_VERSION, Span
 from ...runtime.coding.step import message_for
 from ...runtime.coding.stop import CANNOT_RUN, Review
-from ...vm.model import GATE_KINDS
 from ...vm.outcome import GateResult
 from ...vm.program import Program
 from . import ci
@@ -49,7 +48,7 @@ def _paths(result: GateResult) -> list[str]:
 
 def _lies_on_paths(result: GateResult) -> bool:
     """Whether the paths themselves are at fault, and did not just make the gate apply."""
-    return result.outcome == "fail" and bool(result.touches) and not GATE_KINDS[result.gate.type].watches_changes
+    return result.outcome == "fail" and bool(result.touches) and not result.gate.kind.watches_changes
 
 
 def _details(result: GateResult) -> list[str]:

@@ -24,7 +24,7 @@ def print_findings(console: Console, diagnostics: Iterable[Diagnostic], several_
         console.print(_render(finding, several_files))
 
 
-def excerpt(span: Span) -> tuple[str, str]:
+def underlined(span: Span) -> tuple[str, str]:
     """The source line, clipped around the span, and the carets that go beneath it."""
     line, start = span.source_line, span.column - 1
     end = min(span.end_column - 1, start + _UNDERLINE)
@@ -50,7 +50,7 @@ def _render(finding: Diagnostic, several_files: bool) -> Text:
     if span or code:
         text.append(f"\n{_INDENT}-->{printable(f' {finding.place}'.rstrip())}{code}", "blue")
     if span and span.line and span.source_line:
-        line, carets = excerpt(span)
+        line, carets = underlined(span)
         number = str(span.line)
         text.append(f"\n{_INDENT}{number} | ", "blue").append(line)
         text.append(f"\n{_INDENT}{' ' * len(number)} | ", "blue").append(carets, style)

@@ -118,16 +118,16 @@ def print_instructions(
         out.print(line)
 
 
-def shown(text: str) -> str:
+def copyable(text: str) -> str:
     """In backticks if it can be copied as it stands, else as a JSON string."""
     plain = text and can_be_retyped(text) and text == text.strip() and "`" not in text
     return f"`{text}`" if plain and printable(f"`{text}") == f"`{text}" else inert_json(json.dumps(text))
 
 
 def _describe_input(each: Witness | EarlierInput) -> str:
-    parts = [] if each.text is None else [shown(each.text)]
+    parts = [] if each.text is None else [copyable(each.text)]
     if each.tool_name is not None:
-        parts.append(f"{'with' if parts else 'any call of'} the tool {shown(each.tool_name)}")
+        parts.append(f"{'with' if parts else 'any call of'} the tool {copyable(each.tool_name)}")
     return " ".join(parts)
 
 
@@ -141,7 +141,7 @@ def describe_witness(witness: Witness) -> str:
     if witness.earlier:
         parts.append(f"after {', then '.join(map(_describe_step, witness.earlier))}")
     if witness.fired:
-        parts.append(f"after a hit of {' and '.join(map(shown, witness.fired))}")
+        parts.append(f"after a hit of {' and '.join(map(copyable, witness.fired))}")
     if witness.ran:
-        parts.append(f"followed by {' and '.join(map(shown, witness.ran))}")
+        parts.append(f"followed by {' and '.join(map(copyable, witness.ran))}")
     return " ".join(parts)

@@ -7,7 +7,7 @@ import json
 import math
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 

@@ -31,7 +31,7 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
     """`guard` answers `evaluate`. `keys` is one key with every permission, or maps each key to its permissions."""
     if not isinstance(guard, Guard | None):
         raise TypeError("`create_app` takes a `Guard`, such as `Guard.load(source)`, or `None` for no policy")
-    keyed = partial(_Endpoint, Keys(keys))
+    keyed = partial(_KeyedRoute, Keys(keys))
     # Two pools, so that posted policies cannot take the processes that live agents wait on.
     trying, enforcing = Pool(), Pool()
     evaluate = keyed(EVALUATE, Evaluator(guard, enforcing).answer)
@@ -72,7 +72,7 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
 class _Service(Starlette):
     """Takes `evaluate` past the router, which costs more than a check does, unless the host has added middleware."""
 
-    evaluate: _Endpoint
+    evaluate: _KeyedRoute
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("root_path", "") + openapi.EVALUATE_PATH
@@ -82,7 +82,7 @@ class _Service(Starlette):
             await super().__call__(scope, receive, send)
 
 
-class _Endpoint:
+class _KeyedRoute:
     """A route that needs a key. `answer` is the response's body, or makes it from the request's.
 
     It is plain ASGI because request and response objects cost more than a check does.

@@ -109,7 +109,7 @@ def encode(document: object) -> bytes:
         raise _malformed(_TOO_DEEP) from None
 
 
-def read(body: bytes, shape: type[Body], *, guarded: bool = False) -> Body:
+def parse_request(body: bytes, shape: type[Body], *, guarded: bool = False) -> Body:
     """If the body holds `guarded` content, a refusal names no repeated key but the struct's own."""
     try:
         fields = _decode(body.decode())
@@ -127,7 +127,7 @@ def read(body: bytes, shape: type[Body], *, guarded: bool = False) -> Body:
         which = f"the key {shown(key)}" if not guarded or key in shape.__struct_fields__ else "a key"
         raise Problem(400, "repeated_key", f"an object in the body repeats {which}") from None
     if not isinstance(fields, dict):
-        raise invalid(f"the body must be an object, not {kind_of(fields)}")
+        raise invalid(f"the body must be an object, not {json_type(fields)}")
     if not shape.__struct_config__.forbid_unknown_fields:
         # msgspec cannot pass over a name that holds a lone surrogate.
         fields = {name: value for name, value in fields.items() if name.isascii()}
@@ -147,14 +147,14 @@ def _fault(fields: dict[str, object], shape: type[Struct]) -> str:
                 if get_origin(field.type) is Literal and isinstance(value, str):
                     return f"`{field.name}` must be {_listed(get_args(field.type), 'or')}, not {shown(value)}"
                 expected = "an array of strings" if list[str] in get_args(field.type) else "a string"
-                return f"`{field.name}` must be {expected}, not {kind_of(value)}"
+                return f"`{field.name}` must be {expected}, not {json_type(value)}"
         elif field.required:
             return f"`{field.name}` is missing"
     unknown = next(name for name in fields if name not in shape.__struct_fields__)
     return f"unknown field {shown(unknown)}: the fields are {_listed(shape.__struct_fields__, 'and')}"
 
 
-def sample(text: str) -> str:
+def bounded_text(text: str) -> str:
     """The text that a posted policy is tried on."""
     if len(utf8(text)) > limits.HTTP_TEXT_BYTES:
         raise Problem(400, "text_too_large", f"`text` is over the limit of {limits.HTTP_TEXT_BYTES // limits.MIB} MiB")
@@ -173,7 +173,7 @@ def _malformed(detail: str) -> Problem:
     return Problem(400, "invalid_json", detail)
 
 
-def kind_of(value: object) -> str:
+def json_type(value: object) -> str:
     return _NOUNS.get(type(value), "a number")
 
 

@@ -94,7 +94,7 @@ def _job(program: Program, mode: str | None, body: bytes, performed: Performed |
 
 
 def _question(body: bytes, program: Program) -> tuple[Content, State]:
-    request = bodies.read(body, EvaluateRequest, guarded=True)
+    request = bodies.parse_request(body, EvaluateRequest, guarded=True)
     stage, entry = STAGES[request.stage], program.entries.get(request.stage)
     name, value = ("content", request.content) if request.text is UNSET else ("text", request.text)
     if request.text is not UNSET and request.content is not UNSET:
@@ -102,7 +102,7 @@ def _question(body: bytes, program: Program) -> tuple[Content, State]:
     if value is UNSET:
         raise bodies.invalid("`content` is missing")
     if not stage.has_tool and not isinstance(value, str):
-        raise bodies.invalid(f"`{name}` must be a string, not {bodies.kind_of(value)}")
+        raise bodies.invalid(f"`{name}` must be a string, not {bodies.json_type(value)}")
     if entry and entry.reads_tool_name and stage.has_tool and not request.tool_name:
         raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
     if entry and entry.remembers and request.state is None:

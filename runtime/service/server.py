@@ -10,6 +10,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -22,6 +23,32 @@ from .bodies import BODY_ARRIVED, MEDIA_TYPE, Problem
 _BACKLOG = 2048
 
 
+class _Batched:
+    """A transport that sends a response's head and body together. As two packets, `evaluate` is a tenth slower."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._soon = asyncio.get_running_loop().call_soon
+        self._unsent = b""
+
+    def write(self, data: bytes) -> None:
+        if not self._unsent:
+            self._soon(self._flush)
+        self._unsent += data
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        unsent, self._unsent = self._unsent, b""
+        if not self._transport.is_closing():
+            self._transport.write(unsent)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
+
+
 class _Protocol(HttpToolsProtocol):
     """Keeps a clock on a connection whenever the app does not: before the headers end, and after an early refusal."""
 
@@ -30,7 +57,7 @@ class _Protocol(HttpToolsProtocol):
     _header_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, _Batched(transport)))
         self._start_clock()
 
     def connection_lost(self, exc: Exception | None) -> None:

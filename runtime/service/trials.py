@@ -20,8 +20,8 @@ _DIAGNOSTICS = 100
 
 
 def dry_run_job(body: bytes) -> bytes:
-    request = bodies.read(body, DryRunRequest)
-    text, program, fired = bodies.sample(request.text), _compiled(request.config), request.fired or []
+    request = bodies.parse_request(body, DryRunRequest)
+    text, program, fired = bodies.bounded_text(request.text), _compiled(request.config), request.fired or []
     if not {check.id for check in program.checks}.issuperset(fired):
         raise bodies.invalid("`fired` is a list of the ids of checks in `config`")
     step = Step(STAGES[request.stage], request.tool_name, text)
@@ -32,14 +32,14 @@ def dry_run_job(body: bytes) -> bytes:
 
 
 def playground_job(body: bytes) -> bytes:
-    request = bodies.read(body, PlaygroundRequest)
-    text = bodies.sample(request.text)
+    request = bodies.parse_request(body, PlaygroundRequest)
+    text = bodies.bounded_text(request.text)
     return bodies.encode(playground.run(request.source, request.syntax, request.stage, text, request.tool_name))
 
 
 def _compiled(config: object) -> Program:
     if not isinstance(config, dict | None):
-        raise Problem(400, "invalid_config", f"`config` must be an object or null, not {bodies.kind_of(config)}")
+        raise Problem(400, "invalid_config", f"`config` must be an object or null, not {bodies.json_type(config)}")
     loaded = load_mapping(config, "config")
     if loaded.rules.gates or (config and config.get("gates")):
         detail = "a dry run takes checks only: remove `gates`, and try them with `otari guardrails validate`"

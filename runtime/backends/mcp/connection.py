@@ -17,7 +17,7 @@ from ..network import CONNECTION_ERRORS, cause_of
 from ..protocol import CallFailed, JsonObject
 from ..verdicts import Verdict, read_verdict
 from .specs import HttpServer, StdioServer
-from .transports import REPLY_BYTES, Refused, over_http, over_stdio, too_large
+from .transports import REPLY_BYTES, RefusedReply, over_http, over_stdio, too_large
 
 # An opening outlives the call that began it, so a server that starts slowly serves the later ones.
 START_SECONDS = 120.0
@@ -106,7 +106,7 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         server, cause = f"the MCP server `{self._name}`", error.__cause__
-        if isinstance(cause, Refused):
+        if isinstance(cause, RefusedReply):
             return cause.failure
         if isinstance(error, CONNECTION_ERRORS):
             return CallFailed("connection", f"the connection to {server} failed: {cause_of(error)}")

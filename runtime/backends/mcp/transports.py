@@ -24,7 +24,7 @@ def too_large() -> CallFailed:
     return CallFailed("too_large", f"the reply is over the limit of {REPLY_BYTES // limits.MIB} MiB")
 
 
-class Refused(httpx2.RequestError):
+class RefusedReply(httpx2.RequestError):
     """The SDK fails only the one request on an error of this family, and hands the error back as the cause."""
 
     def __init__(self, failure: CallFailed) -> None:
@@ -62,7 +62,7 @@ class _Bounded(httpx2.AsyncByteStream):
         async for chunk in self._stream:
             size += len(chunk)
             if size > REPLY_BYTES:
-                raise Refused(too_large())
+                raise RefusedReply(too_large())
             yield chunk
 
     async def aclose(self) -> None:
@@ -78,9 +78,9 @@ async def _screen(on_lost: Callable[[], None], response: httpx2.Response) -> Non
         # An older server may answer the version probe with any error, and the SDK then tries the handshake.
         is_probe = request.headers.get("mcp-method") == "server/discover"
         if status == 429 or (not is_probe and (status in (401, 403) or status >= 500)):
-            raise Refused(CallFailed("http_status", f"the MCP server answered HTTP {status}"))
+            raise RefusedReply(CallFailed("http_status", f"the MCP server answered HTTP {status}"))
     if response.headers.get("content-encoding", "identity").lower() != "identity":
-        raise Refused(CallFailed("unreadable", "the reply is compressed, which was not asked for"))
+        raise RefusedReply(CallFailed("unreadable", "the reply is compressed, which was not asked for"))
     response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
 
 
