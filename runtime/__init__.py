@@ -12,11 +12,6 @@ if TYPE_CHECKING:
     from .backends.judges import AnthropicJudge as AnthropicJudge
     from .backends.judges import OpenAIJudge as OpenAIJudge
     from .backends.mcp.servers import McpServers as McpServers
-    from .backends.protocol import CallFailed as CallFailed
-    from .backends.protocol import Judge as Judge
-    from .backends.protocol import Prompt as Prompt
-    from .backends.protocol import Reply as Reply
-    from .backends.usage import Usage as Usage
     from .guard.decision import Decision as Decision
     from .guard.events import Event as Event
     from .guard.events import JsonLinesSink as JsonLinesSink
@@ -24,28 +19,33 @@ if TYPE_CHECKING:
     from .guard.guard import MissingBackendError as MissingBackendError
     from .guard.guard import Session as Session
     from .guard.stream import Stream as Stream
+    from .remote.errors import CallFailed as CallFailed
+    from .remote.protocol import Judge as Judge
+    from .remote.protocol import Prompt as Prompt
+    from .remote.protocol import Reply as Reply
+    from .remote.usage import Usage as Usage
 else:
     _HOMES = {
         "AnthropicJudge": ".backends.judges",
-        "CallFailed": ".backends.protocol",
+        "CallFailed": ".remote.errors",
         "CheckError": "..vm.outcome",
         "Decision": ".guard.decision",
         "Event": ".guard.events",
         "Guard": ".guard.guard",
         "Hit": "..vm.outcome",
         "JsonLinesSink": ".guard.events",
-        "Judge": ".backends.protocol",
+        "Judge": ".remote.protocol",
         "McpServers": ".backends.mcp.servers",
         "MissingBackendError": ".guard.guard",
         "OpenAIJudge": ".backends.judges",
         "Program": "..vm.program",
         "ProgramError": "..vm.errors",
-        "Prompt": ".backends.protocol",
-        "Reply": ".backends.protocol",
+        "Prompt": ".remote.protocol",
+        "Reply": ".remote.protocol",
         "Session": ".guard.guard",
         "SessionRequiredError": "..vm.errors",
         "Stream": ".guard.stream",
-        "Usage": ".backends.usage",
+        "Usage": ".remote.usage",
     }
     __all__ = list(_HOMES)
 

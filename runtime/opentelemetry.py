@@ -5,12 +5,12 @@ from __future__ import annotations
 from opentelemetry import metrics, trace
 
 from ..vm.model import VERSION
-from .guard.events import Call, Event
+from .guard.events import CallTiming, Event
 
 _SCOPE = "otari_guardrails"
 
 
-def _attributes(about: Event | Call, **more: str | None) -> dict[str, str]:
+def _attributes(about: Event | CallTiming, **more: str | None) -> dict[str, str]:
     """No convention for guardrails is released yet, so the names are our own."""
     fields = {"check_id": about.check_id, "stage": about.stage, "rule_type": about.rule_type, **more}
     return {f"otari.guardrail.{name}": value for name, value in fields.items() if value is not None}
@@ -32,7 +32,7 @@ class OpenTelemetrySink:
     def __call__(self, event: Event) -> None:
         self._counters[event.kind].add(1, _attributes(event, action=event.action, error=event.error))
 
-    def on_call(self, call: Call) -> None:
+    def on_call(self, call: CallTiming) -> None:
         attributes = _attributes(call, outcome=call.outcome, error=call.error)
         name = f"guardrail {call.check_id}"
         span = self._tracer.start_span(

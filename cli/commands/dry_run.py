@@ -13,13 +13,13 @@ from rich.text import Text
 
 from ...compiler.plan import planned_instruction
 from ...compiler.sources.discovery import repository_root
-from ...runtime.backends.usage import NO_USAGE, Usage
 from ...runtime.coding.hook.report import describe
 from ...runtime.coding.scope import Scope
 from ...runtime.coding.step import Ruling
 from ...runtime.coding.trial import dry_run_response, skipped_checks, try_content
 from ...runtime.guard.drivers import drive_sync
 from ...runtime.guard.enforcer import Enforcer
+from ...runtime.remote.usage import NO_USAGE, Usage
 from ...vm import limits
 from ...vm.disassembler import counted, disassemble, remarks
 from ...vm.model import ALLOW, STAGES, Stage

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-from ...vm import limits
-
 FOLDER = ".otari"
 SUFFIXES = (".yml", ".yaml", ".json", ".otari")
 LEGACY_FILE = ".otari-guardrails.yml"
@@ -33,8 +31,10 @@ class SourceFile:
 
     def read(self) -> bytes:
         """The content, cut one byte past the limit so that a reader can tell that it is too large."""
+        from ...vm.limits import SOURCE_BYTES
+
         with open(self.path, "rb") as file:
-            return file.read(limits.SOURCE_BYTES + 1)
+            return file.read(SOURCE_BYTES + 1)
 
 
 class Listing:
@@ -215,6 +215,8 @@ def _scan_policy_folder(root: str) -> tuple[list[str], list[tuple[str, str]]]:
 
 
 def _scan_tree(top: str, *, hidden: bool) -> tuple[list[str], list[tuple[str, str]]]:
+    from ...vm.limits import SOURCE_FILES
+
     found: list[str] = []
     unread: list[tuple[str, str]] = []
     for folder, folders, names in os.walk(top, onerror=lambda error: found.append(str(error.filename))):
@@ -229,7 +231,7 @@ def _scan_tree(top: str, *, hidden: bool) -> tuple[list[str], list[tuple[str, st
                 _add_file(os.path.join(folder, name), found, unread)
             elif hidden and name.lower().endswith(_LIKELY_SUFFIXES):
                 unread.append((os.path.join(folder, name), "a source's name ends in `.yml`, `.yaml` or `.json`"))
-        if len(found) > limits.SOURCE_FILES:
+        if len(found) > SOURCE_FILES:
             break
     return sorted(found, key=_portable), sorted(unread)
 

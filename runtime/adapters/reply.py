@@ -42,7 +42,7 @@ class _LiveText:
     deltas: list[str] = field(default_factory=list)
 
 
-class Reply(Generic[Key]):
+class GuardedReply(Generic[Key]):
     """`prompt` is the system prompt, if the canary is on. Where nothing `is_held`, checks can only log."""
 
     def __init__(self, session: Session, prompt: str | None) -> None:

@@ -19,10 +19,11 @@ from ...vm import limits
 from ...vm.model import CHECK_KINDS, LLM_JUDGE, MCP, MODERATION, ON_FAIL
 from ...vm.outcome import Answer, Request
 from ...vm.program import Check, Program
+from ..remote.budget import CallBudget
+from ..remote.errors import CallFailed
+from ..remote.protocol import JsonObject, Judge, Prompt
+from ..remote.usage import Usage
 from . import prompts
-from .budget import CallBudget
-from .protocol import CallFailed, JsonObject, Judge, Prompt
-from .usage import Usage
 from .verdicts import Verdict, read_packed_verdicts, read_scores, read_verdict
 
 # The share of the deadline for which other calls wait on the first. A rejection comes much sooner than a verdict.

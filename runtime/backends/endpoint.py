@@ -15,9 +15,9 @@ import anyio
 import httpx2
 
 from ...vm.limits import MIB
+from ..remote.errors import CallFailed
+from ..remote.worker import Worker
 from .network import CONNECTION_ERRORS, cause_of, client_maker, is_untrusted
-from .protocol import CallFailed
-from .worker import Worker
 
 REPLY_BYTES = MIB
 # No call waits for another's connection.

@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 
 import httpx2
 
+from ..remote.errors import CallFailed
+from ..remote.protocol import JsonObject, Prompt, Reply
+from ..remote.usage import Usage
 from .endpoint import Endpoint, Response
-from .protocol import CallFailed, JsonObject, Prompt, Reply
-from .usage import Usage
 
 _VERSIONED = re.compile(r"/v\d[^/]*(/|$)")
 # Such a complaint names the token limit without objecting to its name.

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from ...vm import limits
 from ...vm.model import STAGES
-from .protocol import JsonObject, Prompt
+from ..remote.protocol import JsonObject, Prompt
 
 # Far more than a verdict takes, because a reasoning model's thinking counts against it.
 REPLY_TOKENS = 1024

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ...vm import limits
-from .protocol import JsonObject, Judge
+from ..remote.protocol import JsonObject, Judge
 
 if TYPE_CHECKING:
     from ...vm.program import Check

@@ -15,7 +15,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeGuard
 
-from .protocol import CallFailed
+from ..remote.errors import CallFailed
 
 
 class Verdict(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...vm.model import STAGES, VERDICTS
-from ..backends.usage import NO_USAGE, Usage
+from ..remote.usage import NO_USAGE, Usage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

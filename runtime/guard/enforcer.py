@@ -8,10 +8,10 @@ from ...vm import run
 from ...vm.errors import TooLarge
 from ...vm.outcome import CLEAN
 from ...vm.subjects import Content
-from ..backends.usage import NO_USAGE
+from ..remote.usage import NO_USAGE
 from .decision import Decision
 from .drivers import drive, drive_sync
-from .events import Call
+from .events import CallTiming
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from ...vm.subjects import State
     from ..backends.calls import Performed
     from ..backends.mcp.servers import McpServers
-    from ..backends.protocol import Judge
-    from ..backends.usage import Usage
+    from ..remote.protocol import Judge
+    from ..remote.usage import Usage
     from .drivers import Steps
     from .events import Events
 
@@ -88,7 +88,7 @@ class Enforcer:
         if not outcome.requests:
             return outcome, NO_USAGE
         from ..backends.calls import perform
-        from ..backends.worker import run_apart
+        from ..remote.worker import run_apart
 
         question = (outcome.requests, content.place.name, content.tool_name, outcome.text)
         calls = partial(perform, self.program, *question, self.judge, self.mcp)
@@ -104,7 +104,7 @@ class Enforcer:
     def report(self, performed: Performed) -> None:
         if self.events is not None:
             for index, times in sorted(performed.timings.items()):
-                self.events.report(Call(self.program.checks[index], performed.answers[index], *times))
+                self.events.report(CallTiming(self.program.checks[index], performed.answers[index], *times))
 
     def close(self) -> None:
         close_backends(self.judge, self.mcp)
@@ -114,7 +114,7 @@ def close_backends(*backends: object) -> None:
     """A judge of the host's own need not have a `close`."""
     for backend in backends:
         if (close := getattr(backend, "close", None)) is not None and hasattr(closing := close(), "__await__"):
-            from ..backends.worker import run_apart
+            from ..remote.worker import run_apart
 
             run_apart(partial(_awaited, closing))
 

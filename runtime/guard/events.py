@@ -58,7 +58,7 @@ class Event:
         return f"Event({', '.join(f'{name}={value!r}' for name, value in self.as_dict().items())})"
 
 
-class Call:
+class CallTiming:
     """One async check's outside call. `outcome` is `pass`, `fail` or `error`. It goes to sinks that have `on_call`."""
 
     __slots__ = ("check_id", "end_ns", "error", "outcome", "rule_type", "stage", "start_ns")
@@ -107,11 +107,11 @@ class Events:
             for event in events_of(hits, errors, tool_name, self._with_content):
                 _deliver(event, (*self.sinks, _log))
 
-    def report(self, call: Call) -> None:
+    def report(self, call: CallTiming) -> None:
         _deliver(call, [sink.on_call for sink in self.sinks if hasattr(sink, "on_call")])
 
 
-def _deliver(news: Event | Call, sinks: Iterable[Callable[[Any], object]]) -> None:
+def _deliver(news: Event | CallTiming, sinks: Iterable[Callable[[Any], object]]) -> None:
     for sink in sinks:
         try:
             sink(news)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from ...vm.program import Check
     from ..backends.mcp.servers import McpServers
-    from ..backends.protocol import Judge
+    from ..remote.protocol import Judge
     from .decision import Decision
     from .events import Sink
     from .loading import Source

@@ -15,9 +15,9 @@ from ...vm.outcome import CheckError, Hit, Request
 from ...vm.program import Program
 from ...vm.subjects import Content, State
 from ..backends.calls import Performed, perform
-from ..backends.usage import NO_USAGE
 from ..guard.decision import Decision
 from ..guard.guard import Guard
+from ..remote.usage import NO_USAGE
 from . import bodies
 from .bodies import Problem
 from .openapi import CheckErrorJson, EvaluateRequest, EvaluateResponse, HitJson, UsageJson

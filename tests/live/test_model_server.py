@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from otari_guardrails.runtime import OpenAIJudge
-from otari_guardrails.runtime.backends.budget import ask_sync
+from otari_guardrails.runtime.remote.questions import ask_sync
 from otari_guardrails.vm import limits
 from tests.support.policies import guard_of
 

@@ -7,6 +7,7 @@ from .phrase import redirection_at
 from .syntax import (
     Assignment,
     Chain,
+    Enclosed,
     Expansion,
     Function,
     Loop,
@@ -14,7 +15,6 @@ from .syntax import (
     Quoted,
     Redirected,
     Redirection,
-    Scope,
     Simple,
     Word,
     as_written,
@@ -124,7 +124,7 @@ class Parser(Lexer):
         while self._lines() not in ("", ")") and not self._at_case_end() and not self._at_closer():
             item = self._and_or()
             character = self._blanks()
-            items.append(Scope("background", item) if character == "&" else item)
+            items.append(Enclosed("background", item) if character == "&" else item)
             if character in (";", "&") and not self._at_case_end():
                 self.position += 1
             elif character != "\n":
@@ -152,7 +152,7 @@ class Parser(Lexer):
             self._lines()
             items.append(self._command(self._keyword()))
         node = items[0] if len(items) == 1 else Chain(items, ["|"] * (len(items) - 1))
-        return Scope("negated", node) if negated else node
+        return Enclosed("negated", node) if negated else node
 
     def _times_compound(self) -> bool:
         """Pass `time` before anything but a program, where it is read as the wrapper of that name."""
@@ -192,7 +192,7 @@ class Parser(Lexer):
         if keyword == "if":
             return self._if()
         if keyword in ("while", "until"):
-            return Scope("branch", _sequence([self._list_until("do"), self._list_until("done")]))
+            return Enclosed("branch", _sequence([self._list_until("do"), self._list_until("done")]))
         if keyword in ("for", "select"):
             return self._for()
         if keyword == "case":
@@ -208,11 +208,11 @@ class Parser(Lexer):
                 self.position = self.name_end(start)
             if not self._at_compound():
                 self.position = start
-            return Scope("background", self._command(self._keyword()))
+            return Enclosed("background", self._command(self._keyword()))
         if (inner := self.arithmetic()) is not None:
             return Loop("", [inner], _sequence([]))
         self.take("(")
-        return Scope("subshell", self._list_until(")"))
+        return Enclosed("subshell", self._list_until(")"))
 
     def _list_until(self, closer: str) -> Node:
         body = self._list()
@@ -222,9 +222,9 @@ class Parser(Lexer):
     def _if(self) -> Node:
         branches: list[Node] = []
         while not branches or self._accept("elif"):
-            branches += [Scope("branch", self._list_until("then")), Scope("branch", self._list())]
+            branches += [Enclosed("branch", self._list_until("then")), Enclosed("branch", self._list())]
         if self._accept("else"):
-            branches.append(Scope("branch", self._list()))
+            branches.append(Enclosed("branch", self._list()))
         self._expect("fi")
         return _sequence(branches)
 
@@ -260,7 +260,7 @@ class Parser(Lexer):
             while self._blanks() and self.take("|"):
                 words.append(self._required_word())
             self._expect(")")
-            branches.append(Scope("branch", self._list()))
+            branches.append(Enclosed("branch", self._list()))
             if not (self.take(";;&") or self.take(";;") or self.take(";&")):
                 break
         self._expect("esac")

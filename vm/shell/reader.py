@@ -8,7 +8,7 @@ from .expansion import Each, Exhausted, Expander, Headroom, size_of
 from .output import STANDARD_INPUT, output_of, quote
 from .parser import DECLARATIONS, Parser
 from .state import Memory
-from .syntax import Chain, Expansion, Function, Loop, Node, Redirected, Scope, Simple, Word, as_written
+from .syntax import Chain, Enclosed, Expansion, Function, Loop, Node, Redirected, Simple, Word, as_written
 from .wrappers import SHELLS, Call, Code, calls_of
 
 # What success of the whole text says about a command in it.
@@ -82,7 +82,7 @@ class _Reader:
             for item in node.items:
                 outputs.append(self._node(item, stdin, status if item is node.items[-1] else min(status, _RAN)))
             return _joined(outputs)
-        if isinstance(node, Scope):
+        if isinstance(node, Enclosed):
             if node.kind in ("subshell", "background"):
                 return self._subshell(node.body, stdin, status if node.kind == "subshell" else _DOUBTFUL)
             mark = self.state.variables.mark()

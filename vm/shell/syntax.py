@@ -85,7 +85,7 @@ class Chain(Node):
         self.operators = operators
 
 
-class Scope(Node):
+class Enclosed(Node):
     """A body that runs in a `subshell`, in the `background`, `negated`, or as a `branch` that may be skipped."""
 
     __slots__ = ("body", "kind")

@@ -19,7 +19,7 @@ from langchain_core.runnables.config import RunnableConfig, ensure_config
 from ...guard.drivers import Steps, drive, drive_sync
 from ...guard.guard import Session
 from ..common import TOOL_STAGES, Gap, Setup
-from ..reply import Reply, Role
+from ..reply import GuardedReply, Role
 from .messages import ANSWER, TextKey, chunk_of, closing_chunk, rewritten, texts, withheld
 from .private import TracedAs, configured, silenced
 
@@ -98,7 +98,7 @@ class ModelCall:
         return {spec.name for spec in strategy.schema_specs}
 
 
-class _MessageReply(Reply[TextKey]):
+class _MessageReply(GuardedReply[TextKey]):
     def __init__(self, call: ModelCall) -> None:
         super().__init__(call.session, call.prompt)
         self.call = call

@@ -19,7 +19,7 @@ with needs_extra("openai-agents"):
     from agents import Agent, CustomTool, FunctionTool, Handoff, Model, RunContextWrapper, Tool, handoff
 
     from . import private
-    from .model import GuardedModel
+    from .model import GuardedSdkModel
     from .tools import calling_session, checked_call, guarded_tool
 
 __all__ = ["guarded"]
@@ -50,7 +50,7 @@ def _attachments(agent: object) -> tuple[_Attachment, ...]:
 def _guarded_model(agent: Agent[Any], model: Model) -> Model:
     for attachment in _attachments(agent):
         if attachment.canary or has_checks(attachment.guard, OUTPUT):
-            model = GuardedModel(model, attachment, attachment.current_session)
+            model = GuardedSdkModel(model, attachment, attachment.current_session)
     return model
 
 

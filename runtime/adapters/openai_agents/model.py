@@ -20,7 +20,7 @@ from ....vm.model import OUTPUT
 from ...guard.drivers import drive
 from ...guard.guard import Session
 from ..common import Gap, Setup, changed
-from ..reply import Reply, Role
+from ..reply import GuardedReply, Role
 from .private import NOT_FORWARDED
 
 # The API has dozens of classes of event, item and part, and providers add more. They are told apart by `type`.
@@ -48,7 +48,7 @@ _TEXT_DONE, _PART_DONE = "response.output_text.done", "response.content_part.don
 _REPEATS = (_TEXT_DONE, _PART_DONE, "response.refusal.done", "response.reasoning_text.done", _ANNOTATION)
 
 
-class GuardedModel(Model):
+class GuardedSdkModel(Model):
     def __init__(self, model: Model, setup: Setup, session: Callable[[], Session]) -> None:
         self._model, self._setup, self._session = model, setup, session
         # `Model` has defaults for these, which would hide the real model's from `__getattr__`.
@@ -134,7 +134,7 @@ def _without_text(item: Item) -> Item:
     return _with(item, content=[]) if item.type == "message" else item
 
 
-class _ItemsReply(Reply[TextKey]):
+class _ItemsReply(GuardedReply[TextKey]):
     def __init__(self, session: Session, prompt: str | None, structured: bool) -> None:
         super().__init__(session, prompt)
         self._role = Role.STRUCTURED if structured else Role.ANSWER

@@ -19,7 +19,7 @@ from ....vm.model import TOOL_USE
 from ...guard.drivers import Steps, drive
 from ...guard.guard import Session
 from ..common import TOOL_STAGES, Gap, Setup, changed, enforces
-from ..reply import Reply, Role
+from ..reply import GuardedReply, Role
 from .private import Mirror
 
 # The agent runs the first two itself, as function tools. The third only finds the agent's own tools.
@@ -87,7 +87,7 @@ class GuardedModel(WrapperModel):
         return "\n".join(dict.fromkeys([*texts, *(request.instructions or "" for request in requests)]))
 
 
-class _PartsReply(Reply[int | str]):
+class _PartsReply(GuardedReply[int | str]):
     def __init__(self, session: Session, prompt: str | None, parameters: ModelRequestParameters) -> None:
         super().__init__(session, prompt)
         self.role = Role.ANSWER if parameters.output_object is None else Role.STRUCTURED

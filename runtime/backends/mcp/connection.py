@@ -13,8 +13,9 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import CallToolResult, EmbeddedResource, TextContent, TextResourceContents
 
+from ...remote.errors import CallFailed
+from ...remote.protocol import JsonObject
 from ..network import CONNECTION_ERRORS, cause_of
-from ..protocol import CallFailed, JsonObject
 from ..verdicts import Verdict, read_verdict
 from .specs import HttpServer, StdioServer
 from .transports import REPLY_BYTES, RefusedReply, over_http, over_stdio, too_large

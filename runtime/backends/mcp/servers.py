@@ -8,9 +8,10 @@ from typing import Any, Self
 import anyio
 import anyio.to_thread
 
-from ..protocol import CallFailed, JsonObject
+from ...remote.errors import CallFailed
+from ...remote.protocol import JsonObject
+from ...remote.worker import Worker
 from ..verdicts import Verdict
-from ..worker import Worker
 from .specs import HttpServer, read_specs
 
 

@@ -13,8 +13,8 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from ....vm import limits
+from ...remote.errors import CallFailed
 from ..network import client_maker
-from ..protocol import CallFailed
 from .specs import HttpServer, StdioServer
 
 REPLY_BYTES = limits.MIB

@@ -13,9 +13,9 @@ from ....vm.match.globs import PathSet
 from ....vm.model import READ_TARGET
 from ....vm.outcome import Answer
 from ....vm.program import Gate, Program
-from ...backends.protocol import CallFailed
 from ...backends.settings import SettingsError, judge_from_settings
 from ...backends.verdicts import GATE, read_verdict
+from ...remote.errors import CallFailed
 from ..git.changes import Change
 from ..git.diffs import DIFF_CHARACTERS, FILE_CHARACTERS, diff_text
 from ..git.marks import work_tree
@@ -26,7 +26,7 @@ from .options import PROGRAMS, JudgeOptions
 from .processes import Processes, find_program
 
 if TYPE_CHECKING:
-    from ...backends.protocol import Judge
+    from ...remote.protocol import Judge
     from .processes import Job
 
 REPLY_CHARACTERS = 40_000
@@ -132,7 +132,7 @@ def _ask_program(name: str, command: list[str], prompt: str, processes: Processe
 
 
 def _ask_endpoint(judge: Judge, instructions: str, material: str, _: Processes, seconds: float) -> Answer:
-    from ...backends.budget import ask_sync
+    from ...remote.questions import ask_sync
 
     try:
         return answer_in(ask_sync(judge, material, seconds=seconds, system=instructions, schema=_SCHEMA).text)

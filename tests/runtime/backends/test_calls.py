@@ -10,9 +10,9 @@ import pytest
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Usage
 from otari_guardrails.runtime.backends.calls import perform
-from otari_guardrails.runtime.backends.protocol import Reply
 from otari_guardrails.runtime.backends.verdicts import Verdict
-from otari_guardrails.runtime.backends.worker import run_apart
+from otari_guardrails.runtime.remote.protocol import Reply
+from otari_guardrails.runtime.remote.worker import run_apart
 from otari_guardrails.vm import limits
 from otari_guardrails.vm.outcome import Request
 from tests.support.judge_server import ALLOW, BLOCK, JudgeServer, says, status, together

@@ -9,9 +9,9 @@ import anyio
 import pytest
 
 from otari_guardrails.runtime import OpenAIJudge, Usage
-from otari_guardrails.runtime.backends.budget import ask_sync
 from otari_guardrails.runtime.backends.endpoint import Response
-from otari_guardrails.runtime.backends.protocol import CallFailed
+from otari_guardrails.runtime.remote.errors import CallFailed
+from otari_guardrails.runtime.remote.questions import ask_sync
 from otari_guardrails.vm import limits
 from tests.support import judge_server as acts
 from tests.support.judge_server import ALLOW, BLOCK, INPUT_TOKENS, OUTPUT_TOKENS, JudgeServer, says, status

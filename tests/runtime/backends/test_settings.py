@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from otari_guardrails.runtime.backends.budget import ask_sync
 from otari_guardrails.runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
+from otari_guardrails.runtime.remote.questions import ask_sync
 from tests.support.judge_server import PATIENCE, JudgeServer
 
 JUDGE = {"base_url": "http://127.0.0.1", "model": "m", "api_key": "made-up-key"}

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otari_guardrails.runtime.backends.prompts import excerpt, excerpts, fenced
-from otari_guardrails.runtime.backends.protocol import CallFailed
 from otari_guardrails.runtime.backends.verdicts import read_packed_verdicts, read_scores, read_verdict
+from otari_guardrails.runtime.remote.errors import CallFailed
 from otari_guardrails.vm import limits
 
 ALLOW, BLOCK = '{"verdict":"allow"}', '{"verdict":"block"}'

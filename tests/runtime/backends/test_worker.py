@@ -8,8 +8,8 @@ import threading
 import anyio
 import pytest
 
-from otari_guardrails.runtime.backends.protocol import CallFailed
-from otari_guardrails.runtime.backends.worker import Worker
+from otari_guardrails.runtime.remote.errors import CallFailed
+from otari_guardrails.runtime.remote.worker import Worker
 from tests.support.judge_server import BLOCK, PATIENCE, JudgeServer, says
 
 

@@ -6,19 +6,16 @@ A call is reserved before it is made, so one check's retry cannot take the only 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import TypeVar
 
 import anyio
 
 from ...vm import limits
-from .protocol import CallFailed, JsonObject, Judge, Prompt, Reply
+from .errors import CallFailed
+from .protocol import Judge, Prompt, Reply
 from .usage import Usage
-from .worker import run_apart
 
 T = TypeVar("T")
-
-_QUESTION_TOKENS = 4096
 
 
 class CallBudget:
@@ -60,15 +57,3 @@ class CallBudget:
             raise CallFailed("backend", f"the judge returned {type(reply).__name__}, not a `Reply`")
         self.usage += Usage(0, reply.input_tokens, reply.output_tokens)
         return reply.text
-
-
-def ask_sync(judge: Judge, text: str, *, seconds: float, system: str = "", schema: JsonObject | None = None) -> Reply:
-    """One question outside any policy, retried as a check is. Raises `CallFailed` if no text comes."""
-
-    async def ask() -> Reply:
-        budget = CallBudget(seconds)
-        budget.reserve()
-        answer = await budget.spend(partial(budget.text_from, judge, Prompt(system, text, schema, _QUESTION_TOKENS)))
-        return Reply(answer, budget.usage.input_tokens, budget.usage.output_tokens)
-
-    return run_apart(ask)

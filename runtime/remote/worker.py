@@ -19,7 +19,7 @@ from typing import Any, Generic, TypeVar
 import anyio
 import anyio.lowlevel
 
-from .protocol import CallFailed
+from .errors import CallFailed
 
 T = TypeVar("T")
 
