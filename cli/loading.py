@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..runtime.backends.settings import SettingsError, judge_from_settings, mcp_from_settings
+from ..runtime.backends.settings import backends_for
 from ..runtime.guard.enforcer import close_backends
 from ..runtime.guard.guard import missing_backends
 from ..runtime.guard.loading import compiled_program
@@ -75,12 +75,10 @@ def load_composed(
 def backends(program: Program, stage: str | None = None) -> Iterator[tuple[Judge | None, McpServers | None]]:
     """Those that the program's checks need, at one stage or at all. One that is missing ends the command."""
     checks = [check for check in program.checks if stage in (None, check.stage)]
-    needed = {check.kind.backend for check in checks}
-    try:
-        judge = judge_from_settings() if "judge" in needed else None
-        mcp = mcp_from_settings() if "mcp" in needed else None
-    except SettingsError as problem:
-        raise click.ClickException(str(problem)) from None
+    faults: list[str] = []
+    judge, mcp = backends_for(checks, faults)
+    if faults:
+        raise click.ClickException(faults[0])
     if missing := missing_backends(checks, judge, mcp):
         advice = (
             "set OTARI_JUDGE_BASE_URL and OTARI_JUDGE_MODEL, or `judge` and `mcp_servers` in ~/.otari/settings.json"

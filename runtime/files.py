@@ -1,4 +1,4 @@
-"""Where the user's caches and state live, and how a file is written so that no reader sees a part of it.
+"""Where the user's caches and state live, and how their files are read within a limit and written whole.
 
 Nothing is ever kept in a repository, since the agent that is being guarded can write there.
 """
@@ -8,7 +8,16 @@ from __future__ import annotations
 import os
 from _blake2 import blake2b
 
+from ..vm import limits
+
 _NAME = "otari-guardrails"
+
+
+class UnusableFile(Exception):
+    """Its text completes a sentence about the file, or is a place in it, and repeats no value from it."""
+
+    def about(self, name: str) -> str:
+        return f"{name}{self}" if str(self).startswith(":") else f"{name} {self}"
 
 
 def _folder(variable: str, *default: str) -> str:
@@ -60,6 +69,20 @@ def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o66
     finally:
         if os.path.exists(temporary):
             os.unlink(temporary)
+
+
+def read_limited(path: str) -> bytes:
+    """Raises UnusableFile, also for a pipe or a device, since reading one may never end."""
+    if not os.path.isfile(path):
+        raise UnusableFile("is not a regular file" if os.path.exists(path) else "is missing")
+    try:
+        with open(path, "rb") as file:
+            content = file.read(limits.SOURCE_BYTES + 1)
+    except OSError as error:
+        raise UnusableFile(f"cannot be read ({error.strerror})") from None
+    if len(content) > limits.SOURCE_BYTES:
+        raise UnusableFile(f"is over the limit of {limits.SOURCE_BYTES // limits.MIB} MiB")
+    return content
 
 
 def ignores_case(root: str) -> bool:

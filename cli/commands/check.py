@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 import click
 
@@ -14,9 +15,9 @@ from ...runtime.coding.git.repository import GitError
 from ...runtime.coding.stop import TYPES, review_change
 from ...vm import limits
 from ...vm.model import VERIFIER_GATE
+from ..loading import report
 from ..render.check_report import FORMATS, ReviewedChange
-from ..render.findings import print_findings
-from ..render.terminal import console, printable
+from ..render.terminal import printable
 from .validate import target_name
 
 
@@ -24,6 +25,20 @@ def _revision(context: click.Context, parameter: click.Parameter, value: str | N
     if value is not None and (not value or value.startswith("-")):
         raise click.BadParameter("a revision cannot be empty or start with `-`.")
     return value
+
+
+def judge_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those that `check` and the hook share. `JudgeOptions` reads them, and their variables."""
+    most = f"Most judge gates to run, 1 to {limits.JUDGE_GATES}; {limits.DEFAULT_JUDGE_GATES} by default."
+    for name, metavar, help in (
+        ("judge-dry-run", None, "Prepare each judge's call, but do not make it."),
+        ("judge-model", "MODEL", "The model that the judge program uses."),
+        ("judge-cli", "NAMES", f"Judge programs, in order of preference: {', '.join(PROGRAMS)}."),
+        ("max-judges", "N", most),
+    ):
+        variable = f"OTARI_HOOK_{name.upper().replace('-', '_')}"
+        command = click.option(f"--{name}", metavar=metavar, is_flag=not metavar, help=f"{help} [{variable}]")(command)
+    return command
 
 
 @click.command("check", short_help="Run the gates on a change, such as a pull request.")
@@ -43,14 +58,7 @@ def _revision(context: click.Context, parameter: click.Parameter, value: str | N
     help="Take the gates and their scripts from this trusted checkout.",
 )
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), default="text")
-@click.option(
-    "--max-judges",
-    metavar="N",
-    help=f"The most judge gates to run, from 1 to {limits.JUDGE_GATES}.  [default: {limits.DEFAULT_JUDGE_GATES}]",
-)
-@click.option("--judge-cli", metavar="NAMES", help=f"Judge programs, in order of preference: {', '.join(PROGRAMS)}.")
-@click.option("--judge-model", metavar="MODEL", help="The model that the judge program uses.")
-@click.option("--judge-dry-run", is_flag=True, help="Prepare each judge's call, but do not make it.")
+@judge_options
 def command(
     base: str, head: str | None, types: tuple[str, ...], guardrails_from: str | None, form: str, **flags: str | bool
 ) -> None:
@@ -86,7 +94,7 @@ def _policy(trusted: str | None) -> Validation:
     if sources and not os.path.isdir(sources[0]):
         raise click.ClickException(printable(f"{trusted} has no {discovery.FOLDER}/ folder"))
     analysis = validate_sources(sources, include_user=False, warnings=False, notices=True)
-    print_findings(console(stderr=True), analysis.notices)
+    report(analysis.notices)
     if fatal := [finding for finding in analysis.diagnostics if finding.stops_loading]:
         raise click.ClickException(printable(str(fatal[0])))
     return analysis

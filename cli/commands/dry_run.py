@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import nullcontext
-from typing import BinaryIO
 
 import click
 from rich.console import Console
@@ -26,7 +25,7 @@ from ...vm.model import ALLOW, STAGES, Stage
 from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
 from ...vm.subjects import Content
-from ..loading import backends, format_option, load, paths_argument
+from ..loading import backends, failing, format_option, load, paths_argument
 from ..render.plan import EFFECT_STYLES, print_instructions
 from ..render.terminal import console, print_json, printable
 
@@ -80,6 +79,8 @@ def command(
             return outcome
 
         ruling = try_content(scope, STAGES[stage], tool_name, sample, fired, ask if live else None)
+    if ruling.fault:
+        click.echo(printable(f"Note: {ruling.fault}."), err=True)
     skipped = skipped_checks(program, STAGES[stage], ruling) if usage is NO_USAGE else []
     taken = [address for address in ruling.trace if entry and entry.start <= address < entry.end]
     if form == "json":
@@ -101,15 +102,12 @@ def command(
 
 def _read_sample(path: str) -> str:
     name = "standard input" if path == "-" else f"`{printable(path)}`"
+    with failing(f"read {name}"), click.open_file(path, "rb") as file:
+        data: bytes = file.read(limits.CONTENT_BYTES + 1)
+    if len(data) > limits.CONTENT_BYTES:
+        raise click.ClickException(f"{name} is over the limit of {limits.CONTENT_BYTES // limits.MIB} MiB")
     try:
-        file: BinaryIO
-        with click.open_file(path, "rb") as file:  # type: ignore[assignment]
-            data = file.read(limits.CONTENT_BYTES + 1)
-        if len(data) > limits.CONTENT_BYTES:
-            raise click.ClickException(f"{name} is over the limit of {limits.CONTENT_BYTES // limits.MIB} MiB")
         return data.decode("utf-8-sig")
-    except OSError as problem:
-        raise click.ClickException(f"cannot read {name}: {problem.strerror}") from None
     except UnicodeDecodeError as problem:
         raise click.ClickException(f"{name} is not UTF-8 text (byte {problem.start:,}); save it as UTF-8") from None
 

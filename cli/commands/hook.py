@@ -16,18 +16,18 @@ from ...compiler.pipeline import Validation, validate_sources
 from ...compiler.sources import discovery
 from ...runtime.backends.settings import backends_for
 from ...runtime.coding.cache import load_policy
-from ...runtime.coding.delegates.options import PROGRAMS
-from ...runtime.coding.delegates.verifiers import TrustError, TrustStore, read_script, script_name
+from ...runtime.coding.delegates.verifiers import TrustStore, read_script, script_name
 from ...runtime.coding.harnesses import DEFAULT, HARNESSES, harness_named
 from ...runtime.coding.harnesses.harness import Harness
-from ...runtime.coding.registration import RegistrationError, obstacles, register
+from ...runtime.coding.registration import obstacles, register
+from ...runtime.files import UnusableFile
 from ...runtime.guard.enforcer import close_backends
 from ...runtime.guard.guard import missing_backends
-from ...vm import limits
 from ...vm.program import Check
-from ..render.findings import print_findings
-from ..render.terminal import console, printable
+from ..loading import failing, report
+from ..render.terminal import printable
 from . import init
+from .check import judge_options
 
 _HARNESS = click.Choice(list(HARNESSES))
 _repo_only = click.option("--repo-only", is_flag=True, help="Leave out your own rules in ~/.otari/.")
@@ -37,15 +37,7 @@ _DIFF_LINES = 2000  # comparing can take quadratic time, so a longer script is s
 @click.group("hook", invoke_without_command=True, short_help="Guard a coding agent.")
 @click.option("--harness", type=_HARNESS, help="The program that calls the hook. By default the payload tells.")
 @_repo_only
-@click.option(
-    "--max-judges",
-    metavar="N",
-    help=f"Most judge gates at a Stop event, 1 to {limits.JUDGE_GATES}; {limits.DEFAULT_JUDGE_GATES} by default."
-    " [OTARI_HOOK_MAX_JUDGES]",
-)
-@click.option("--judge-cli", metavar="NAME", help=f"The judge program, {' or '.join(PROGRAMS)}. [OTARI_HOOK_JUDGE_CLI]")
-@click.option("--judge-model", metavar="MODEL", help="The model that it uses. [OTARI_HOOK_JUDGE_MODEL]")
-@click.option("--judge-dry-run", is_flag=True, help="Do all but call the judge. [OTARI_HOOK_JUDGE_DRY_RUN]")
+@judge_options
 @click.pass_context
 def command(context: click.Context, /, **options: object) -> None:
     """Enforce the policy in .otari/ on a coding agent.
@@ -75,8 +67,8 @@ def setup(context: click.Context, name: str, repo_only: bool, yes: bool) -> None
     harness = harness_named(name)
     try:
         changed = register(top, harness, _program(), repo_only=repo_only)
-    except RegistrationError as problem:
-        raise click.ClickException(printable(f"{harness.settings_file} {problem}; it was left as it is")) from None
+    except UnusableFile as problem:
+        raise click.ClickException(printable(f"{problem.about(harness.settings_file)}; it was left as it is")) from None
     click.echo(f"{'Registered' if changed else 'Already registered'} for {harness.title} in {harness.settings_file}.")
 
     listing = discovery.discover(os.curdir, include_user=not repo_only)
@@ -126,7 +118,7 @@ def _program() -> str:
 
 def _validate(*, include_user: bool) -> Validation:
     analysis = validate_sources(include_user=include_user, warnings=False)
-    print_findings(console(stderr=True), analysis.diagnostics)
+    report(analysis.diagnostics)
     if analysis.errors:
         click.echo(
             "The policy has errors. The hook enforces the rest, and reports them until they are fixed.", err=True
@@ -172,14 +164,14 @@ def review(root: str, names: list[str], yes: bool) -> bool:
     store = TrustStore(root)
     try:
         digests = store.digests()
-    except TrustError as problem:
+    except UnusableFile as problem:
         click.echo(printable(f"The trust record {store.record_path} {problem}, so every script counts as new."))
         digests = {}
     untrusted = 0
     for name in names:
         try:
             content = read_script(root, name)
-        except TrustError as problem:
+        except UnusableFile as problem:
             click.echo(printable(f"Cannot trust {name}: it {problem}."))
             untrusted += 1
             continue
@@ -189,20 +181,14 @@ def review(root: str, names: list[str], yes: bool) -> bool:
             continue
         _show(name, before, content)
         if yes or (at_terminal() and click.confirm(printable(f"Let the hook run {name}, with your permissions?"))):
-            _trust(store, name, content)
+            with failing(f"write to {store.folder}"):
+                store.trust({name: content})
+            click.echo(printable(f"Trusted {name}. That does not cover the files and programs that it calls."))
         else:
             advice = "" if at_terminal() else " There is no terminal: run `otari hook trust` at one, or add --yes."
             click.echo(printable(f"Not trusted: {name}.{advice}"))
             untrusted += 1
     return not untrusted
-
-
-def _trust(store: TrustStore, name: str, content: bytes) -> None:
-    try:
-        store.trust({name: content})
-    except OSError as error:
-        raise click.ClickException(printable(f"cannot write to {store.folder}: {error.strerror}")) from None
-    click.echo(printable(f"Trusted {name}. That does not cover the files and programs that it calls."))
 
 
 def _show(name: str, before: bytes | None, content: bytes) -> None:

@@ -26,7 +26,7 @@ from ...vm.disassembler import counted
 from ...vm.errors import ProgramError
 from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
-from ..loading import paths_argument
+from ..loading import format_option, paths_argument
 from ..render.findings import print_findings
 from ..render.terminal import console, print_json, printable
 
@@ -36,7 +36,7 @@ from ..render.terminal import console, print_json, printable
 @click.option("--cases", multiple=True, metavar="FILE", help="A case file, or a folder of them. May be repeated.")
 @click.option("--fail-on-unexercised", is_flag=True, help="Also fail if a rule or an entry was never exercised.")
 @click.option("--repo-only", is_flag=True, help="Leave out your own ~/.otari/.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def command(
     paths: tuple[str, ...], cases: tuple[str, ...], fail_on_unexercised: bool, repo_only: bool, form: str
 ) -> None:

@@ -34,10 +34,6 @@ class Trial(Struct, frozen=True):
     seen: Observation  # the rule is number 0 there
     finding: Diagnostic | None
 
-    @property
-    def needs_outside_call(self) -> bool:
-        return bool(self.rule.kind.backend)
-
 
 def wrong_examples(
     policy: ir.Policy, files: Sequence[ir.FileRules], findings: Sequence[Diagnostic]
@@ -60,15 +56,10 @@ def trials(policy: ir.Policy, broken: Collection[ir.Span | None] = (), complete:
         program = alone(rule)
         for should_fire, examples in ((True, rule.examples.fires), (False, rule.examples.quiet)):
             for example in examples:
-                seen = observe(program, _places(rule), example)
+                seen = observe(program, example)
                 complaint = _unusable(rule, example, seen, ids) or _surprise(rule, example, seen, should_fire)
                 finding = complaint and catalogue.WRONG_EXAMPLE.at(example.span, *complaint, rule)
                 yield Trial(rule, position, example, seen, finding)
-
-
-def _places(rule: Rule) -> Sequence[str]:
-    # A gate with several moments matches a path in the same way at each.
-    return (rule.stage,) if isinstance(rule, ir.Check) else rule.runs[:1]
 
 
 def _unusable(rule: Rule, example: ir.Example, seen: Observation, ids: Collection[str] | None) -> Complaint | None:
@@ -116,7 +107,7 @@ def _silence(rule: Rule, example: ir.Example, seen: Observation) -> Complaint:
             return "its `commands` satisfy the gate", "remove the command, or move the example to `quiet`"
         return f"no {rule.kind.entry} matches it", help
     if rule.when is not None:
-        unconditional = observe(alone(structs.replace(rule, when=None)), _places(rule), example)
+        unconditional = observe(alone(structs.replace(rule, when=None)), example)
         if unconditional.fired or unconditional.asked:
             match = f", although {unconditional.fired[0]}" if unconditional.fired else ""
             return f"the condition {quote(rule.when.value)} is false{match}", _missing_context(rule, example) or help
@@ -176,12 +167,13 @@ def stray_path(example: ir.Example) -> str | None:
     return None
 
 
-def observe(program: Program, places: Sequence[str], example: ir.Example) -> Observation:
-    """For a program of one rule, which runs at the first of `places`."""
-    if stage := STAGES.get(places[0]):
+def observe(program: Program, example: ir.Example) -> Observation:
+    """For a program of one rule. A gate with several moments matches a path in the same way at each."""
+    place = next(iter(program.entries))
+    if stage := STAGES.get(place):
         content = Content(stage, value_of(example), example.tool)
         return checks_in([run(program, content, State(example.fired), answers={})])
-    moment, history = MOMENTS[places[0]], [("command", command) for command in example.commands]
+    moment, history = MOMENTS[place], [("command", command) for command in example.commands]
     if moment.has_command:
         readings = [reading for command in example.commands for reading in readings_of(command, SAMPLE_ROOT)]
         evidence = [Evidence(moment, command=reading) for reading in readings]

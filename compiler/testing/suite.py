@@ -63,7 +63,7 @@ def run_suite(policy: Policy, program: Program, case_paths: Sequence[str], judge
             results.failures.append(trial.finding)
             continue
         results.examples.passed += 1
-        results.only_asked += trial.needs_outside_call
+        results.only_asked += bool(trial.rule.kind.backend)
         fired = bool(trial.seen.fired or trial.seen.asked)
         if trial.rule.type in GATE_KINDS:
             exercise.gate_ran(trial.position, trial.example, fired, trial.seen.touches.get(0, []))

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from ...vm import limits
+from ..files import UnusableFile, read_limited
 from ..remote.protocol import JsonObject, Judge
 
 if TYPE_CHECKING:
@@ -103,37 +103,37 @@ def _read() -> JsonObject:
     # With no home folder the path is relative, and would name a file of the working folder.
     if not os.path.isabs(path) or not os.path.lexists(path):
         return {}
-    if not os.path.isfile(path):
-        raise SettingsError(f"{path} is not a regular file")
     try:
-        with open(path, "rb") as file:
-            data = file.read(limits.SOURCE_BYTES + 1)
-        if len(data) > limits.SOURCE_BYTES:
-            raise SettingsError(f"{path} is over the limit of {limits.SOURCE_BYTES} bytes")
-        settings = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_without_repeats)
-    except OSError as error:
-        raise SettingsError(f"{path} cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not UTF-8") from None
-    except json.JSONDecodeError as error:
-        raise SettingsError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
-    except SettingsError:
-        raise
-    except ValueError:
-        raise SettingsError(f"{path} holds a number that is too long") from None
-    except RecursionError:
-        raise SettingsError(f"{path} is nested too deeply") from None
-    if not isinstance(settings, dict):
-        raise SettingsError(f"{path} does not hold a JSON object")
+        settings = read_settings(path)[0]
+    except UnusableFile as problem:
+        raise SettingsError(problem.about(path)) from None
     _require_known(settings, ["judge", "mcp_servers"], "")
     return settings
+
+
+def read_settings(path: str, may_be_blank: bool = False) -> tuple[JsonObject, str]:
+    """The object in a file that a person edits, ours or a harness's, and its text. Raises UnusableFile."""
+    try:
+        text = read_limited(path).decode("utf-8-sig")
+        settings = {} if may_be_blank and not text.strip() else json.loads(text, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise UnusableFile("is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise UnusableFile(f":{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
+    except ValueError:
+        raise UnusableFile("holds a number that is too long") from None
+    except RecursionError:
+        raise UnusableFile("is nested too deeply") from None
+    if not isinstance(settings, dict):
+        raise UnusableFile("does not hold a JSON object")
+    return settings, text
 
 
 def _without_repeats(members: list[tuple[str, object]]) -> JsonObject:
     fields: JsonObject = {}
     for name, value in members:
         if name in fields:
-            raise SettingsError(f"{settings_path()}: the key {name!a:.60} is repeated")
+            raise UnusableFile(f"has the key {name!a:.60} repeated")
         fields[name] = value
     return fields
 

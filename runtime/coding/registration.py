@@ -9,8 +9,8 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...vm import limits
-from ..files import write_atomically
+from ..backends.settings import read_settings
+from ..files import UnusableFile, write_atomically
 from .harnesses.harness import Harness
 
 if TYPE_CHECKING:
@@ -27,18 +27,13 @@ _KEPT_KEYS = ("onFailure", "statusMessage")
 _ASSIGNMENTS = r"""\s*+(?:[A-Za-z_]\w*+=(?:[^\s'"]|'[^']*+'|"[^"]*+")*+\s++)*+"""
 
 
-class RegistrationError(Exception):
-    """Its text completes a sentence about the settings file, which is as it was."""
-
-
 def register(root: str, harness: Harness, program: str, *, repo_only: bool = False) -> bool:
-    """Whether the file had to change. `program` is the absolute path of `otari`."""
+    """Whether the file had to change. `program` is the absolute path of `otari`. Raises UnusableFile."""
     path = os.path.join(root, harness.settings_file)
-    text = _read(path)
-    settings = _parse(text)
+    settings, text = _read(path)
     hooks = settings.setdefault("hooks", {})
     if not isinstance(hooks, dict):
-        raise RegistrationError("has a `hooks` that is not an object")
+        raise UnusableFile("has a `hooks` that is not an object")
     # Harnesses read the file as UTF-8, whatever our locale, and Git Bash would take a backslash for an escape.
     program = os.fsencode(program.replace(os.sep, "/")).decode(errors="surrogateescape")
     words = [program, "hook", "--harness", harness.name, *(["--repo-only"] if repo_only else [])]
@@ -51,7 +46,7 @@ def register(root: str, harness: Harness, program: str, *, repo_only: bool = Fal
             handler["timeout"] = max(allowed, STOP_SECONDS) if isinstance(allowed, int) else STOP_SECONDS
         matcher = {} if event == harness.stop_event else {"matcher": harness.every_tool}
         hooks[event] = _replaced(groups, {**matcher, "hooks": [handler]})
-    if settings == _parse(text):
+    if text.strip() and settings == json.loads(text):
         return False
     _write(path, settings, text)
     return True
@@ -63,10 +58,10 @@ def obstacles(root: str, harness: Harness) -> Iterator[str]:
     for name in (harness.settings_file, *harness.other_settings):
         path = os.path.realpath(os.path.join(root, os.path.expanduser(name)))
         try:
-            settings = _parse(_read(path))
+            settings = _read(path)[0]
             hooks = settings["hooks"] if isinstance(settings.get("hooks"), dict) else {}
             groups = [group for event in (*harness.tool_events, harness.stop_event) for group in _groups(hooks, event)]
-        except RegistrationError:
+        except UnusableFile:
             continue
         if harness.off_switch and settings.get(harness.off_switch) is True:
             yield f"`{harness.off_switch}` in {name} switches off every hook, this one included"
@@ -78,11 +73,11 @@ def obstacles(root: str, harness: Harness) -> Iterator[str]:
 def _groups(hooks: Fields, event: str) -> list[Fields]:
     groups = hooks.get(event, [])
     if not isinstance(groups, list):
-        raise RegistrationError(f"has a `hooks.{event}` that is not a list")
+        raise UnusableFile(f"has a `hooks.{event}` that is not a list")
     for index, group in enumerate(groups):
         handlers = group.get("hooks") if isinstance(group, dict) else None
         if not isinstance(handlers, list) or not all(isinstance(handler, dict) for handler in handlers):
-            raise RegistrationError(f"has no `hooks` list of objects in `hooks.{event}[{index}]`")
+            raise UnusableFile(f"has no `hooks` list of objects in `hooks.{event}[{index}]`")
     return groups
 
 
@@ -148,50 +143,16 @@ def _split_assignments(command: str) -> tuple[str, str]:
     return command[:end].lstrip(), command[end:]
 
 
-def _read(path: str) -> str:
-    if not os.path.exists(path):
-        return ""
-    if not os.path.isfile(path):
-        raise RegistrationError("is not a regular file")
-    try:
-        with open(path, "rb") as file:
-            data = file.read(limits.SOURCE_BYTES + 1)
-        if len(data) > limits.SOURCE_BYTES:
-            raise RegistrationError(f"is over the limit of {limits.SOURCE_BYTES // limits.MIB} MiB")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise RegistrationError(f"cannot be read ({error.strerror})") from None
-    except UnicodeDecodeError:
-        raise RegistrationError("is not UTF-8") from None
-
-
-def _parse(text: str) -> Fields:
-    try:
-        settings = json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
-        json.dumps(settings, allow_nan=False, indent=0)
-    except json.JSONDecodeError as error:
-        raise RegistrationError(f"is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
-    except ValueError:
-        raise RegistrationError("holds a number that cannot be written back") from None
-    except RecursionError:
-        raise RegistrationError("is nested too deeply") from None
-    if not isinstance(settings, dict):
-        raise RegistrationError("does not hold a JSON object")
-    return settings
-
-
-def _without_repeats(members: list[tuple[str, object]]) -> Fields:
-    fields: Fields = {}
-    for name, value in members:
-        if name in fields:
-            raise RegistrationError(f"repeats the key {name!a:.60}, and writing it back would lose one")
-        fields[name] = value
-    return fields
+def _read(path: str) -> tuple[Fields, str]:
+    return read_settings(path, may_be_blank=True) if os.path.exists(path) else ({}, "")
 
 
 def _write(path: str, settings: Fields, earlier_text: str) -> None:
     indent = re.match(r"\s*\{\r?\n([ \t]+)", earlier_text)
-    text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    try:
+        text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False) + "\n"
+    except (ValueError, RecursionError):
+        raise UnusableFile("holds a number or a depth that cannot be written back") from None
     if "\r\n" in earlier_text:
         text = text.replace("\n", "\r\n")
     try:
@@ -199,4 +160,4 @@ def _write(path: str, settings: Fields, earlier_text: str) -> None:
         # A lone surrogate comes out as its JSON escape.
         write_atomically(path, text.encode(errors="backslashreplace"))
     except OSError as error:
-        raise RegistrationError(f"cannot be written ({error.strerror})") from None
+        raise UnusableFile(f"cannot be written ({error.strerror})") from None

@@ -70,10 +70,10 @@ class Ruling(Outcome):
     gates: list[GateResult]
     trace: list[int]
 
-    def __init__(self, value: object = None) -> None:
+    def __init__(self, value: object = None, fault: str = "") -> None:
         super().__init__(ALLOW, passed_on=value, gates=[])
         self.trace = []
-        self.refusal = ""
+        self.refusal, self.fault = "", fault
         self._objected: set[tuple[Gate, str]] = set()
         # For each gate's result, its program and the command or path as the agent wrote it.
         self.origins: dict[GateResult, tuple[Program, str]] = {}
@@ -106,7 +106,7 @@ class Ruling(Outcome):
 
 def rule_on(step: Step, scope: Scope, state: State, ask: Ask | None = None, *, trace: bool = False) -> Ruling:
     """Outside calls are made only through `ask`, and only while nothing has refused the step."""
-    ruling = Ruling(step.value)
+    ruling = Ruling(step.value, step.fault)
     for moment, subject in step.effects:
         # A command that is too long to read fails any gate, which the built-in one must not do to every policy.
         if moment.has_command and (len(utf8(subject)) <= limits.COMMAND_BYTES or "otari" in subject):

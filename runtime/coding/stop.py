@@ -17,10 +17,9 @@ from ...vm.outcome import Answer, GateResult
 from ...vm.program import Gate, Program
 from ...vm.subjects import Evidence
 from ..files import ignores_case
-from .delegates import verifiers
 from .delegates.options import JudgeOptions
 from .delegates.processes import Job, run_jobs
-from .delegates.verifiers import run_script, script_path
+from .delegates.verifiers import run_script, script_path, trusted_script
 from .git.changes import Change, change_between, turn_change
 from .git.repository import GitError
 from .transcripts import Transcript
@@ -60,7 +59,7 @@ def evaluate_stop(
     def script_for(index: int, gate: Gate) -> str | Answer:
         if gate.user:
             return script_path(gate, root)
-        path, notice = verifiers.trusted_script(root, gate)
+        path, notice = trusted_script(root, gate)
         if path is None:
             report.excused.add(index)
         if notice:
@@ -117,7 +116,7 @@ def evaluate(
         else:
             from .delegates.judges import Judges
 
-            judges = judges or Judges(program, change, transcript, options, ignore_case, notices)
+            judges = judges or Judges(program, change, transcript, options, notices)
             plans[result.index] = judges.prepare(result.gate, [path for _, path in result.touches])
 
     answers = _perform(program, plans)

@@ -56,17 +56,15 @@ class TrafficReader:
             return [self._request(entry)]
         if (records := page.records_in(entry)) is not None:
             return [RecordedStep(page.line, self._step_of(record), page.session, page.cwd) for record in records]
-        harness = sender_of(entry)
-        payload = harness.in_shared_terms(entry)
-        if "hook_event_name" not in payload:
+        if "hook_event_name" not in entry:
             raise MalformedPayload("it has no `stage`, and is neither a hook's payload nor a line of a transcript")
-        if text_in(payload, "hook_event_name") in harness.tool_events:
-            step = step_in(payload, harness)
-        elif reply := text_in(payload, "last_assistant_message"):
+        if text_in(entry, "hook_event_name") in (harness := sender_of(entry)).tool_events:
+            step = step_in(entry, harness)
+        elif reply := text_in(entry, "last_assistant_message"):
             step = Step(OUTPUT, None, reply)
         else:
             return []
-        return [RecordedStep(page.line, step, text_in(payload, "session_id") or None, text_in(payload, "cwd"))]
+        return [RecordedStep(page.line, step, text_in(entry, "session_id") or None, text_in(entry, "cwd"))]
 
     def _request(self, entry: Fields) -> RecordedStep:
         stage, tool, session = STAGES.get(text_in(entry, "stage")), entry.get("tool_name"), entry.get("session")

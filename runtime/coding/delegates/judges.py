@@ -15,6 +15,7 @@ from ....vm.outcome import Answer
 from ....vm.program import Gate, Program
 from ...backends.settings import SettingsError, judge_from_settings
 from ...backends.verdicts import GATE, read_verdict
+from ...files import ignores_case
 from ...remote.errors import CallFailed
 from ..git.changes import Change
 from ..git.diffs import DIFF_CHARACTERS, FILE_CHARACTERS, diff_text
@@ -61,20 +62,14 @@ class Judges:
     """Prepares the calls of one event, which share the agent's replies and, where they can, a diff."""
 
     def __init__(
-        self,
-        program: Program,
-        change: Change,
-        transcript: Transcript | None,
-        options: JudgeOptions,
-        ignore_case: bool,
-        notices: list[str],
+        self, program: Program, change: Change, transcript: Transcript | None, options: JudgeOptions, notices: list[str]
     ) -> None:
         self._change = change
         self._replies = transcript.replies(REPLY_CHARACTERS) if transcript else ""
         self._options = options
         self._notices = notices
         unreadable = [glob for gate in program.gates if READ_TARGET.name in gate.runs for glob in gate.globs]
-        self._is_withheld = PathSet(unreadable, ignore_case).match if unreadable else None
+        self._is_withheld = PathSet(unreadable, ignores_case(change.git.top)).match if unreadable else None
         self._diffs: dict[tuple[str, ...], str] = {}
 
     def prepare(self, gate: Gate, watched: Sequence[str]) -> Job | Answer:

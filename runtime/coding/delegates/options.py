@@ -23,18 +23,10 @@ class JudgeOptions:
     default_cli: str = ""
 
     @classmethod
-    def resolve(
-        cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = ""
-    ) -> tuple[JudgeOptions, list[str]]:
-        """A bad value leaves the default, and gives a notice."""
-        options, faults = cls.read(flags, environ, default_cli)
-        return options, [f"{fault}, so the default is used" for fault in faults]
-
-    @classmethod
     def read(
         cls, flags: Mapping[str, str | bool], environ: Mapping[str, str], default_cli: str = ""
     ) -> tuple[JudgeOptions, list[str]]:
-        """The options, and what is wrong with each value that was passed over."""
+        """The options, and what is wrong with each value that was passed over for the default."""
         options, faults = cls(default_cli=default_cli), []
         for name, (field, convert, wanted) in _OPTIONS.items():
             origin, text = f"--{name.replace('_', '-')}", str(flags.get(name, "")).strip()

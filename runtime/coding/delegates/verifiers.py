@@ -13,11 +13,10 @@ import os
 import re
 from collections.abc import Mapping
 
-from ....vm import limits
 from ....vm.match.spellings import native
 from ....vm.outcome import Answer
 from ....vm.program import Gate
-from ...files import name_for, state_folder, write_private
+from ...files import UnusableFile, name_for, read_limited, state_folder, write_private
 from .processes import Processes
 
 _OUTPUT_BYTES = 65_536
@@ -34,12 +33,12 @@ def script_path(gate: Gate, root: str) -> str | Answer:
     try:
         if not gate.user and not os.path.realpath(path).startswith(os.path.join(base, "")):
             return _refusal(gate, "is outside the repository")
-        status = os.stat(path)
+        os.stat(path)
     except (OSError, ValueError):
         return _refusal(gate, "does not exist")
     if not os.path.isfile(path) or not os.access(path, os.X_OK):
         return _refusal(gate, "is not an executable file")
-    if gate.user and hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+    if gate.user and not _is_private(path):
         return _refusal(gate, "can be changed by other users")
     return path
 
@@ -59,17 +58,13 @@ def _refusal(gate: Gate, fault: str) -> Answer:
     return Answer("error", f"the verifier `{gate.verifier}` {fault}")
 
 
-class TrustError(Exception):
-    """Its text completes a sentence about the script or the record."""
-
-
 def trusted_script(root: str, gate: Gate) -> tuple[str | None, str | None]:
     """The file to run for one of the repository's verifier gates, if any, and what the person should be told."""
     subject = f"the verifier `{gate.verifier}` of gate `{gate.id}`"
     store = TrustStore(root)
     try:
         digest = store.digests().get(script_name(gate.verifier))
-    except TrustError as problem:
+    except UnusableFile as problem:
         return None, f"{subject} did not run, as the trust record {problem}: {_ADVICE}"
     if digest is None:
         return None, f"{subject} did not run, as you have not trusted it: {_ADVICE}"
@@ -77,7 +72,7 @@ def trusted_script(root: str, gate: Gate) -> tuple[str | None, str | None]:
         if _digest(read_script(root, gate.verifier)) == digest:
             return os.path.join(store.root, native(gate.verifier)), None
         change, advice = "has changed", _ADVICE
-    except TrustError as problem:
+    except UnusableFile as problem:
         change, advice = str(problem), "restore it, or put it right and run `otari hook trust`"
     copy = store.copy_path(gate.verifier, digest)
     if store.kept(gate.verifier, digest) is None:
@@ -91,17 +86,17 @@ def script_name(verifier: str) -> str:
 
 
 def read_script(root: str, verifier: str) -> bytes:
-    """The content of a script that the hook could run. Raises TrustError for any other."""
+    """The content of a script that the hook could run. Raises UnusableFile for any other."""
     base = os.path.realpath(root)
     try:
         path = os.path.realpath(os.path.join(base, native(verifier)))
     except ValueError:
-        raise TrustError("has a name that is not valid here") from None
+        raise UnusableFile("has a name that is not valid here") from None
     if not path.startswith(os.path.join(base, "")):
-        raise TrustError("is outside the repository")
-    content = _read(path)
+        raise UnusableFile("is outside the repository")
+    content = read_limited(path)
     if not os.access(path, os.X_OK):
-        raise TrustError("is not executable")
+        raise UnusableFile("is not executable")
     return content
 
 
@@ -116,26 +111,26 @@ class TrustStore:
         self.record_path = os.path.join(self.folder, "record.json")
 
     def digests(self) -> dict[str, str]:
-        """The SHA-256 of each trusted script, by name. Raises TrustError for a record that cannot be relied on."""
+        """The SHA-256 of each trusted script, by name. Raises UnusableFile for a record that cannot be relied on."""
         if not os.path.lexists(self.record_path):
             return {}
         if not os.path.isabs(self.record_path):
-            raise TrustError("has no home folder to be kept in")
+            raise UnusableFile("has no home folder to be kept in")
         try:
-            record = json.loads(_read(self.record_path))
+            record = json.loads(read_limited(self.record_path))
         except (ValueError, RecursionError):
-            raise TrustError("is damaged") from None
+            raise UnusableFile("is damaged") from None
         if not _is_private(self.record_path):
-            raise TrustError("can be changed by other users")
+            raise UnusableFile("can be changed by other users")
         if not isinstance(record, dict) or type(record.get("format")) is not int:
-            raise TrustError("is damaged")
+            raise UnusableFile("is damaged")
         if record["format"] != FORMAT:
-            raise TrustError("was written by another version of this program")
+            raise UnusableFile("was written by another version of this program")
         scripts = record.get("scripts")
         if record.get("root") != self._spelling or not isinstance(scripts, dict):
-            raise TrustError("is damaged")
+            raise UnusableFile("is damaged")
         if not all(isinstance(digest, str) and re.fullmatch("[0-9a-f]{64}", digest) for digest in scripts.values()):
-            raise TrustError("is damaged")
+            raise UnusableFile("is damaged")
         return scripts
 
     def copy_path(self, verifier: str, digest: str) -> str:
@@ -146,8 +141,8 @@ class TrustStore:
         """The content that was trusted, unless its copy is lost or damaged."""
         path = self.copy_path(verifier, digest)
         try:
-            content = _read(path)
-        except TrustError:
+            content = read_limited(path)
+        except UnusableFile:
             return None
         return content if _digest(content) == digest and os.access(path, os.X_OK) and _is_private(path) else None
 
@@ -157,7 +152,7 @@ class TrustStore:
             raise OSError(0, "there is no home folder")
         try:
             before = self.digests()
-        except TrustError:
+        except UnusableFile:
             before = {}
         after = before | {script_name(name): _digest(content) for name, content in scripts.items()}
         for name, content in scripts.items():
@@ -174,19 +169,6 @@ class TrustStore:
 def _write(path: str, content: bytes, mode: int) -> None:
     write_private(path, content, mode)
     os.chmod(path, mode)  # a file that was there would keep its own
-
-
-def _read(path: str) -> bytes:
-    if not os.path.isfile(path):
-        raise TrustError("is not a regular file" if os.path.exists(path) else "is missing")
-    try:
-        with open(path, "rb") as file:
-            content = file.read(limits.SOURCE_BYTES + 1)
-    except OSError as error:
-        raise TrustError(f"cannot be read ({error.strerror})") from None
-    if len(content) > limits.SOURCE_BYTES:
-        raise TrustError(f"is over the limit of {limits.SOURCE_BYTES // limits.MIB} MiB")
-    return content
 
 
 def _is_private(path: str) -> bool:

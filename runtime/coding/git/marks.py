@@ -8,6 +8,8 @@ from __future__ import annotations
 import os
 import time
 
+from ....compiler.sources.discovery import git_root
+
 # Enough of the reflog's end to know the place again.
 _TAIL_BYTES = 256
 
@@ -51,12 +53,7 @@ def turn_mark(root: str) -> str:
 
 
 def work_tree(start: str) -> str | None:
-    """The nearest folder at or above `start` that holds `.git`."""
-    folder = os.path.realpath(start)
-    while not os.path.lexists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
-    return folder
+    return git_root(os.path.realpath(start))
 
 
 def git_folder(top: str) -> str:

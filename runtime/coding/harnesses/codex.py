@@ -18,7 +18,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from ....vm.model import Moment
     from ..payloads import Fields
     from ..step import Effect, Ruling, Step
     from ..transcripts import Deed, Page, ToolCall, ToolResult
@@ -54,8 +53,8 @@ _FAILURE_IN_SCRIPT = r'(?:exit_code\\?"?: ?|Exit code: |exited with code )-?[1-9
 class Codex(Harness):
     title = "Codex"
     tools = {
-        **dict.fromkeys(_SHELLS, Tool(COMMAND, "command", "cmd")),
-        **dict.fromkeys(_CODE_MODE, Tool(COMMAND, "command", "input", "code", "cmd")),
+        **dict.fromkeys(_SHELLS, Tool(COMMAND, "command", "cmd", also=(EDIT_TARGET,))),
+        **dict.fromkeys(_CODE_MODE, Tool(COMMAND, "command", "input", "code", "cmd", also=(EDIT_TARGET,))),
         "apply_patch": Tool(EDIT_TARGET, "command", "input", "patch"),
     }
 
@@ -82,9 +81,6 @@ class Codex(Harness):
                 yield from _edits(_unescaped(text), folder) if _applies_a_patch(text) else ()
             else:
                 yield from _shell_effects(text, folder)
-
-    def moments(self, tool: str) -> tuple[Moment, ...]:
-        return (COMMAND, EDIT_TARGET) if self.tools[tool].moment.has_command else (EDIT_TARGET,)
 
     def replaced_result(self, step: Step, ruling: Ruling, is_clean: Callable[[object], bool]) -> Fields:
         text = ruling.passed_on if isinstance(ruling.passed_on, str) else json_text(ruling.passed_on)

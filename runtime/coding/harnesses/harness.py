@@ -30,12 +30,16 @@ DEEDS = {COMMAND: "command", EDIT_TARGET: "edit"}
 
 
 class Tool:
-    """A tool that gates know. The first of `keys` that its arguments have holds the command or the path."""
+    """A tool that gates know. The first of `keys` that its arguments have holds the command or the path.
 
-    __slots__ = ("keys", "moment", "optional")
+    `also` are the other moments at which its calls can have effects.
+    """
 
-    def __init__(self, moment: Moment, *keys: str, optional: bool = False) -> None:
+    __slots__ = ("keys", "moment", "moments", "optional")
+
+    def __init__(self, moment: Moment, *keys: str, optional: bool = False, also: tuple[Moment, ...] = ()) -> None:
         self.moment = moment
+        self.moments = (moment, *also)
         self.keys = keys
         self.optional = optional
 
@@ -46,8 +50,6 @@ class Harness:
     # For each moment, the tools that `validate` names. It tries the first.
     trials: Mapping[Moment, tuple[str, ...]] = {}
     project_variable = ""  # names the folder in which the agent started
-    # Its own names for a payload's fields, each with the shared name.
-    renamed_fields: Mapping[str, str] = {}
     # For each event that has a step: the stage, and the field with the arguments or the result.
     tool_events: dict[str, tuple[Stage, str]] = {
         "PreToolUse": (TOOL_USE, "tool_input"),
@@ -82,11 +84,8 @@ class Harness:
         """Whether a payload that came with no `--harness` is this one's."""
         return False
 
-    def in_shared_terms(self, payload: Fields) -> Fields:
-        return {self.renamed_fields.get(name, name): value for name, value in payload.items()}
-
     def read_call(self, step: Step, tool: str, arguments: object) -> None:
-        step.moments += self.moments(tool)
+        step.moments += self.tools[tool].moments
         try:
             for effect in self.effects(tool, arguments):
                 step.effects[effect] = None
@@ -108,10 +107,6 @@ class Harness:
             raise MalformedPayload(
                 f"this `{tool}` call has no text in `tool_input.{known.keys[0]}`, so no gate was checked"
             )
-
-    def moments(self, tool: str) -> tuple[Moment, ...]:
-        """Those at which a gate could stop a call of this tool, whatever its arguments."""
-        return (self.tools[tool].moment,)
 
     def is_off_the_record(self, payload: Fields) -> bool:
         """Whether the session's transcript will lack this call, so that the hook must note it."""

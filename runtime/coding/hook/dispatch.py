@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 def handle(data: bytes, flags: Mapping[str, str | bool], notices: list[str]) -> HookReport:
     payload, too_deep = read_payload(data)
     harness = harness_named(str(flags["harness"])) if "harness" in flags else sender_of(payload)
-    payload, too_deep = harness.in_shared_terms(payload), set(harness.in_shared_terms(dict.fromkeys(too_deep)))
     event = payload.get("hook_event_name")
     if not isinstance(event, str):
         notices.append("the payload is not a JSON object with a `hook_event_name`, so no rule was checked")

@@ -7,60 +7,64 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ....vm.model import JUDGE_GATE, STOP_MOMENTS
-from ....vm.program import Program
 from ....vm.text.printable import printable
-from ..delegates.options import JudgeOptions
 from ..payloads import text_in
-from ..scope import HookScope
-from ..stop import evaluate_stop
-from ..transcripts import Transcript
-from .journal import Journal
-from .report import HookReport, describe
+from .report import describe
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ....vm.program import Program
     from ..payloads import Fields
+    from ..scope import HookScope
+    from .journal import Journal
+    from .report import HookReport
 
 # One harness gives up without a word after eight, and another never does.
 MOST_BLOCKED_STOPS = 7
+_AT_STOP = {moment.name for moment in STOP_MOMENTS}
 
 
 def at_stop(payload: Fields, scope: HookScope, flags: Mapping[str, str | bool], report: HookReport) -> None:
     if os.environ.get("OTARI_HOOK_IN_JUDGE"):
         return
     gc.enable()  # unlike the other events, this one can be long
-    options, notices = JudgeOptions.resolve(flags, os.environ, report.harness.judge_cli)
-    report.notices += notices
-    journal, path = scope.journal, text_in(payload, "transcript_path")
-    transcript = Transcript(path, journal.deeds) if path else None
-    repeated = payload.get("stop_hook_active") is True
-    findings = []
-    if any(map(_has_stop_gates, scope.programs())) and not journal.saved:
+    journal = scope.journal
+    programs = {root: program for root in journal.marks if (program := scope.policy(root).program)}
+    if gated := {root: program for root, program in programs.items() if program.entries.keys() & _AT_STOP}:
+        _decide(gated, payload, journal, flags, report)
+    _bound_repeats(journal, payload.get("stop_hook_active") is True, report)
+    journal.forget_old_sessions()
+
+
+def _decide(
+    gated: dict[str, Program], payload: Fields, journal: Journal, flags: Mapping[str, str | bool], report: HookReport
+) -> None:
+    from ..delegates.options import JudgeOptions
+    from ..stop import evaluate_stop
+    from ..transcripts import Transcript
+
+    options, faults = JudgeOptions.read(flags, os.environ, report.harness.judge_cli)
+    report.notices += [f"{fault}, so the default is used" for fault in faults]
+    if not journal.saved:
         report.notices.append("the state folder cannot be written, so commits made during this turn were not checked")
-    for root, mark in journal.marks.items():
-        program = scope.policy(root).program
-        if program is None or not _has_stop_gates(program):
-            continue
-        found = evaluate_stop(program, root, mark, transcript, options)
+    transcript = Transcript(text_in(payload, "transcript_path"), journal.deeds)
+    findings = []
+    for root, program in gated.items():
+        found = evaluate_stop(program, root, journal.marks[root], transcript, options)
         report.notices += found.notices
         for result in found.results:
             if not result.passed and result.index not in found.excused:
                 report.add_gate(program, result)
-                # A word to the agent forces another turn, so an advisory finding gets only one.
-                if result.gate.kind is JUDGE_GATE and result.outcome == "fail" and not repeated:
+                if result.gate.kind is JUDGE_GATE and result.outcome == "fail":
                     findings.append(printable(describe(program, result)))
-    if findings:
+    # A word to the agent forces another turn, so an advisory finding gets only one.
+    if findings and payload.get("stop_hook_active") is not True:
         advice = "\n".join(["A model reviewed this change. Consider its findings:", *findings])
         report.fields = report.harness.advice_at_stop(advice)
-    _bound_repeats(journal, repeated, report)
-    journal.forget_old_sessions()
-
-
-def _has_stop_gates(program: Program) -> bool:
-    return any(moment.name in program.entries for moment in STOP_MOMENTS)
 
 
 def _bound_repeats(journal: Journal, repeated: bool, report: HookReport) -> None:
@@ -74,11 +78,9 @@ def _bound_repeats(journal: Journal, repeated: bool, report: HookReport) -> None
                 f"this turn has been blocked before; after {MOST_BLOCKED_STOPS} times it goes to the user"
             )
             return
-        why = (
-            f"after {MOST_BLOCKED_STOPS} tries"
-            if journal.saved
-            else "and tries cannot be counted without a state folder"
-        )
+        why = f"after {MOST_BLOCKED_STOPS} tries"
+        if not journal.saved:
+            why = "and tries cannot be counted without a state folder"
         report.notices.append(
             f"required gates still do not pass {why}, so the agent was allowed to stop: they need you"
         )

@@ -12,7 +12,6 @@ import pytest
 
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.runtime.coding.delegates import processes as delegates
-from otari_guardrails.runtime.coding.delegates import verifiers as trust
 from otari_guardrails.runtime.coding.delegates.judges import answer_in
 from otari_guardrails.runtime.coding.delegates.options import JudgeOptions
 from otari_guardrails.runtime.coding.git.marks import turn_mark
@@ -40,7 +39,10 @@ def repo(tmp_path):
 
 @pytest.fixture
 def trusted(monkeypatch):
-    monkeypatch.setattr(trust, "trusted_script", lambda root, gate: (os.path.join(root, gate.verifier), None))
+    def trusted_script(root, gate):
+        return os.path.join(root, gate.verifier), None
+
+    monkeypatch.setattr("otari_guardrails.runtime.coding.stop.trusted_script", trusted_script)
 
 
 def compiled(*entries):
@@ -226,8 +228,8 @@ def test_without_git_gates_are_excused_with_a_notice(repo, programs, trusted, mi
 
 def test_flags_win_over_variables_and_a_bad_value_leaves_the_default():
     environ = {"OTARI_HOOK_MAX_JUDGES": "9", "OTARI_HOOK_JUDGE_CLI": "codex, claude", "OTARI_HOOK_JUDGE_DRY_RUN": "1"}
-    options, notices = JudgeOptions.resolve({"max_judges": "2"}, environ, "codex")
+    options, notices = JudgeOptions.read({"max_judges": "2"}, environ, "codex")
     assert (options.max_judges, options.cli, options.dry_run, notices) == (2, ("codex", "claude"), True, [])
     bad = {"max_judges": "21", "judge_cli": "other", "judge_model": "--flag", "judge_dry_run": "maybe"}
-    options, notices = JudgeOptions.resolve(bad, {}, "codex")
+    options, notices = JudgeOptions.read(bad, {}, "codex")
     assert (options.max_judges, options.cli, options.model, options.dry_run, len(notices)) == (5, (), None, False, 4)
