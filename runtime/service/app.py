@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 from ...compiler.presets.gallery import presets
 from ...vm import limits
 from ..guard.guard import Guard
-from . import bodies, openapi, playground, trials
+from . import bodies, openapi, playground
 from .bodies import MEDIA_TYPE, Problem
 from .evaluation import Evaluator
 from .keys import EVALUATE, VIEW, Keys
@@ -35,7 +35,7 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
     # Two pools, so that posted policies cannot take the processes that live agents wait on.
     trying, enforcing = Pool(), Pool()
     evaluate = keyed(EVALUATE, Evaluator(guard, enforcing).answer)
-    dry_run = keyed(VIEW, partial(trying.run, trials.dry_run_job))
+    dry_run = keyed(VIEW, partial(trying.run, playground.dry_run_job))
     gallery = keyed(VIEW, bodies.encode({"examples": [preset.listing() for preset in presets() if preset.has_checks]}))
     page, page_headers = playground.page()
     routes = []
@@ -50,7 +50,7 @@ def create_app(guard: Guard | None = None, *, keys: str | Mapping[str, Iterable[
         Route("/openapi.json", _openapi),
         _public("/", page, "text/html", page_headers),
         Route("/playground/presets", keyed(VIEW, bodies.encode(playground.presets())), methods=["GET"]),
-        Route("/playground/run", keyed(VIEW, partial(trying.run, trials.playground_job)), methods=["POST"]),
+        Route("/playground/run", keyed(VIEW, partial(trying.run, playground.playground_job)), methods=["POST"]),
     ]
 
     @asynccontextmanager

@@ -1,4 +1,7 @@
-"""The playground: one page, and the function behind it that compiles a policy's text and tries it on a sample."""
+"""Tries a posted policy on a sample, for the playground's page and for the dry-run route.
+
+Each `_job` runs in a process of its own: a request's body goes in, and the response's body comes out.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ import msgspec
 
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic
-from ...compiler.loading import load_bytes
+from ...compiler.loading import load_bytes, load_mapping
 from ...compiler.pipeline import validate_loaded
 from ...compiler.plan import add_witnesses, plan_of
 from ...compiler.presets import gallery
@@ -22,12 +25,15 @@ from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
 from ...vm.model import LOG, MOMENTS, STAGES, TOOL_USE, Moment, Stage
 from ...vm.program import Program
-from ...vm.subjects import Content
+from ...vm.subjects import Content, State
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
 from ..coding.scope import Scope
-from ..coding.step import Ruling, message_for
-from ..coding.trial import skipped_checks, try_content, try_subject, try_turn
+from ..coding.step import Ruling, Step, message_for, rule_on
+from ..coding.trial import dry_run_response, skipped_checks, try_content, try_subject, try_turn
+from . import bodies
+from .bodies import DiagnosticJson, Problem
+from .openapi import DryRunRequest, PlaygroundRequest
 
 Json = dict[str, Any]  # an object that only the page reads
 
@@ -35,6 +41,7 @@ _FILE_NAMES = {"yaml": "policy.yml", "json": "policy.json", "otari": "policy.ota
 _MOST_MARKS = 500
 _MOST_VIEWS = 20
 _CONTEXT = 60
+_DIAGNOSTICS = 100
 
 
 @cache
@@ -174,3 +181,40 @@ def _parts(
             )
             position = end
     return [*parts, {"text": text[position:]}]
+
+
+def dry_run_job(body: bytes) -> bytes:
+    request = bodies.parse_request(body, DryRunRequest)
+    text, program, fired = bodies.bounded_text(request.text), _compiled(request.config), request.fired or []
+    if not {check.id for check in program.checks}.issuperset(fired):
+        raise bodies.invalid("`fired` is a list of the ids of checks in `config`")
+    step = Step(STAGES[request.stage], request.tool_name, text)
+    response = dry_run_response(rule_on(step, Scope(program), State(fired)))
+    if any(entry.remembers for entry in program.entries.values()):
+        response["fired"] = fired
+    return bodies.encode(response)
+
+
+def playground_job(body: bytes) -> bytes:
+    request = bodies.parse_request(body, PlaygroundRequest)
+    text = bodies.bounded_text(request.text)
+    return bodies.encode(run(request.source, request.syntax, request.stage, text, request.tool_name))
+
+
+def _compiled(config: object) -> Program:
+    if not isinstance(config, dict | None):
+        raise Problem(400, "invalid_config", f"`config` must be an object or null, not {bodies.json_type(config)}")
+    loaded = load_mapping(config, "config")
+    if loaded.rules.gates or (config and config.get("gates")):
+        detail = "a dry run takes checks only: remove `gates`, and try them with `otari guardrails validate`"
+        raise Problem(400, "gates_not_supported", detail)
+    analysis = validate_loaded([loaded], None, warnings=False)
+    if errors := analysis.errors:
+        more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+        raise Problem(400, "invalid_config", f"{errors[0]}{more}", [_as_json(found) for found in errors[:_DIAGNOSTICS]])
+    return lower(analysis.policy)
+
+
+def _as_json(finding: Diagnostic) -> DiagnosticJson:
+    path = finding.span.source_line if finding.span else None
+    return DiagnosticJson(finding.severity, finding.code, finding.rule_id, finding.message, path, finding.help)
