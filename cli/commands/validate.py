@@ -20,7 +20,7 @@ from ...compiler.sources import discovery
 from ...compiler.sources.discovery import is_within
 from ...runtime.coding.harnesses import DEFAULT, harness_named
 from ...runtime.coding.scope import Scope
-from ...runtime.coding.step import Ruling, message_for
+from ...runtime.coding.step import Ruling, built_in_gates, message_for
 from ...runtime.coding.trial import try_subject, try_turn
 from ...runtime.guard.loading import compiled_program
 from ...vm import limits
@@ -254,7 +254,7 @@ def _gate_rows(program: Program, ruling: Ruling, max_judges: int) -> tuple[list[
     rows, built_in = {}, []
     # A gate may have a result for each reading of the subject, and one that did not pass stands.
     for result in sorted(ruling.gates, key=lambda result: (result.index, not result.passed)):
-        if ruling.origins[result][0] is not program:
+        if result.gate in built_in_gates().gates:
             built_in.append(RuleRow(result.gate.id, "fires", message_for(result)))
         elif result.outcome != "not_applicable" or result.gate.kind.backend:
             file = program.places[result.gate.place].file

@@ -28,7 +28,7 @@ TESTS_FOLDER = os.path.join(discovery.FOLDER, "tests")
 
 Rules = Sequence[Check] | Sequence[Gate]
 CaseJudge = Callable[[Case], Sequence[Outcome]]  # gives the outcome of each step that a case stands for
-Key = tuple[str, int]  # `check` or `gate`, and its index
+RuleKey = tuple[str, int]  # `check` or `gate`, and its index
 RuleEntry = tuple[str, str]  # `pattern`, `word`, `glob` or `phrase`, and its text
 
 
@@ -194,8 +194,8 @@ class Unexercised(Struct, frozen=True):
 class Exercise:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._fired: set[Key] = set()
-        self._left: dict[Key, dict[RuleEntry, None]] = {}
+        self._fired: set[RuleKey] = set()
+        self._left: dict[RuleKey, dict[RuleEntry, None]] = {}
         for index, check in enumerate(program.checks):
             patterns = [("pattern", program.patterns[number].source) for number in check.patterns]
             entries = [(check.kind.entry, entry) for entry in check.entries]

@@ -65,6 +65,7 @@ class Ruling(Outcome):
     """The runs of one step together, under the strongest of their verdicts.
 
     `passed_on` is the value as it came or redacted, or else the `refusal` that a check puts in its place.
+    `fault` is the step's own, for the caller to tell.
     """
 
     gates: list[GateResult]
@@ -75,19 +76,22 @@ class Ruling(Outcome):
         self.trace = []
         self.refusal, self.fault = "", fault
         self._objected: set[tuple[Gate, str]] = set()
-        # For each gate's result, its program and the command or path as the agent wrote it.
+        # For each gate that did not pass, its program and the command or path as the agent wrote it.
         self.origins: dict[GateResult, tuple[Program, str]] = {}
 
     def add_gates(self, program: Program, outcome: Outcome, subject: str = "", only_users: bool = False) -> None:
         """A gate that has objected to one reading of a subject has nothing to add about another."""
         self.trace += outcome.trace
         for result in outcome.gates:
-            if (result.gate, subject) not in self._objected and (result.gate.user or not only_users):
+            if only_users and not result.gate.user:
+                continue
+            if result.passed:
+                self.gates.append(result)
+            elif (result.gate, subject) not in self._objected:
+                self._objected.add((result.gate, subject))
                 self.gates.append(result)
                 self.origins[result] = (program, subject)
                 self._raise_to(result.action)
-                if not result.passed:
-                    self._objected.add((result.gate, subject))
 
     def add_checks(self, content: Content, outcome: Outcome) -> None:
         self.hits, self.errors = [*self.hits, *outcome.hits], [*self.errors, *outcome.errors]
@@ -120,8 +124,7 @@ def rule_on(step: Step, scope: Scope, state: State, ask: Ask | None = None, *, t
         for program in scope.programs():
             ruling.add_gates(program, run(program, Evidence(moment, unreadable=step.unreadable)))
     # Each policy sees what the one before it passes on, but `fired` only what came before this step.
-    programs = [program for program in scope.programs() if step.stage.name in program.entries]
-    for program, own_state in [(program, state.copy()) for program in programs]:
+    for program, own_state in [(each, state.copy()) for each in scope.programs() if step.stage.name in each.entries]:
         content = Content(step.stage, ruling.passed_on, step.tool)
         outcome = run(program, content, own_state, trace=trace)
         if outcome.requests:

@@ -11,6 +11,7 @@ import errno
 import os
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from ...vm import limits
@@ -32,7 +33,8 @@ _OPEN_CALLS = 50_000
 _PATH_CHARACTERS = 32_767
 
 
-class ToolCall(NamedTuple):
+@dataclass(slots=True)
+class ToolCall:
     """`arguments` is JSON data, or a free-form tool's text. `id` and `cwd` are empty where the file gives none."""
 
     harness: Harness
@@ -42,7 +44,8 @@ class ToolCall(NamedTuple):
     cwd: str
 
 
-class ToolResult(NamedTuple):
+@dataclass(slots=True)
+class ToolResult:
     """`content` is what the model read."""
 
     id: str
@@ -56,7 +59,8 @@ class ToolResult(NamedTuple):
         return self.content if isinstance(self.content, str) else ""
 
 
-class AgentText(NamedTuple):
+@dataclass(slots=True)
+class AgentText:
     text: str
     subagent: bool
 
@@ -80,11 +84,12 @@ class Page:
 
     def entries(self, marks: Collection[bytes] = ()) -> Iterator[Fields | UnreadableLine]:
         """Given `marks`, a line with none of them is skipped unparsed."""
-        while line := self._read(LINE_BYTES + 1):
+        while line := self._file.readline(LINE_BYTES + 1):
             self.line += 1
+            self.position += len(line)
             if len(line) > LINE_BYTES and not line.endswith(b"\n"):
                 while line and not line.endswith(b"\n"):
-                    line = self._read(limits.MIB)
+                    self.position += len(line := self._file.readline(limits.MIB))
                 yield UnreadableLine(self.line, f"it is over the limit of {LINE_BYTES // limits.MIB} MiB")
             elif not marks or any(map(line.__contains__, marks)):
                 text = line.decode(errors="replace").removeprefix("\ufeff")
@@ -92,11 +97,6 @@ class Page:
                     yield entry
                 elif text.strip():
                     yield UnreadableLine(self.line, "it is not a JSON object")
-
-    def _read(self, most: int) -> bytes:
-        line = self._file.readline(most)
-        self.position += len(line)
-        return line
 
     def records_in(self, entry: Fields) -> list[TranscriptRecord] | None:
         """None for a line that is no harness's. Raises MalformedPayload."""
@@ -110,20 +110,25 @@ class Page:
     def begin_session(self) -> None:
         self.session, self.cwd, self._session_name = object(), "", ""
 
-    def note_session(self, name: str) -> None:
-        if name and self._session_name not in ("", name):
-            self.begin_session()
-        self._session_name = name or self._session_name
+    # What follows takes a line's fields as they come, of any type.
 
-    def add_call(self, id: str, name: str, arguments: object) -> None:
-        if name:
-            self._found.append(ToolCall(self._reader, id, name, arguments, self.cwd))
+    def note_place(self, cwd: object, session: object = None) -> None:
+        if session != self._session_name and session and type(session) is str:
+            if self._session_name:
+                self.begin_session()
+            self._session_name = session
+        if cwd and type(cwd) is str:
+            self.cwd = cwd
 
-    def add_result(self, id: str, content: object, is_error: bool) -> None:
-        self._found.append(ToolResult(id, content, is_error))
+    def add_call(self, id: object, name: object, arguments: object) -> None:
+        if name and type(name) is str:
+            self._found.append(ToolCall(self._reader, id if type(id) is str else "", name, arguments, self.cwd))
 
-    def add_reply(self, text: str, subagent: bool = False) -> None:
-        if text:
+    def add_result(self, id: object, content: object, is_error: bool) -> None:
+        self._found.append(ToolResult(id if type(id) is str else "", content, is_error))
+
+    def add_reply(self, text: object, subagent: bool = False) -> None:
+        if text and type(text) is str:
             self._found.append(AgentText(text, subagent))
 
 
@@ -199,7 +204,8 @@ def _read_deeds(path: str) -> list[Deed] | None:
     return ledger.deeds()
 
 
-class _OpenCall(NamedTuple):
+@dataclass(slots=True)
+class _OpenCall:
     harness: Harness
     tool: str
     places: range  # of its deeds in the ledger
@@ -228,7 +234,7 @@ class _Ledger:
         for key in harness.polls.get(record.name, ()):
             if isinstance(handle := fields.get(key), str | int) and str(handle) in self._running:
                 self._polls[record.id] = str(handle)
-        if not (deeds := [deed for deed in harness.deeds(record) if len(deed[1]) <= limits.COMMAND_BYTES]):
+        if not (deeds := harness.deeds(record)):
             return
         places = range(len(self._deeds), len(self._deeds) + len(deeds))
         call = _OpenCall(harness, record.name, places, harness.starts_in_background(fields))

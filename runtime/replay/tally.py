@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import BinaryIO
 
 from msgspec import Struct
@@ -87,11 +87,12 @@ class _Sessions:
         self.program = program
         self._watched = {term.text for term in program.terms} & {check.id for check in program.checks}
         self._fired: dict[Hashable, frozenset[str]] = {}
+        self._scope = lru_cache(maxsize=256)(partial(Scope, program))
         self._shared = lru_cache(maxsize=1024)(lambda ids: ids)
 
-    def rule(self, recorded: RecordedStep, roots: list[str], cwd: str) -> Ruling:
+    def rule(self, recorded: RecordedStep, roots: tuple[str, str], cwd: str) -> Ruling:
         state = State([*self._fired.get(recorded.session, ()), *recorded.fired])
-        ruling = rule_on(recorded.step, Scope(self.program, *roots, cwd=cwd), state)
+        ruling = rule_on(recorded.step, self._scope(*roots, cwd=cwd), state)
         if recorded.session is not None and (kept := state.fired & self._watched):
             self._fired[recorded.session] = self._shared(frozenset(kept))
         return ruling
@@ -181,10 +182,10 @@ class Replay:
         for hit in new.hits:
             self._count(self._checks[hit.check_index], recorded, name, hit.check_index, [], rulings)
         matched: dict[Gate, list[str]] = {}
-        for result in new.gates:
+        for result in new.origins:
             if result.outcome == "unknown":
                 self._undecided[result.gate.id] += 1
-            elif not result.passed:
+            else:
                 matched.setdefault(result.gate, []).extend(_matched(new, result))
         for gate, parts in matched.items():
             self._count(self._gates[gate], recorded, name, None, parts, rulings)
@@ -211,7 +212,7 @@ class Replay:
             excerpt = self._masker.excerpt(Content(step.stage, step.value), check, own, touched)
             rule.samples.append(HitSample(name, recorded.line, step.stage.name, excerpt))
 
-    def _place_of(self, recorded: RecordedStep) -> tuple[list[str], str]:
+    def _place_of(self, recorded: RecordedStep) -> tuple[tuple[str, str], str]:
         """The roots in force and the working folder. The one in which a session started stays after a `cd`."""
         cwd = native(recorded.cwd) if recorded.cwd and "\0" not in recorded.cwd else self._here
         root = self._root_of(cwd)
@@ -219,7 +220,7 @@ class Replay:
             self._roots.setdefault(recorded.session, root)
             if len(self._roots) > _REMEMBERED_ROOTS:
                 del self._roots[next(iter(self._roots))]
-        return [root, self._roots.get(recorded.session, root)], cwd
+        return (root, self._roots.get(recorded.session, root)), cwd
 
 
 def files_in(path: str) -> list[str]:

@@ -46,7 +46,7 @@ def _with_drive(path: str) -> str:
 def without_folder(command: str, folder: str) -> str:
     """The command with paths below `folder` made relative to it."""
     for spelling in (folder, "$PWD", "${PWD}", "$(pwd)"):
-        for lead in " \"'=":
+        for lead in " \"'=" if spelling in command else ():
             command = command.replace(f"{lead}{spelling}/", lead)
     return command
 

@@ -10,7 +10,7 @@ import re
 import shutil
 import tempfile
 
-from .marks import Mark, git_folder, reflog_path
+from .marks import TurnMark, git_folder, reflog_path
 from .repository import Git, GitError
 
 # Looking into a submodule's work tree would run Git there, under that repository's config.
@@ -55,7 +55,7 @@ def turn_change(root: str, mark: str | None, notices: list[str]) -> Change:
     ends: dict[bytes, Ends | None] = {}
     for field in _status(git):
         ends[field[3:]] = None if field.startswith(b"??") else uncommitted
-    if mark and (start := Mark.parse(mark)):
+    if mark and (start := TurnMark.parse(mark)):
         for path, (before, after) in committed_since(git, start, head, notices).items():
             if path not in ends or (ends[path] and not after):
                 ends[path] = (before, after)
@@ -105,7 +105,7 @@ def _differing_from(git: Git, commit: str) -> list[bytes]:
         raise GitError(f"Git's index could not be copied: {error.strerror}") from None
 
 
-def committed_since(git: Git, mark: Mark, head: str, notices: list[str]) -> dict[bytes, Ends]:
+def committed_since(git: Git, mark: TurnMark, head: str, notices: list[str]) -> dict[bytes, Ends]:
     """The paths that local commits changed, less those whose change has since been undone."""
     entries = _entries_since(git, mark)
     branches = _steps_by_branch(entries)
@@ -131,7 +131,7 @@ def _commit(name: str) -> str:
     return name if name.strip("0") else ""
 
 
-def _entries_since(git: Git, mark: Mark) -> list[tuple[str, str, str]]:
+def _entries_since(git: Git, mark: TurnMark) -> list[tuple[str, str, str]]:
     """HEAD's old and new commit, and the reason, for each move."""
     try:
         path = reflog_path(git_folder(git.top))
@@ -166,7 +166,7 @@ def _steps_by_branch(entries: list[tuple[str, str, str]]) -> dict[str, list[Comp
     return branches
 
 
-def _recent_unpushed(git: Git, mark: Mark, head: str) -> list[Comparison]:
+def _recent_unpushed(git: Git, mark: TurnMark, head: str) -> list[Comparison]:
     known = [mark.head] if mark.head else []
     since = f"--max-age={mark.time}"
     listed = git.text("rev-list", "--reverse", "--ignore-missing", since, head, "--not", "--remotes", *known, "--")

@@ -14,7 +14,7 @@ from ....compiler.sources.discovery import git_root
 _TAIL_BYTES = 256
 
 
-class Mark:
+class TurnMark:
     """`head` is empty before the first commit. `size` and `tail` are the length and the end of HEAD's reflog."""
 
     __slots__ = ("head", "size", "tail", "time")
@@ -29,7 +29,7 @@ class Mark:
         return f"{self.time}:{self.head}:{self.size}:{self.tail.hex()}"
 
     @classmethod
-    def parse(cls, text: str) -> Mark | None:
+    def parse(cls, text: str) -> TurnMark | None:
         try:
             moment, head, size, tail = text.split(":")
             return cls(int(moment), bytes.fromhex(head).hex(), int(size), bytes.fromhex(tail))
@@ -38,7 +38,7 @@ class Mark:
 
 
 def turn_mark(root: str) -> str:
-    mark = Mark(int(time.time()), "", 0, b"")
+    mark = TurnMark(int(time.time()), "", 0, b"")
     try:
         if top := work_tree(root):
             folder = git_folder(top)

@@ -18,7 +18,7 @@ from .harness import FAILED, HEADER_CHARACTERS, REFUSED, RUNNING, SUCCEEDED, Har
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
     from ..payloads import Fields
@@ -61,11 +61,11 @@ class ClaudeCode(Harness):
     reply_marks = (b'"assistant"',)
     polls = {"BashOutput": ("bash_id", "task_id"), "TaskOutput": ("task_id",)}
 
-    def effects(self, tool: str, arguments: object) -> Iterator[Effect]:
+    def effects(self, tool: str, arguments: object) -> list[Effect]:
+        effects = super().effects(tool, arguments)
         if tool == "Grep" and (name := text_in(arguments, "glob")):
-            yield READ_TARGET, f"{text_in(arguments, 'path') or '.'}/{name}"
-        for moment, subject in super().effects(tool, arguments):
-            yield moment, subject.replace("\\", "/") if tool == "PowerShell" else subject
+            return [(READ_TARGET, f"{text_in(arguments, 'path') or '.'}/{name}"), *effects]
+        return [(moment, text.replace("\\", "/")) for moment, text in effects] if tool == "PowerShell" else effects
 
     def is_off_the_record(self, payload: Fields) -> bool:
         return "agent_id" in payload
@@ -94,16 +94,15 @@ class ClaudeCode(Harness):
             return isinstance(speaker, str) and any(key in entry for key in _BOOKKEEPING)
         if not isinstance(entry.get("message"), dict):
             raise MalformedPayload("it is a transcript's turn with no `message`")
-        page.note_session(text_in(entry, "sessionId"))
-        page.cwd = text_in(entry, "cwd") or page.cwd
+        page.note_place(entry.get("cwd"), entry.get("sessionId"))
         for block in blocks_in(entry["message"].get("content")):
             kind = block.get("type")
             if kind == "tool_use":
-                page.add_call(text_in(block, "id"), text_in(block, "name"), block.get("input"))
+                page.add_call(block.get("id"), block.get("name"), block.get("input"))
             elif kind == "tool_result":
-                page.add_result(text_in(block, "tool_use_id"), block.get("content"), bool(block.get("is_error")))
+                page.add_result(block.get("tool_use_id"), block.get("content"), bool(block.get("is_error")))
             elif kind == "text" and speaker == "assistant":
-                page.add_reply(text_in(block, "text"), subagent=bool(entry.get("isSidechain")))
+                page.add_reply(block.get("text"), subagent=bool(entry.get("isSidechain")))
         return True
 
     def deeds(self, call: ToolCall) -> list[Deed]:

@@ -71,16 +71,14 @@ class Codex(Harness):
     def sent(self, payload: Fields) -> bool:
         return "turn_id" in payload and "model" in payload
 
-    def effects(self, tool: str, arguments: object) -> Iterator[Effect]:
-        folder = text_in(arguments, *_FOLDER_KEYS)
-        for moment, text in super().effects(tool, arguments):
-            if not moment.has_command:
-                yield from _edits(text, folder)
-            elif tool in _CODE_MODE and "tools." in text:
-                yield from ((COMMAND, command) for command in _possible_commands(text))
-                yield from _edits(_unescaped(text), folder) if _applies_a_patch(text) else ()
-            else:
-                yield from _shell_effects(text, folder)
+    def effects(self, tool: str, arguments: object) -> list[Effect]:
+        [(moment, text)], folder = super().effects(tool, arguments), text_in(arguments, *_FOLDER_KEYS)
+        if not moment.has_command:
+            return _edits(text, folder)
+        if tool not in _CODE_MODE or "tools." not in text:
+            return _shell_effects(text, folder)
+        edits = _edits(_unescaped(text), folder) if _applies_a_patch(text) else []
+        return [*((COMMAND, command) for command in _possible_commands(text)), *edits]
 
     def replaced_result(self, step: Step, ruling: Ruling, is_clean: Callable[[object], bool]) -> Fields:
         text = ruling.passed_on if isinstance(ruling.passed_on, str) else json_text(ruling.passed_on)
@@ -101,7 +99,7 @@ class Codex(Harness):
         if kind == "session_meta":
             page.begin_session()
         if kind in ("session_meta", "turn_context"):
-            page.cwd = text_in(item, "cwd") or page.cwd
+            page.note_place(item.get("cwd"))
         elif kind == "response_item":
             _read_item(item, page)
         return True
@@ -110,7 +108,7 @@ class Codex(Harness):
         if call.name not in self.tools:
             return []
         if isinstance(call.arguments, str):
-            call = call._replace(arguments={"command": call.arguments})
+            call = type(call)(self, call.id, call.name, {"command": call.arguments}, call.cwd)
         script = text_in(call.arguments, *self.tools[call.name].keys)
         if call.name not in _CODE_MODE or not ("(" in script or script.lstrip().startswith(("//", "/*"))):
             return super().deeds(call)
@@ -138,7 +136,7 @@ class Codex(Harness):
 
 
 def _read_item(item: Fields, page: Page) -> None:
-    kind, name, call = item.get("type"), text_in(item, "name"), text_in(item, "call_id") or text_in(item, "id")
+    kind, name, call = item.get("type"), item.get("name"), item.get("call_id") or item.get("id")
     if kind == "function_call":
         decoded = json_object(text_in(item, "arguments"))
         page.add_call(call, name, item.get("arguments") if decoded is None else decoded)
@@ -155,7 +153,7 @@ def _read_item(item: Fields, page: Page) -> None:
     elif kind == "message" and item.get("role") == "assistant":
         for block in blocks_in(item.get("content")):
             if block.get("type") in ("output_text", "text"):
-                page.add_reply(text_in(block, "text"))
+                page.add_reply(block.get("text"))
 
 
 def _applies_a_patch(text: str) -> bool:

@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 import os
 
+from ....vm import limits
 from ....vm.model import COMMAND, EDIT_TARGET, TOOL_OUTPUT, TOOL_USE
 from ..payloads import MalformedPayload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
+    from collections.abc import Callable, Mapping
 
     from ....vm.model import Moment, Stage
     from ..payloads import Fields
@@ -87,26 +88,27 @@ class Harness:
     def read_call(self, step: Step, tool: str, arguments: object) -> None:
         step.moments += self.tools[tool].moments
         try:
-            for effect in self.effects(tool, arguments):
-                step.effects[effect] = None
+            step.effects |= dict.fromkeys(self.effects(tool, arguments))
         except MalformedPayload as problem:
             step.fault = str(problem)
 
-    def effects(self, tool: str, arguments: object) -> Iterator[Effect]:
+    def effects(self, tool: str, arguments: object) -> list[Effect]:
         """All that a call may do. Raises MalformedPayload if it should have a command or a path and has not."""
-        known = self.tools[tool]
-        fields = arguments if isinstance(arguments, dict) else {}
-        subject = next((fields[key] for key in known.keys if fields.get(key) is not None), None)
+        known, subject = self.tools[tool], None
+        for key in known.keys:
+            if isinstance(arguments, dict) and (subject := arguments.get(key)) is not None:
+                break
         if isinstance(subject, str):
-            yield known.moment, subject
-        elif known.moment.has_command and isinstance(subject, list) and all(isinstance(word, str) for word in subject):
+            return [(known.moment, subject)]
+        if known.moment.has_command and isinstance(subject, list) and all(isinstance(word, str) for word in subject):
             import shlex
 
-            yield known.moment, shlex.join(subject)
-        elif not (known.optional and subject is None and fields is arguments):
-            raise MalformedPayload(
-                f"this `{tool}` call has no text in `tool_input.{known.keys[0]}`, so no gate was checked"
-            )
+            return [(known.moment, shlex.join(subject))]
+        if known.optional and subject is None and isinstance(arguments, dict):
+            return []
+        raise MalformedPayload(
+            f"this `{tool}` call has no text in `tool_input.{known.keys[0]}`, so no gate was checked"
+        )
 
     def is_off_the_record(self, payload: Fields) -> bool:
         """Whether the session's transcript will lack this call, so that the hook must note it."""
@@ -156,7 +158,7 @@ class Harness:
             return [
                 (DEEDS[moment], subject if moment.has_command else os.path.join(call.cwd, subject))
                 for moment, subject in effects
-                if subject and moment in DEEDS
+                if moment in DEEDS and 0 < len(subject) <= limits.COMMAND_BYTES
             ]
         except MalformedPayload:
             return []

@@ -6,7 +6,7 @@ import pytest
 
 from otari_guardrails.runtime.coding.git.changes import change_between, turn_change
 from otari_guardrails.runtime.coding.git.diffs import diff_text
-from otari_guardrails.runtime.coding.git.marks import Mark, turn_mark
+from otari_guardrails.runtime.coding.git.marks import TurnMark, turn_mark
 from otari_guardrails.runtime.coding.git.repository import GitError
 from tests.support.repos import Repo
 
@@ -112,7 +112,7 @@ def test_a_linked_worktree_with_packed_refs(repo, tmp_path):
     repo.git("pack-refs", "--all")
     linked = Repo(tmp_path / "linked")
     mark = turn_mark(linked.root)
-    assert Mark.parse(mark).head == linked.git("rev-parse", "HEAD")
+    assert TurnMark.parse(mark).head == linked.git("rev-parse", "HEAD")
     linked.commit({"here": "x"})
     repo.commit({"elsewhere": "x"})
     assert changed(linked, mark) == ["here"]
