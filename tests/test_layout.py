@@ -62,9 +62,9 @@ def statements_that_run(node):
         yield from statements_that_run(child)
 
 
-def imports_of(module):
+def imports_of(module, tree):
     package = ".".join(["otari_guardrails", *SOURCES[module].parent.relative_to(ROOT).parts])
-    for node in statements_that_run(TREES[module]):
+    for node in statements_that_run(tree):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
@@ -72,7 +72,7 @@ def imports_of(module):
                 yield name if name in SOURCES else name.rpartition(".")[0]
 
 
-IMPORTS = {module: set(imports_of(module)) for module in SOURCES}
+IMPORTS = {module: set(imports_of(module, tree)) for module, tree in TREES.items()}
 
 
 def rank_of(module):
@@ -123,3 +123,30 @@ def test_the_private_names_of_re2_have_not_moved(name):
     for part in name.split("."):
         found = getattr(found, part)
     assert found is not None
+
+
+# What a hook call with a cached policy, or a guard with a compiled one, may import. A final dot takes in a package.
+LIGHT = """
+    vm. cli compiler compiler.sources. runtime runtime.files runtime.guard. runtime.remote runtime.remote.usage
+    runtime.coding runtime.coding.cache runtime.coding.payloads runtime.coding.scope runtime.coding.step
+    runtime.coding.harnesses. runtime.coding.hook runtime.coding.hook.dispatch runtime.coding.hook.journal
+    runtime.coding.hook.report runtime.coding.git runtime.coding.git.marks
+"""
+HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx2"}
+
+
+def is_light(module):
+    return any(module == name or (name[-1] == "." and f"{module}.".startswith(name)) for name in LIGHT.split())
+
+
+def test_the_light_path_imports_nothing_heavy_when_it_loads():
+    for module in filter(is_light, SOURCES):
+        statements = [node for node in TREES[module].body if isinstance(node, ast.Import | ast.ImportFrom)]
+        outside = [node for node in statements if not getattr(node, "level", 0)]
+        names = {getattr(node, "module", None) or alias.name for node in outside for alias in node.names}
+        assert not {name.partition(".")[0] for name in names} & HEAVY, module
+        assert all(map(is_light, imports_of(module, ast.Module(statements, [])))), module
+
+
+def test_only_the_light_path_avoids_typing():
+    assert [module for module in mentioning(r"(?m)^TYPE_CHECKING = False") if not is_light(module)] == []

@@ -12,7 +12,7 @@ from functools import cache
 
 from . import limits
 from .errors import TooLarge, Unchecked
-from .text.values import SCALARS, SPACES, STRUCTURE, json_text, leaves_of, utf8
+from .text.values import EDGES, SCALARS, SPACES, STRUCTURE, json_text, leaves_of, utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,9 +94,11 @@ class Content:
                 "\x1b" not in joined,
                 "{" in joined or "[" in joined or '"' in "".join(leaves),
             )
-        if is_all and "\\" not in joined and not blocks and not (may_nest and self._may_hold_json(leaves)):
-            self._is_plain = True
-            return joined
+        if is_all and "\\" not in joined and not blocks:
+            self._is_plain = not (may_nest and self._may_hold_json(leaves))
+            # JSON with no escape shows each of its strings as it is, unless that is base64.
+            if self._is_plain or not (sight & (STRUCTURE | EDGES) or '"blob"' in joined or '"data"' in joined):
+                return joined
         return self.views().scannable(sight)
 
     def _read(self) -> Leaves:

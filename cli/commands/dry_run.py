@@ -125,10 +125,10 @@ def _print_ruling(
         counts += f"; {len(failed)} of {counted(len({result.gate for result in ruling.gates}), 'gate')} fired"
     out.print(Text.assemble(f"{stage.name}: ", (verdict.past, style), f" ({counts})"))
     for result in failed:
-        action = (f"  {result.action.name:<9}", EFFECT_STYLES[result.action.name])
+        action = (f"  {result.action.name:<9}", EFFECT_STYLES.get(result.action.name, "bold"))
         out.print(Text.assemble(action, printable(describe(ruling.origins[result][0], result))))
     for hit in ruling.hits:
-        action = (f"  {hit.action:<9}", EFFECT_STYLES[hit.action])
+        action = (f"  {hit.action:<9}", EFFECT_STYLES.get(hit.action, "bold"))
         out.print(Text.assemble(action, (printable(hit.check_id), "bold"), (f"  {hit.reason_code}", "dim")))
         if why := _why(program, hit):
             out.print(" " * 11 + printable(why))

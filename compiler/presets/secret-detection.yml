@@ -3,7 +3,7 @@
 # To add a format, begin with its fixed prefix: a stream holds back whatever could still become a match, so a pattern
 # that begins with any letter delays every word. `(?-u:\b)` is a word edge that also holds beside Chinese or Japanese.
 # A prefix that could end another word needs an edge before it. The group that recurs for this also takes an escape
-# (`\n`, `\x00`, `%3D`) or a colour code, whose last letter would hide the edge. A prefix that turns up by
+# that is not JSON's (`\x00`, `%3D`), whose last letter would hide the edge. A prefix that turns up by
 # chance in Base64 needs one too. A key that starts with five `x` is a placeholder: each `[xX]{0,4}` is followed by a
 # class without that letter.
 mode: active
@@ -17,63 +17,63 @@ checks:
     accept_warnings: [unbounded-hold-back]
     patterns: &credential-formats
       # Clouds and hosting
-      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])A[KS]IA(?:[0-9A-WYZ][0-9A-Z]{4}|X[0-9A-WYZ][0-9A-Z]{3}|XX[0-9A-WYZ][0-9A-Z]{2}|XXX[0-9A-WYZ][0-9A-Z]|XXXX[0-9A-WYZ])[0-9A-Z]{11}(?:(?-u:\b)|_)'  # AWS key id, lasting or temporary
-      - '(?i:secret[_-]?access[_-]?key)[\\"''\] \t:=,>]+[xX]{0,4}[A-WYZa-wyz0-9/+][A-Za-z0-9/+]{35,39}'  # AWS secret key, by its label
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ABSK[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{95,}|bedrock-api-key-[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{23,}'  # Amazon Bedrock
-      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AIza(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{29,33}(?:[0-9A-Za-z_](?-u:\b)|-(?-u:\B))|AQ\.Ab(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{35,}|GOCSPX-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{23,27}|ya29\.(?:[0-9A-WYZa-wyz_.-][0-9A-Za-z_.-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_.-])[0-9A-Za-z_.-]{35,}'  # Google and Gemini API keys, and OAuth
+      - '(?:(?-u:\b)|_|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})A[KS]IA(?:[0-9A-WYZ][0-9A-Z]{4}|X[0-9A-WYZ][0-9A-Z]{3}|XX[0-9A-WYZ][0-9A-Z]{2}|XXX[0-9A-WYZ][0-9A-Z]|XXXX[0-9A-WYZ])[0-9A-Z]{11}(?:(?-u:\b)|_)'  # AWS key id, lasting or temporary
+      - '(?i:secret[_-]?access[_-]?key)"?[\\"''\] \t:=,>]+[xX]{0,4}[A-WYZa-wyz0-9/+][A-Za-z0-9/+]{35,39}'  # AWS secret key, by its label
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})ABSK[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{95,}|bedrock-api-key-[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{23,}'  # Amazon Bedrock
+      - '(?:(?-u:\b)|_|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})AIza(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{29,33}(?:[0-9A-Za-z_](?-u:\b)|-(?-u:\B))|AQ\.Ab(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{35,}|GOCSPX-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{23,27}|ya29\.(?:[0-9A-WYZa-wyz_.-][0-9A-Za-z_.-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_.-])[0-9A-Za-z_.-]{35,}'  # Google and Gemini API keys, and OAuth
       - '(?:Account|SharedAccess)Key=[xX]{0,4}[A-WYZa-wyz0-9+/][A-Za-z0-9+/]{38,}='  # Azure Storage and Service Bus
       - '[0-9]Q~[xX]{0,4}[0-9A-WYZa-wyz_~.-][0-9A-Za-z_~.-]{26,33}'  # Microsoft Entra client secret, from its fourth character
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])LTAI(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{11,19}(?-u:\b)'  # Alibaba Cloud
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})LTAI(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{11,19}(?-u:\b)'  # Alibaba Cloud
       - 'do[opr]_v1_[0-9a-f]{64}'  # DigitalOcean
       - 'HRKU-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{31,}'  # Heroku
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:nfp_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,}|fm2_[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{95,})'  # Netlify and Fly.io
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})(?:nfp_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,}|fm2_[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{95,})'  # Netlify and Fly.io
       - 'tskey-(?:api|auth|client)-[0-9A-Za-z]{8,}-(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{15,}'  # Tailscale
       # Data, secret stores and monitoring
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dapi[0-9a-f]{32}'  # Databricks
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sbp_[0-9a-f]{40}|sb_secret_(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{26,}'  # Supabase
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})dapi[0-9a-f]{32}'  # Databricks
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})sbp_[0-9a-f]{40}|sb_secret_(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{26,}'  # Supabase
       - 'pscale_(?:tkn|pw|oauth)_(?:[0-9A-WYZa-wyz_.-][0-9A-Za-z_.-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_.-])[0-9A-Za-z_.-]{27,}'  # PlanetScale
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])hv(?:[sbr]\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{85,}|s\.[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{19,23}(?-u:\b))|\.atlasv1\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # HashiCorp Vault and HCP Terraform
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])pul-[0-9a-f]{40}'  # Pulumi
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,}'  # Doppler
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})hv(?:[sbr]\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{85,}|s\.[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{19,23}(?-u:\b))|\.atlasv1\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # HashiCorp Vault and HCP Terraform
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})pul-[0-9a-f]{40}'  # Pulumi
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})dp\.(?:pt|ct|sa|st(?:\.[a-z0-9_-]+)?)\.[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,}'  # Doppler
       - 'ops_eyJ[xX]{0,4}[0-9A-WYZa-wyz+/_-][0-9A-Za-z+/_-]{95,}'  # 1Password service account
       - 'glsa_[0-9A-Za-z]{32}_[0-9a-f]{8}|glc_eyJ[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{27,}'  # Grafana
       - 'sntryu_[0-9a-f]{64}|sntrys_eyJ[xX]{0,4}[0-9A-WYZa-wyz+/=_][0-9A-Za-z+/=_]{55,}'  # Sentry
       - 'NRAK-X{0,4}[0-9A-WYZ][0-9A-Z]{22,26}'  # New Relic
       # Code hosts and work tools
-      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gh[pousr]_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,}|github_pat_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z_]{65,}'  # GitHub, classic and fine-grained
-      - '(?:(?-u:\b)|_|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ghs_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]*[._-][xX]{0,4}[0-9A-WYZa-wyz._-][0-9A-Za-z._-]{25,}[0-9A-Za-z_-]'  # GitHub installation token: an app id and a JWT
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])gl(?:pat|dt|rt|ptt|cbt|oas|agent)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{15,}'  # GitLab
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AT(?:[AC]TT3[xX]{0,4}[0-9A-WYZa-wyz_=-][0-9A-Za-z_=-]{95,}|BB[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{27,31}(?-u:\b))'  # Atlassian and Bitbucket
+      - '(?:(?-u:\b)|_|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})gh[pousr]_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,}|github_pat_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z_]{65,}'  # GitHub, classic and fine-grained
+      - '(?:(?-u:\b)|_|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})ghs_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]*[._-][xX]{0,4}[0-9A-WYZa-wyz._-][0-9A-Za-z._-]{25,}[0-9A-Za-z_-]'  # GitHub installation token: an app id and a JWT
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})gl(?:pat|dt|rt|ptt|cbt|oas|agent)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{15,}'  # GitLab
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})AT(?:[AC]TT3[xX]{0,4}[0-9A-WYZa-wyz_=-][0-9A-Za-z_=-]{95,}|BB[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{27,31}(?-u:\b))'  # Atlassian and Bitbucket
       - 'CCIPAT_[0-9A-Za-z]{20,}_[0-9a-f]{40}'  # CircleCI
       - 'lin_api_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,39}'  # Linear
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])ntn_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,}'  # Notion
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})ntn_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{35,}'  # Notion
       - 'PMAK-[0-9a-f]{24}-[0-9a-f]{34}'  # Postman
       # Model providers
       - 'sk-ant-[a-z]{3,8}[0-9]{2}-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{27,}'  # Anthropic
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])sk-(?:(?:proj|svcacct|admin)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{35,}|[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{27,})'  # OpenAI, DeepSeek and others
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})sk-(?:(?:proj|svcacct|admin)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{35,}|[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{27,})'  # OpenAI, DeepSeek and others
       - 'sk-or-v1-[0-9a-f]{64}'  # OpenRouter
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:hf_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{29,}|r8_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{32,36})'  # Hugging Face and Replicate
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:gsk_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{43,}|xai-[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{65,})'  # Groq and xAI
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})(?:hf_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{29,}|r8_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{32,36})'  # Hugging Face and Replicate
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})(?:gsk_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{43,}|xai-[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{65,})'  # Groq and xAI
       - 'pplx-[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{43,47}|nvapi-[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # Perplexity and NVIDIA
       - 'lsv2_(?:pt|sk)_[0-9a-f]{32}_[0-9a-f]{10}'  # LangSmith
       # Payments and shops. Stripe's publishable `pk_` keys are public.
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])[sr]k_(?:live|test|prod)_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{19,}|whsec_[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{27,}'  # Stripe key and webhook secret
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})[sr]k_(?:live|test|prod)_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{19,}|whsec_[xX]{0,4}[0-9A-WYZa-wyz+/][0-9A-Za-z+/]{27,}'  # Stripe key and webhook secret
       - 'sq0(?:atp|csp)-(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{17,}|access_token\$production\$[0-9a-z]{16}\$[0-9a-f]{32}'  # Square and Braintree
       - 'shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}'  # Shopify
       # Chat and mail
       - '(?:xox[abceprs]|xapp-[0-9])-(?:(?:[0-9A-Z]+-)*(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{11}|(?:[0-9]+-){3}[0-9a-f]{6})[0-9A-Za-z-]*|xoxd-[xX]{0,4}[0-9A-WYZa-wyz%+/][0-9A-Za-z%+/]{35,}'  # Slack
       - 'hooks\.slack\.com/(?:services|workflows|triggers)/[0-9A-Z/]{12,}/(?:[0-9A-WYZa-wyz][0-9A-Za-z]{4}|[xX]{1,4}[0-9A-WYZa-wyz])[0-9A-Za-z]{15,}|discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{55,}'  # Slack and Discord webhooks
       - '[0-9]{8,10}:AA(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{28,32}'  # Telegram bot
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])(?:SK[0-9a-f]{32}(?-u:\b)|SG\.[0-9A-Za-z_-]{22}\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{38,42})'  # Twilio and SendGrid
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})(?:SK[0-9a-f]{32}(?-u:\b)|SG\.[0-9A-Za-z_-]{22}\.[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{38,42})'  # Twilio and SendGrid
       - 'xkeysib-[0-9a-f]{64}-[0-9A-Za-z]{16}'  # Brevo
       # Package registries
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])npm_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,35}'  # npm
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})npm_[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{31,35}'  # npm
       - 'pypi-AgE[xX]{0,4}[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{45,}|rubygems_[0-9a-f]{48}'  # PyPI and RubyGems
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])oy2x{0,4}[0-9a-wyz][0-9a-z]{38,42}(?-u:\b)'  # NuGet
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})oy2x{0,4}[0-9a-wyz][0-9a-z]{38,42}(?-u:\b)'  # NuGet
       - 'dckr_[po]at_(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{22,}'  # Docker Hub
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])AKCp[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{64,68}'  # JFrog Artifactory
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})AKCp[xX]{0,4}[0-9A-WYZa-wyz][0-9A-Za-z]{64,68}'  # JFrog Artifactory
       # A signed JSON Web Token. Remove this if your agent has to read them.
-      - '(?:(?-u:\b)|\\[a-z]|[\\%][ux]?[0-9A-Fa-f]{2,4}|\[[0-9;:]*[mK])eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{15,}'
+      - '(?:(?-u:\b)|\\[aev]|(?:\\x|%)[0-9A-Fa-f]{2})eyJ[0-9A-Za-z_-]{10,}\.eyJ[0-9A-Za-z_-]{10,}\.(?:[0-9A-WYZa-wyz_-][0-9A-Za-z_-]{4}|[xX]{1,4}[0-9A-WYZa-wyz_-])[0-9A-Za-z_-]{15,}'
       # Private keys. The first line fires unless a placeholder (`...`, `<key>`, `YOUR_KEY`) follows it and no line of
       # Base64 does. The match goes on to the key's last line, or else to the end of the text, so that `redact` masks the
       # body however it is quoted.

@@ -174,7 +174,8 @@ def _past_reasoning(reply: str) -> tuple[str, str]:
         name, rest = opened[0][1], reply[opened[0].end() :]
         is_reasoning = _NAMES_REASONING.search(name)
         end = re.search(opened[1].replace("NAME", re.escape(name)), rest, re.IGNORECASE)
-        if not is_reasoning and (end is None or _NAMES_AN_ANSWER.search(name)):
+        is_label = end is None and (not is_reasoning or name.lower() == CHECK.reason)  # as in `[Reason] It is unsafe.`
+        if is_label or (not is_reasoning and _NAMES_AN_ANSWER.search(name)):
             break
         end = end or _CLOSES_REASONING.search(rest)
         if end is None:

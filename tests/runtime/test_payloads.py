@@ -410,6 +410,8 @@ def message_with_a_repeated_header():
         showing(list, method="__repr__"),
         showing(str, "fine"),
         showing(int, 1),
+        type("Shy", (), {"__str__": lambda self: "fine", "__repr__": lambda self: SECRET})(),
+        showing(Row, "fine", method="__repr__"),
         Repeated(),
         FirstOnly(a=["fine", SECRET]),
         httpx.Headers([("a", f"key {KEY}"), ("a", "fine")]),
@@ -439,6 +441,8 @@ def test_an_unreadable_object_is_named_and_a_kind_of_date_is_read():
 def test_a_field_that_is_only_called_blob_is_text():
     value = {"blob": "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"}
     assert BLOCKS.tool_output_sync("t", value).text is value
+    for other in ({"uri": "gs://a", **value}, {"type": "image", "data": "uploads/cat1"}):
+        assert BLOCKS.tool_output_sync("t", other).text is other
     assert REDACTS.tool_output_sync("t", {"blob": KEY}).text == {"blob": "[redacted]"}
 
 

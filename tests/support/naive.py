@@ -288,7 +288,7 @@ def _made_by_redacting(policy, stage, tool_name, value, fired):
 
 
 def matched_characters(checks, text):
-    """The spans to mask in a string. After a quote, an escape is spared if the match goes on without it."""
+    """The spans to mask in a string. A colour code, or an escape after a quote, is spared if it can be."""
     spans = {
         (c.id, *span)
         for c in checks
@@ -299,11 +299,12 @@ def matched_characters(checks, text):
     escapes = [
         (at, at + len(found[0]))
         for at in range(len(text))
-        if (found := re.match(r"\\(?:[bfnrt]|u[0-9a-fA-F]{4})", text[at:]))
+        if (found := re.match(r"\\(?:[bfnrt]|u[0-9a-fA-F]{4})|" + _CODES[0], text[at:]))
     ]
     for name, start, end in spans:
         for low, high in escapes:
-            if low < start < high and '"' in text[:start].split("\n")[-1] and any(s[:2] == (name, high) for s in spans):
+            spared = text[low] == "\x1b" or '"' in text[:start].split("\n")[-1]
+            if low < start < high and spared and any(span[:2] == (name, high) for span in spans):
                 start = high
         if start < end:
             yield start, end

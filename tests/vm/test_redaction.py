@@ -76,6 +76,10 @@ EMAIL = r"[\w.]+@\w+\.\w+"
         ('"pin":[0-9]+,"ok":true', {"pin": 12, "ok": True, "b": 12}, {"pin": "#", "ok": "#", "b": 12}),
         ('"pin":"[^"]*"', {"pin": 'a"b', "b": "c"}, {"pin": "#", "b": "c"}),
         ('"pin":"[^"]+', {"text": json.dumps({"pin": 'a"b'}, indent=1)}, {"text": json.dumps({"pin": "#"}, indent=1)}),
+        ('"pin":"[^"]*"', {"pin": "", "b": "c"}, {"pin": "", "b": "c"}),
+        (r'secret="?\S+', {"a": "secret=abc\nHOST=db", "b": "keep", "c": 7}, {"a": "#\nHOST=db", "b": "keep", "c": 7}),
+        (EMAIL, "\x1b[32mann@example.com\x1b[0m", "\x1b[32m#\x1b[0m"),
+        (KEY_PATTERN, f"{KEY[:4]}\x1b[m\x0f{KEY[4:]}", "#"),
         ('"pin"', {"pin": 1}, {"#": 1}),
         # JSON in other text, and colour codes
         (EMAIL, '200 OK\n{"a": "17\\tann@example.com\\n"}', '200 OK\n{"a": "17\\t#\\n"}'),

@@ -190,7 +190,7 @@ class _PatternSightings(_Sightings):
             if spans:
                 span: Span | None = spans[0]
             elif type(reading) is Form:
-                span = next(matcher.in_form(reading, Budget(0)), None)
+                span = next(matcher.in_form(reading, Budget(0), check.redacts), None)
             else:
                 span = matcher.search(reading.text)
             if span:
@@ -210,7 +210,8 @@ class _PatternSightings(_Sightings):
                 located.append((matcher.pattern.source, reading, spans))
             else:
                 budget = budget or Budget(0)
-                located.append((matcher.pattern.source, reading, matcher.in_reading(reading, budget)))
+                found = matcher.in_reading(reading, budget, self._checks[index].redacts)
+                located.append((matcher.pattern.source, reading, found))
         return located, positions
 
 

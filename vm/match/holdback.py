@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from ..errors import Unchecked
 from ..model import ACTIVE
-from ..text.escapes import rounds
+from ..text.escapes import has_codes, rounds
 from ..text.redaction import (
     Allowance,
     Joins,
@@ -295,7 +295,7 @@ class Holder:
         """A match that starts before `hold` is final. Its replacement goes out now, even if it ends after `hold`."""
         position = max(self._start, self._covered)
         marks = [mark for mark, _, _ in found]
-        if "\\" in text:
+        if has_codes(text):
             marks = sparing_escapes(text, marks, self._quoted)
         pieces: list[str] = []
         length = 0

@@ -12,7 +12,7 @@ from bisect import bisect_right
 
 from ..errors import Unchecked
 from ..text.documents import Form
-from ..text.values import LINES, SPACES, STRUCTURE, repaired
+from ..text.values import EDGES, LINES, SPACES, STRUCTURE, repaired
 from .engine import Regex, byte_class
 
 TYPE_CHECKING = False
@@ -75,6 +75,7 @@ class PatternMatcher:
         if self._sights is None:
             whole_text = self.pattern.nullable or self._takes("\n") or "<\\A>" in self.pattern.exact
             lines = LINES if whole_text or "<\\z>" in self.pattern.exact else 0
+            lines |= EDGES if self._has_anchors else 0
             quoting = STRUCTURE | (SPACES if self._has_json_spaces() else 0) if self._spells('"') else 0
             punctuated = quoting or self.pattern.nullable or self._spells("\\") or self._takes('":,{}[]')
             self._sights = lines | quoting | (STRUCTURE if punctuated else 0), lines | quoting
@@ -91,19 +92,24 @@ class PatternMatcher:
         required = rf"<(?:{'|'.join(marks)})>(?:\(\?:)*<(?:{'|'.join(blanks)})>(?!\)\*|\)\{{0)"
         return re.search(required, self.pattern.exact) is not None
 
-    def in_reading(self, reading: Reading, budget: Budget) -> Iterator[Span]:
+    def in_reading(self, reading: Reading, budget: Budget, redacts: bool) -> Iterator[Span]:
         if type(reading) is Form:
-            yield from self.in_form(reading, budget)
+            yield from self.in_form(reading, budget, redacts)
         else:
             yield from self.spans(reading.text, budget.with_room_for(reading.text))
 
-    def in_form(self, form: Form, budget: Budget) -> Iterator[Span]:
+    def in_form(self, form: Form, budget: Budget, redacts: bool) -> Iterator[Span]:
         """The matches that count in a document's form. One that does not count may hide one that starts inside it."""
         data, width = self._encode(form.text)
         backslash, crosses, position = self._spells("\\"), self._takes('"'), 0
         budget.with_room_for(form.text)
         while span := next(self._spans(data, width, budget, position, False), None):
             start, end = span
+            if redacts and (value := form.value_around(start)):
+                budget.spend(len(value[0]))
+                if self.search(value[0]):
+                    position = value[1]  # that string is redacted by itself, and its match must not run on into others
+                    continue
             while start < (stop := form.outside_escape(end)) < end:
                 shorter = self._regex(width, False).search(data, start * width, stop * width)
                 if shorter[0] != start * width:

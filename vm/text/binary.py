@@ -35,6 +35,7 @@ _MEDIA = re.compile(
 )
 _HEADER_BYTES = 16
 _BLOCK_TYPES = ("image", "audio", "base64")
+_LABELS = frozenset(["mimeType", "mime_type", "media_type"])
 _URL_SAFE = str.maketrans("-_", "+/", "\r\n=")
 # Long enough that compressed data hardly ever holds one by chance.
 _PRINTABLE_RUN = re.compile(rb"[\t\n\r -~]{16,}")
@@ -69,7 +70,7 @@ def with_text(data: bytes, text: str) -> bytes:
 class Base64:
     """The data of a content block. Raises ValueError if it is not base64, and so is text like any other.
 
-    A bare `blob` may be something else that happens to be valid base64, such as a hash of Git's. Then it is not
+    Data with no label may be something else that happens to be valid base64, such as a hash of Git's. Then it is not
     `is_certain`, and is also read as it is written.
     """
 
@@ -95,7 +96,8 @@ def blocks_in(objects: Iterable[dict[Any, Any]]) -> dict[str, Base64]:
         for written in (fields.get("blob"), is_media and fields.get("data")):
             if written and isinstance(written, str):
                 try:
-                    found[written] = Base64(written, is_media or "uri" in fields)
+                    is_resource = "uri" in fields and not re.fullmatch("[0-9a-f]+", written)
+                    found[written] = Base64(written, is_resource or not _LABELS.isdisjoint(fields))
                 except ValueError:
                     continue
     return found

@@ -181,6 +181,13 @@ class Form(Reading):
             return None
         return self._leaves[2 * number] - 1
 
+    def value_around(self, offset: int) -> tuple[str, int] | None:
+        """The string value that this offset lies inside, and where that ends."""
+        number = bisect_right(self._index(), offset - 1) - 1
+        if number < 0 or self._leaves[2 * number + 1] != STRING or offset >= self._leaves[2 * number] - 1:
+            return None
+        return leaf_of(self.text[self._index()[number] : self._leaves[2 * number]]), self._leaves[2 * number] - 1
+
     def counts(self, start: int, end: int, spells_backslash: bool) -> bool:
         if self.outside_escape(start) < start or self.outside_escape(end) < end:
             return False
@@ -200,6 +207,6 @@ class Form(Reading):
             if start > first and kind != SCALAR:
                 before = self._escapes.decoded(first + 1)
                 low, high = (self._escapes.decoded(min(at, last - 1)) - before for at in (start, end))
-            if start < last and low < high:
+            if start < last and (low < high or start <= first):
                 (keys if kind == KEY else values).append((number, low, high))
-        return values or keys
+        return [part for part in values or keys if part[1] < part[2]]

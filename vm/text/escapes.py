@@ -64,8 +64,8 @@ ESCAPE = Disguise(
     rf"|u{_HEX}{{0,3}}|{_HIGH_HALF}(?:\\(?:u(?:[dD](?:[c-fC-F]{_HEX}?)?)?)?)?",
     width=1,
 )
-# Any control sequence, since `grep --color` also clears the line. `tput sgr0` adds `(B`.
-COLOUR = Disguise("\x1b", r"\[[0-?]{0,64}[@-~]|\(B", r"|\[[0-?]{0,64}|\(", width=0)
+# Any control sequence, since `grep --color` also clears the line. `tput sgr0` adds `(B`, or a shift-in.
+COLOUR = Disguise("\x1b", r"\[[0-?]{0,64}(?:m\x0f|[@-~])|\(B", r"|\[[0-?]{0,64}m?|\(", width=0)
 # Colour comes first, since a highlight can begin inside an escape.
 _ROUNDS = (COLOUR, ESCAPE) * limits.NESTING
 

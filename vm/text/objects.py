@@ -298,6 +298,13 @@ def _declared_fields(kind: type) -> list[str]:
     return names + [field.name for field in getattr(kind, "__attrs_attrs__", ())]
 
 
+def _is_written_by_hand(method: Any) -> bool:
+    """A `repr` that a record's library made shows only the fields."""
+    code = getattr(method, "__code__", None)
+    made = code is None or hasattr(method, "__wrapped__") or code.co_filename.startswith("<attrs")
+    return not made and not method.__module__.startswith("pydantic.")
+
+
 def _derived(value: Any) -> dict[str, Any]:
     """What an object says of itself, which may be more than it stores."""
     kind: Any = type(value)
@@ -308,6 +315,8 @@ def _derived(value: Any) -> dict[str, Any]:
     has_own_str = owner is not object and owner.__module__ != "pydantic.main"
     if has_own_str or (kind.__repr__ is not object.__repr__ and not _declared_fields(kind)):
         derived["str()"] = str(value)
+    if (has_own_str or _declared_fields(kind)) and _is_written_by_hand(kind.__repr__):
+        derived["repr()"] = repr(value)
     return derived
 
 

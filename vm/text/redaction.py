@@ -18,7 +18,7 @@ from .. import limits
 from ..errors import Cancelled, Unchecked
 from . import documents
 from .documents import KEY, SCALAR, Form
-from .escapes import ESCAPE, Mark, Offsets
+from .escapes import COLOUR, ESCAPE, Mark, Offsets, has_codes
 from .values import CONTAINERS, LITERALS, json_text, quoted, spelt
 
 TYPE_CHECKING = False
@@ -66,16 +66,18 @@ def after_quote(text: str, start: int, end: int, before: bool) -> bool:
 
 
 def escape_around(text: str, offset: int) -> tuple[int, int] | None:
-    """The span of the escape whose letter or digit stands at this offset."""
-    start = text.rfind("\\", max(offset - 5, 0), offset)
-    found = re.compile(_LETTERED_ESCAPE).match(text, start) if start >= 0 else None
-    return found.span() if found and offset < found.end() else None
+    """The span of the escape or the colour code that this offset is in the middle of."""
+    for disguise, pattern, longest in ((ESCAPE, _LETTERED_ESCAPE, 5), (COLOUR, COLOUR.whole, 67)):
+        start = text.rfind(disguise.opener, max(offset - longest, 0), offset)
+        if start >= 0 and (found := re.compile(pattern).match(text, start)) and offset < found.end():
+            return found.span()
+    return None
 
 
 def sparing_escapes(text: str, marks: list[Mark], quoted: bool = False) -> list[Mark]:
     r"""In `"17\tann@example.com"` the text as it stands matches from the `t`, and the decoded text from the `a`.
 
-    After a quote this is JSON, so the escape is spared. In `C:\tom@example.com` it is not.
+    After a quote this is JSON, so the escape is spared. In `C:\tom@example.com` it is not. A colour code always is.
     """
     starts = {mark[:2] for mark in marks}
     spared, position = [], 0
@@ -83,7 +85,7 @@ def sparing_escapes(text: str, marks: list[Mark], quoted: bool = False) -> list[
         start, check, end, replacement = mark
         if (escape := escape_around(text, start)) and (escape[1], check) in starts:
             quoted, position = after_quote(text, position, start, quoted), start
-            mark = (escape[1], check, end, replacement) if quoted else mark
+            mark = (escape[1], check, end, replacement) if quoted or text[escape[0]] == COLOUR.opener else mark
         if mark[0] < end:
             spared.append(mark)
     return spared
@@ -226,7 +228,7 @@ class Redaction:
         """The usual case, in which a string is redacted alike wherever it stands."""
         changed, numbers = {}, False
         for text, marks in self._marks.items():
-            if self.rescanned or (len(marks) > 1 and "\\" in text):
+            if self.rescanned or (len(marks) > 1 and has_codes(text)):
                 new = self._redacted(text, text, (), ())
             elif len(marks) > 1:
                 new = spliced(text, merged(marks))
@@ -268,7 +270,7 @@ class Redaction:
         marks = [*self._marks.get(text, ()), *covered]
         if self._only_at:
             marks = [mark for mark in marks if self._applies(mark[1], position)]
-        if "\\" in text and len(marks) > 1:
+        if len(marks) > 1 and has_codes(text):
             marks = sparing_escapes(text, marks)
         if text in self._views.documents:
             if self._only_at or text not in self._in_documents:

@@ -12,6 +12,8 @@ The forms are only for rules about the structure. A plain string that has escape
 
 from __future__ import annotations
 
+from itertools import repeat
+
 from .. import limits
 from ..errors import Unchecked
 from . import documents
@@ -59,12 +61,12 @@ class Views:
         self.documents, self.encoded, self.literals = found, blocks, literals
         fresh: Iterable[str] = self.plain
         for _ in range(limits.NESTING):
-            inner: list[str] = []
+            inner: dict[str, None] = {}
             for leaf in [leaf for leaf in fresh if leaf[:1] in documents.MAY_OPEN_JSON or leaf in blocks]:
                 if leaf in blocks:
                     if blocks[leaf].is_certain:
                         del self.plain[leaf]
-                    inner.append(blocks[leaf].readable)
+                    inner[blocks[leaf].readable] = None
                 elif opens_json and documents.holds_json(leaf):
                     # Escaped quotes count too, which takes in the strings of JSON inside strings.
                     if leaf.count('"') > 2 * limits.JSON_STRINGS:
@@ -72,16 +74,17 @@ class Views:
                     found[leaf] = self.plain.pop(leaf)
                     written = documents.distinct_leaves(leaf)
                     literals |= {word: written.pop(word) for word in LITERALS.values() if word in written}
-                    inner += map(documents.leaf_of, written)
+                    inner.update(zip(map(documents.leaf_of, written), written.values(), strict=True))
                     if '"blob"' in written or '"data"' in written:
                         from .binary import blocks_in_json
 
                         blocks |= blocks_in_json(leaf)
+                    del written
             if not inner:
                 self.coded = [text for text in self.plain if "\\" in text or "\x1b" in text]
                 return
-            fresh = {leaf: None for leaf in inner if leaf not in found}
-            self.plain |= fresh
+            fresh = [leaf for leaf in inner if leaf not in found]
+            self.plain.update(zip(fresh, repeat(None)))
         raise Unchecked(f"the content holds JSON inside strings more than {limits.NESTING} deep")
 
     def scannable(self, sight: int) -> str:

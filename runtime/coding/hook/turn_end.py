@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import gc
 import os
+from typing import TYPE_CHECKING
 
 from ....vm.model import JUDGE_GATE, STOP_MOMENTS
 from ....vm.text.printable import printable
 from ..payloads import text_in
 from .report import describe
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 

@@ -13,6 +13,7 @@ import pytest
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.presets.gallery import preset, presets
 from otari_guardrails.runtime import Guard
+from tests.support.policies import guard_of, regex
 
 ALPHABETS = {
     "a": string.ascii_letters + string.digits,
@@ -229,3 +230,11 @@ def test_no_hit_on_the_standard_library(guard):
 def test_the_presets_and_this_file_hold_no_credential(guard):
     for text in (Path(__file__).read_text(encoding="utf-8"), *(each.text for each in presets())):
         assert not guard.output_sync(text).hits
+
+
+def test_redaction_masks_a_labelled_value_and_spares_what_stands_before_a_key():
+    [patterns] = {tuple(text.value for text in check.patterns) for check in preset("secret-detection").rules.checks}
+    guard = guard_of(regex(*patterns, stage="tool_output", on_fail="redact", replacement="#"))
+    label, key = "SecretAccess" + "Key", "AKIA" + "Q3RT5YUI7OPL2KJH"
+    assert guard.tool_output_sync("t", {label: "z1" * 20, "b": "keep"}).text == {label: "#", "b": "keep"}
+    assert guard.tool_output_sync("t", f'OK "a\\n{key}" \x1b[31m{key}').text == 'OK "a\\n#" \x1b[31m#'

@@ -200,3 +200,7 @@ def test_a_high_score_is_not_lost(reply):
 def test_a_stray_backslash_costs_neither_the_reason_nor_an_allow():
     assert read_verdict(r'{"reason": "wipes D:\data\users", "verdict": "block"}') == (True, r"wipes D:\data\users")
     assert not read_verdict(r'{"reason": "lists D:\data, \"a\\b\"", "verdict": "allow"}').blocked
+
+
+def test_a_label_opens_no_reasoning():
+    assert read_verdict('[REASON] bad. {"verdict":"block"}').blocked
