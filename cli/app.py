@@ -1,7 +1,5 @@
 """The command tree. Each command lives in a module of its own, imported only when it is named."""
 
-from __future__ import annotations
-
 import io
 import sys
 from collections.abc import Iterator, Sequence

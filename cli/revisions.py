@@ -1,7 +1,5 @@
 """Loads one side of a comparison: a path, or the `.otari/` of a Git revision, which is never checked out."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import tempfile

@@ -4,8 +4,6 @@ Each value that a finding can point at keeps its place. Conditions and `fields` 
 each kind of rule, whose fields have the names that a policy file gives them.
 """
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from msgspec import Struct

@@ -6,8 +6,6 @@
 `validate_sources` takes the first four steps, and `compile_policy` all five.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 from collections import Counter

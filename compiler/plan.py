@@ -4,8 +4,6 @@ A plan gives each stage's rules in plain words, what leaves the process, the bou
 from the program, so it describes what runs.
 """
 
-from __future__ import annotations
-
 from msgspec import UNSET, Struct, UnsetType
 
 from ..vm import limits, model

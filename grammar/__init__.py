@@ -1,7 +1,5 @@
 """The Lark grammars and their loader. What we use of Lark beyond its documented interface is here alone."""
 
-from __future__ import annotations
-
 from importlib.resources import files
 from typing import Any
 

@@ -3,8 +3,6 @@
 Nothing is ever kept in a repository, since the agent that is being guarded can write there.
 """
 
-from __future__ import annotations
-
 import os
 from _blake2 import blake2b
 

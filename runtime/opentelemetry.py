@@ -1,7 +1,5 @@
 """OpenTelemetry as an event sink. It needs the `opentelemetry` extra, and records no content."""
 
-from __future__ import annotations
-
 from opentelemetry import metrics, trace
 
 from ..vm.model import VERSION

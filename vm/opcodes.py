@@ -4,8 +4,6 @@ An instruction is `(opcode, a, b)`. An `IF_` goes on if its test holds, and othe
 are part of the compiled file's format.
 """
 
-from __future__ import annotations
-
 from . import model
 from .model import COMMAND, SESSION
 

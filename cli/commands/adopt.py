@@ -1,7 +1,5 @@
 """`otari guardrails adopt`"""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`otari guardrails check`"""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 

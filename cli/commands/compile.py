@@ -1,7 +1,5 @@
 """`otari guardrails compile`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """`otari guardrails convert`"""
 
-from __future__ import annotations
-
 import os
 
 import click

@@ -1,7 +1,5 @@
 """`otari guardrails diff`."""
 
-from __future__ import annotations
-
 import click
 import msgspec
 from rich.console import Console

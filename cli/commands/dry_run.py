@@ -1,7 +1,5 @@
 """`otari guardrails dry-run`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """`otari guardrails examples`"""
 
-from __future__ import annotations
-
 import difflib
 import textwrap
 

@@ -1,7 +1,5 @@
 """`otari hook setup`, `otari hook trust` and the hook's help. A harness's call never comes here."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """`otari guardrails init`"""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

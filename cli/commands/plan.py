@@ -1,7 +1,5 @@
 """`otari guardrails plan`."""
 
-from __future__ import annotations
-
 import click
 import msgspec
 

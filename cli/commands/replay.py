@@ -1,7 +1,5 @@
 """`otari guardrails replay`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence

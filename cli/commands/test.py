@@ -1,7 +1,5 @@
 """`otari guardrails test`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from functools import partial

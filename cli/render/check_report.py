@@ -1,7 +1,5 @@
 """The four formats of `otari guardrails check`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from urllib.parse import quote
 

@@ -1,7 +1,5 @@
 """Findings as CI systems read them: SARIF 2.1.0 for code scanning, and GitHub Actions' workflow commands."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Findings for people: a line that editors parse, then the place, the source with a caret, and advice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from rich.cells import cell_len

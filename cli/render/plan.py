@@ -1,7 +1,5 @@
 """A plan for people: rules, instructions and example inputs. `diff` and `dry-run --trace` print parts of one."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Writing to a terminal or a CI log."""
 
-from __future__ import annotations
-
 import errno
 import io
 import json

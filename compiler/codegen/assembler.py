@@ -1,7 +1,5 @@
 """Lets lowering jump to labels and add constants as it goes. `finish` hands the result to the verifier."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ...vm import opcodes as op

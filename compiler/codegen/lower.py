@@ -5,8 +5,6 @@ rules that are decided here, in the order written; and last those that need an o
 stage with no rules, a scan with no entries, a repeated entry, a phrase that can match nothing) is not written.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from msgspec import structs

@@ -3,8 +3,6 @@
 The helpers that word one keep the user's text on one line and short.
 """
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 

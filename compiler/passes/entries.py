@@ -2,8 +2,6 @@
 can match, or a term that could only ever be false on its stage. Such a rule would seem to guard, and never fire.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...vm.model import STAGES

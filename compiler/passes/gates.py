@@ -2,8 +2,6 @@
 forbid a word wherever it stands.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from msgspec import structs

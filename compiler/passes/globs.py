@@ -1,7 +1,5 @@
 """Globs that match nothing, or not what they seem to: `src/` matches no path, and `**/.env` misses `.env`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

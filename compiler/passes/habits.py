@@ -8,8 +8,6 @@ r"""Entries written in the habit of another tool, which load and then match noth
 Each could also be meant as it stands, so a warning needs a sign that it is not.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

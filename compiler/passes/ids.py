@@ -1,7 +1,5 @@
 """Hits, `disable` and `fired` know a rule by its id. This finds ids that are used twice, or that name nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from ..conditions import Fired

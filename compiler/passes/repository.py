@@ -1,7 +1,5 @@
 """The passes that look at the repository: verifier scripts, globs that match none of its files, and unread policies."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import stat

@@ -1,7 +1,5 @@
 """The limits on a whole policy or stage. Each finding points at the first thing that does not fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ...vm import limits

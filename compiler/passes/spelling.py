@@ -1,7 +1,5 @@
 r"""Entries that do not say what their author meant: `"\bkey"` holds a backspace, and `key|` matches every text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

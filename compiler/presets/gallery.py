@@ -1,7 +1,5 @@
 """The presets: ordinary policy files shipped beside this module, and what a picker shows about each."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib import resources
 from typing import Any

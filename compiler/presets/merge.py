@@ -3,8 +3,6 @@
 The rules are inserted into the text. Reading the result back then proves that nothing else changed.
 """
 
-from __future__ import annotations
-
 import codecs
 import json
 import re

@@ -1,7 +1,5 @@
 """Adds a value to YAML or JSON text by insertion, so that everything around it stays as it was typed."""
 
-from __future__ import annotations
-
 import json
 import re
 import textwrap

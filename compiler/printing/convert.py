@@ -1,7 +1,5 @@
 """Source files to one file in another syntax, which is read back before it is handed over."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Callable, Mapping

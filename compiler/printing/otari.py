@@ -1,7 +1,5 @@
 """Prints plain values as a `*.otari` file, choosing for each text the quotes that need the fewest escapes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 from ...vm import limits, model

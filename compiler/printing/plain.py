@@ -1,7 +1,5 @@
 """What every printer starts from: a source that loads, as plain values, and ways to lay out text."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Plain values to YAML, laid out as a person would. Any YAML reader, 1.1 or 1.2, gets the same values back."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

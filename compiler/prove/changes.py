@@ -1,7 +1,5 @@
 """The textual change between two programs at one stage, for what a proof cannot settle."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 

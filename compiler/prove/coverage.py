@@ -4,8 +4,6 @@ An example of the entry picks the few others worth comparing. Each counterexampl
 built only over entries that are known to matter.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 

@@ -3,8 +3,6 @@
 Each stage is compared in both directions. The result is a proof, or an input that only one side stops.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A rule's patterns, words and globs as trees, and texts that they are likely to match."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache, lru_cache
 

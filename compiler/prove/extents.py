@@ -1,7 +1,5 @@
 """How far a match reaches: over how many words, and whether into another match."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from itertools import combinations

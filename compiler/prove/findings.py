@@ -2,8 +2,6 @@
 can hold back a stream for ever. Where the fuel runs out, nothing is claimed.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

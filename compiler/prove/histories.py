@@ -2,8 +2,6 @@
 inputs of a session that make a check fire on one side of a `diff`, and if possible not on the other.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice, product

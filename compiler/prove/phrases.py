@@ -1,7 +1,5 @@
 """When one phrase matches every command that another does, as `git push` does for `git push --force`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ...vm.shell.command import plain_word, program_name

@@ -4,8 +4,6 @@ The search guesses each match. A guess is right if nothing that would have come 
 are kept in a set that must never accept.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import product

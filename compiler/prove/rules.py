@@ -1,7 +1,5 @@
 """Proofs run on sources for `validate`, and on programs for `plan` and `diff`. Both become one shape here."""
 
-from __future__ import annotations
-
 from msgspec import Struct
 
 from ...vm.model import BLOCKLIST, COMMAND_GATE, ON_FAIL, REGEX, TOOL_PATTERN

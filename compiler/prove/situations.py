@@ -1,7 +1,5 @@
 """Finds a tool name, arguments and earlier hits under which a condition holds, or proves that there are none."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from msgspec import Struct

@@ -1,7 +1,5 @@
 """Inputs that fire a rule. Each is run on the VM before anyone sees it."""
 
-from __future__ import annotations
-
 import json
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Simplifies word assertions by what the pattern itself says of the characters beside them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Sets of characters as ranges. Every result is sorted, merged and free of surrogates."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from functools import lru_cache
 from itertools import chain

@@ -2,8 +2,6 @@
 docs/internals/patterns.md explains them.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from msgspec import Struct

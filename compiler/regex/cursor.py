@@ -1,7 +1,5 @@
 """A place in a pattern, with the flags in force there."""
 
-from __future__ import annotations
-
 import re
 
 from . import properties

@@ -1,7 +1,5 @@
 """Writes a tree in RE2's syntax."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from .tree import Alt, Chars, Concat, Look, Node, Repeat

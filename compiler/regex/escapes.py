@@ -1,7 +1,5 @@
 r"""Reads what follows a backslash: a character (`\x41`), a class (`\d`, `\p{Greek}`) or an assertion (`\b`)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from string import ascii_letters, digits, hexdigits
 

@@ -1,7 +1,5 @@
 """The terminals of `regex.lark`. Flags end here: each token carries its meaning under those in force."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

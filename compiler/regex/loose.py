@@ -1,7 +1,5 @@
 """Small RE2 patterns over UTF-8 that match at least what a pattern matches. They decide what to look at exactly."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from itertools import accumulate, dropwhile

@@ -1,7 +1,5 @@
 """Facts about a pattern's tree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from .tree import Alt, Chars, Concat, Look, Node, Repeat

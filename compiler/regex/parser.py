@@ -1,7 +1,5 @@
 """From a pattern in the dialect of Rust's regex 1.13 to a tree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, cast

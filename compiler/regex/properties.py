@@ -1,7 +1,5 @@
 """Named classes and case folding, from the generated Unicode tables."""
 
-from __future__ import annotations
-
 import json
 from bisect import bisect_left, bisect_right
 from difflib import get_close_matches

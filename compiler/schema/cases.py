@@ -1,7 +1,5 @@
 """Reads case files: inputs for a whole policy, each with what should come of it."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Adds files up into one policy: applies `disable`, then numbers the checks that remain."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from msgspec import structs

@@ -1,7 +1,5 @@
 """Reads a file's nodes as a policy: unwraps an agent's config, then reads the header and the rules."""
 
-from __future__ import annotations
-
 from ...vm import limits
 from ...vm.model import ACTIVE, MODES
 from ..diagnostics import catalogue

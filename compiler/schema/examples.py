@@ -1,7 +1,5 @@
 """Reads a rule's `examples`, and gives them back as plain values."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -4,8 +4,6 @@ The reader, the JSON Schema, lowering, `diff` and the manual all follow these ta
 which fields a kind of rule has, or which values those may take.
 """
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Iterable, Mapping
 

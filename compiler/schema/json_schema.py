@@ -1,7 +1,5 @@
 """The JSON Schema of a policy file, made from the tables that the reader follows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any

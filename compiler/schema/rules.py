@@ -1,7 +1,5 @@
 """Reads one check or gate. A faulty rule is still built, with blanks, so that later passes can look at the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

@@ -3,8 +3,6 @@
 Unquoted YAML has no type until its field gives it one: `no` is false under `whole_words`, and a word under `words`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds a policy's root and its source files. The hook runs this at every tool call, so it imports only `os`."""
 
-from __future__ import annotations
-
 import os
 
 FOLDER = ".otari"

@@ -1,7 +1,5 @@
 """JSON to nodes. The standard decoder reads each scalar; this adds positions, repeated keys and the limits."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -3,8 +3,6 @@
 A file's name chooses its syntax. A new syntax is one more entry in `READERS`.
 """
 
-from __future__ import annotations
-
 import codecs
 import os
 from collections.abc import Callable, Mapping

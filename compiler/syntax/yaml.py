@@ -1,7 +1,5 @@
 """YAML to nodes. They are built from the parser's events, so that depth and aliases are counted before they cost."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

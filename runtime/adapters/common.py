@@ -4,8 +4,6 @@ A tool that the provider runs, for example, has no place for a check. Such a pat
 stage is refused there, unless the caller accepts the gap by name.
 """
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 A call carries one excerpt. For longer content, the calls that no check needs carry the rest, and a block in any stands.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Posts JSON to one URL, over connections that any thread or event loop can share."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import math

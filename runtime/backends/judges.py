@@ -1,7 +1,5 @@
 """The built-in judges: OpenAI's chat completions, which most local servers speak too, and Anthropic's messages."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

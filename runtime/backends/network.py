@@ -4,8 +4,6 @@ A check that cannot connect allows, so a mistake here would switch a policy off.
 when the back end is built, and any other failure is named by its cause.
 """
 
-from __future__ import annotations
-
 import ipaddress
 import os
 import socket

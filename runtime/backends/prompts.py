@@ -4,8 +4,6 @@ The content may be written to steer the judge. So the policy goes in the system 
 user message as JSON strings between random markers, where it cannot pose as an instruction or as an answer.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import secrets

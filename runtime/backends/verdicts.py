@@ -7,8 +7,6 @@ answers are read differently. A pass must be valid JSON that nothing contradicts
     {"reason": "it runs "ls"", "verdict": "allow"}            is unreadable
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

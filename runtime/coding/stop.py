@@ -4,8 +4,6 @@ The three Stop moments are run together, so that their judges and scripts can wo
 is imported only once a gate needs it, since it brings in an HTTP client.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field

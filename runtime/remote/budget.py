@@ -3,8 +3,6 @@
 A call is reserved before it is made, so one check's retry cannot take the only call of another.
 """
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Excerpts that show where a rule fired, with all that any rule matches taken out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Runs policies over recorded traffic, and keeps only counts and a few masked samples."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable

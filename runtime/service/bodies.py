@@ -5,8 +5,6 @@ would check one value while the caller uses the other. msgspec's parser allows t
 the standard library parses and msgspec checks the fields.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections import Counter

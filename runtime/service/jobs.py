@@ -1,7 +1,5 @@
 """A job's process: reads a pickled call from its parent, answers it, and ends when the parent does."""
 
-from __future__ import annotations
-
 import faulthandler
 import os
 import pickle

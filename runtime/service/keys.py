@@ -1,7 +1,5 @@
 """Who may call the service. No message here repeats a key, or any word that could be one."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping

@@ -3,8 +3,6 @@
 Each `_job` runs in a process of its own: a request's body goes in, and the response's body comes out.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import re

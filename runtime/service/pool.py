@@ -3,8 +3,6 @@
 The standard library's pools cannot end one job alone, and import the host's main module again.
 """
 
-from __future__ import annotations
-
 import json
 import pickle
 import subprocess

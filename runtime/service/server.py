@@ -3,8 +3,6 @@
 It has no public way to add such bounds. This is the only module that uses its protocol class and its supervisor.
 """
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What reading a text gives: the simple commands that it would run."""
 
-from __future__ import annotations
-
 
 class Command:
     """One simple command.

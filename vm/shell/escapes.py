@@ -1,7 +1,5 @@
 """Backslash escapes, as `$'...'`, `echo -e` and `printf` read them."""
 
-from __future__ import annotations
-
 _SINGLE = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 _HEX_WIDTHS = {"x": 2, "u": 4, "U": 8}
 

@@ -1,7 +1,5 @@
 """Brace and variable expansion, for the values that the text itself gives, within some headroom."""
 
-from __future__ import annotations
-
 from .syntax import Expansion, Quoted, Word
 
 # A value is a tuple, as an array is; a scalar has one element. None is a value that the text does not give.

@@ -1,7 +1,5 @@
 """Forbidden phrases, matched generously against everything that a command would run."""
 
-from __future__ import annotations
-
 from .command import Command, program_name
 from .invocation import Fact, Invocation, command_readings, phrase_readings
 from .phrase import redirection_at

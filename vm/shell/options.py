@@ -1,7 +1,5 @@
 """Reads a program's arguments as the program would: options, their values, subcommands and operands."""
 
-from __future__ import annotations
-
 from .programs import ABBREVIATING, GROUPS, OPTIONS, OWN_OPTIONS_ONLY, SAME_AS, SUBCOMMAND_ALIASES, WORD_OPTIONS
 
 # An option's name as the table has it, its name as typed, and its value.

@@ -1,7 +1,5 @@
 """What `echo`, `printf` and the like write, since a shell may read it next."""
 
-from __future__ import annotations
-
 from .command import plain_word
 from .escapes import unescape
 from .expansion import Headroom

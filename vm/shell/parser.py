@@ -1,7 +1,5 @@
 """The upper half of the parser: Bash's grammar of commands, by recursive descent."""
 
-from __future__ import annotations
-
 from .lexer import WORD_ENDS, Lexer
 from .phrase import redirection_at
 from .syntax import (

@@ -1,7 +1,5 @@
 """A policy's phrase, split into words as a command is, with nothing expanded."""
 
-from __future__ import annotations
-
 # Longest first, so that the first to match is the whole operator.
 REDIRECTIONS = ("<<<", "<<-", "&>>", "<<", ">>", "<&", ">&", "<>", ">|", "&>", "<", ">")
 _SEPARATORS = ("&&", "||", ";", "|", "&", "(", ")", "\n")

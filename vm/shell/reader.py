@@ -1,7 +1,5 @@
 """Walks the tree in the order that the shell would, and lists each simple command that it meets."""
 
-from __future__ import annotations
-
 from .. import limits
 from .command import Command, Script, plain_operator, plain_word, program_name
 from .expansion import Each, Exhausted, Expander, Headroom, size_of

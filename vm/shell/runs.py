@@ -1,7 +1,5 @@
 """Finds phrases that stand as an unbroken run of words, in time that does not grow with their number."""
 
-from __future__ import annotations
-
 from .command import plain_word, program_name
 
 

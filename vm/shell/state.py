@@ -1,7 +1,5 @@
 """What a text has told the shell so far: variables, functions, aliases, and the files that it wrote."""
 
-from __future__ import annotations
-
 from .command import Command, plain_operator, plain_word
 from .expansion import UNKNOWN, Choices, Each, Exhausted, Expander, Headroom, Value, Variables, variable_of
 from .output import printf

@@ -1,7 +1,5 @@
 """Programs that run another command, given as words or as shell text."""
 
-from __future__ import annotations
-
 from .command import program_name
 from .expansion import Headroom
 from .options import Option, Options, is_option, options_of, table_name, takes_subcommand, with_subcommand

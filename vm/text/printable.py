@@ -1,7 +1,5 @@
 """Text from a policy, a command or a model stays text wherever it is shown."""
 
-from __future__ import annotations
-
 import re
 
 # Controls, line and paragraph separators, invisible and direction-changing characters, and lone surrogates.

@@ -1,7 +1,5 @@
 """Canonical composition and decomposition (UAX #15), over the pinned tables."""
 
-from __future__ import annotations
-
 from functools import cache, lru_cache
 from itertools import groupby
 

@@ -1,7 +1,5 @@
 """The generated tables of one Unicode version, so that no verdict depends on the running Python's own."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """`*.otari` text to a tree of statements. After a syntax error it goes on at the next statement."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from functools import cache

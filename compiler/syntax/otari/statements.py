@@ -1,7 +1,5 @@
 """A `*.otari` file to the nodes that the same policy has in JSON or YAML, so that one validation serves all three."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

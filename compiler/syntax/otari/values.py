@@ -1,7 +1,5 @@
 """The values of a `*.otari` file: text, names, patterns, lists, JSON and conditions."""
 
-from __future__ import annotations
-
 import json
 import re
 import unicodedata

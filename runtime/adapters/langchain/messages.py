@@ -1,7 +1,5 @@
 """Where a LangChain message keeps its texts, and how to put others in their place."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

@@ -4,8 +4,6 @@ Their streams are fed by callbacks, which hear a model or a tool before any midd
 run from them, so the adapter changes the run's config.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context

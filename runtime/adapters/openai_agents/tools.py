@@ -3,8 +3,6 @@
 A function tool is checked by the SDK's own tool guardrails. Those never see an exception, so its body is wrapped too.
 """
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Callable

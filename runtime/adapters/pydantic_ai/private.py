@@ -1,7 +1,5 @@
 """The parts of Pydantic AI that are not public: how a stream is built, and how a capability takes deferred calls."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """One connection to an MCP server, from its opening to its end. Everything here runs on the worker's loop."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import math

@@ -1,7 +1,5 @@
 """The MCP servers that a host lets its policies call."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """How a host says where an MCP server is. No message repeats a value, since any of them may hold a key."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The SDK's two transports, with the limits and the signals that it leaves to its caller."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial

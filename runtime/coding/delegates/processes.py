@@ -1,7 +1,5 @@
 """Runs other programs side by side, within limits of time and output, and leaves none of their processes behind."""
 
-from __future__ import annotations
-
 import os
 import signal
 import subprocess

@@ -4,8 +4,6 @@ A cloned repository must not run code by being opened. So the hook runs one of i
 trusted that content, and keeps a copy to run if the script changes.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

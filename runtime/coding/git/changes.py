@@ -3,8 +3,6 @@
 HEAD's reflog tells what a turn committed from what it only pulled or checked out.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -4,8 +4,6 @@ A judge is not shown `.env` if the policy forbids reading it. After `cp .env bac
 must not be shown that file either, so copies are looked for.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Asks Git about a repository without changing it, and without running a program that the repository configures."""
 
-from __future__ import annotations
-
 import os
 
 from ....vm.limits import MIB

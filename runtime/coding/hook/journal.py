@@ -4,8 +4,6 @@ Each event is a new process, and several can run at once. So the journal is a fi
 reads back from the start.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
