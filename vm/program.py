@@ -203,7 +203,7 @@ def _digest(body: bytes) -> bytes:
 class Program:
     """Instructions, their constant pools and a source map. There is no way to build one that skips the verifier."""
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Any, lazily: bool = False) -> None:
         if not isinstance(document, dict) or sorted(document) != sorted((*_LISTS, "entries")):
             raise ProgramError("its sections are not those of a program")
         if not all(isinstance(document[name], list) for name in _LISTS) or not isinstance(document["entries"], dict):
@@ -223,11 +223,11 @@ class Program:
         self.code: list[Instruction] = [tuple(instruction) for instruction in document["code"]]
         # For each instruction, the place of the rule that it serves, or None if it serves many.
         self.source_map: list[int | None] = document["source_map"]
-        self.entries = verify(self, document["entries"])
+        self.entries = verify(self, document["entries"], lazily)
         self.scanners = Scanners(self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Program:
+    def from_bytes(cls, data: bytes, lazily: bool = False) -> Program:
         header, newline, body = data.partition(b"\n")
         fields = header.split(b" ")
         if not is_compiled(data):
@@ -244,7 +244,7 @@ class Program:
             document = json.loads(body)
         except (ValueError, RecursionError):
             raise ProgramError("its body is not JSON") from None
-        return cls(document)
+        return cls(document, lazily)
 
     def to_bytes(self) -> bytes:
         body = json.dumps(self._document, sort_keys=True, separators=(",", ":")).encode() + b"\n"

@@ -37,33 +37,20 @@ _FEW_ARGUMENTS, _SHORT_ARGUMENT = 8, 256
 class Content:
     """A message, a tool's arguments or a tool's result, as the host has it. It serves one run."""
 
-    __slots__ = (
-        "_is_plain",
-        "_leaves",
-        "_views",
-        "asides",
-        "canary",
-        "cancelled",
-        "data",
-        "most",
-        "place",
-        "tool_name",
-        "value",
-    )
+    # Most content is clean, so what only other content needs has its default on the class.
+    canary: Canary | None = None  # set it to also block a message that repeats the system prompt
+    most: int | None = None  # set it to have the run raise TooLarge, early, on more characters than this
+    cancelled: Sequence[bool] = ()  # another thread adds to it when nobody waits for the outcome any more
+    asides: Sequence[object] = ()  # what a host's objects could show beside their items
+    _leaves: Leaves | None = None
+    _views: Views | None = None
+    _is_plain = False  # a scan has shown that no leaf holds a code or JSON
 
     def __init__(self, stage: Stage, value: object, tool_name: str | None = None) -> None:
         self.place = stage
         self.value = value
         self.tool_name = tool_name
-        self.canary: Canary | None = None  # set it to also block a message that repeats the system prompt
-        self.most: int | None = None  # set it to have the run raise TooLarge, early, on more characters than this
-        self.cancelled: Sequence[bool] = ()  # another thread adds to it when nobody waits for the outcome any more
-        # Once it has been read: the value as text or plain JSON, and what a host's objects could show beside that.
-        self.data: Any = value
-        self.asides: Sequence[object] = ()
-        self._leaves: Leaves | None = None
-        self._views: Views | None = None
-        self._is_plain = False  # a scan has shown that no leaf holds a code or JSON
+        self.data: Any = value  # as text or plain JSON, once it has been read
 
     def scannable(self, sight: int) -> str:
         """One text in which all that a rule with this sight can match stands between quotes, or at an end.

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 
 class Entry:
-    """The code of one stage or moment, the rules that it decides, and the most that one run of it can cost."""
+    """The code of one stage or moment. The rest is what verifying that code shows, so none of it is known before."""
 
     __slots__ = (
+        "_program",
         "calls",
         "deciding_scans",
         "end",
@@ -35,33 +36,45 @@ class Entry:
         "steps",
     )
 
-    def __init__(self, name: str, start: int, end: int, rules: list[int], steps: int, scans: int, calls: int) -> None:
+    rules: list[int]  # those that it decides
+    steps: int  # the most that one run takes of these three
+    scans: int
+    calls: int
+    remembers: bool  # it needs a session's state
+    reads_tool_name: bool
+    deciding_scans: list[int]  # its scans, if it goes straight to its end when they find nothing
+
+    def __init__(self, program: Program, name: str, start: int, end: int) -> None:
+        self._program = program
         self.name = name
         self.start = start
         self.end = end
-        self.rules = rules
-        self.steps = steps
-        self.scans = scans
-        self.calls = calls
-        # Whether it needs a session's memory, and a tool's name.
-        self.remembers = self.reads_tool_name = False
-        # Its scans, if it goes straight to its end when they find nothing.
-        self.deciding_scans: list[int] = []
 
 
-def verify(program: Program, starts: dict[str, int]) -> dict[str, Entry]:
+class _UnverifiedEntry(Entry):
+    """Is verified when anything is first asked of it, and so before it can run."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> object:
+        _verify_entry(self._program, self)
+        return object.__getattribute__(self, name)
+
+
+def verify(program: Program, starts: dict[str, int], lazily: bool) -> dict[str, Entry]:
+    """`lazily` is for a process that runs one entry point of many, as the hook does."""
     _verify_pools(program)
     _require(set(starts) <= {*STAGES, *MOMENTS}, "an entry point has an unknown name")
     _require(is_list_of(int, list(starts.values())), "an entry point is not a number")
     names = sorted(starts, key=starts.__getitem__)
     edges = [*(starts[name] for name in names), len(program.code)]
     _require(edges[0] == 0 and edges == sorted(set(edges)), "the entry points do not divide the code between them")
-    entries = {name: _verify_entry(program, name, edges[at], edges[at + 1]) for at, name in enumerate(names)}
-    for name in (*STAGES, *MOMENTS):
-        decided = entries[name].rules if name in entries else []
-        _require(decided == _rules_at(program, name), f"a rule of `{name}` has no instruction that decides it")
-    for entry in entries.values():
-        _verify_no_rule_is_skipped(program, entry)
+    kind = _UnverifiedEntry if lazily else Entry
+    entries = {name: kind(program, name, edges[at], edges[at + 1]) for at, name in enumerate(names)}
+    for entry in () if lazily else entries.values():
+        _verify_entry(program, entry)
+    for name in {*STAGES, *MOMENTS} - set(entries):
+        _require(not _rules_at(program, name), f"a rule of `{name}` has no instruction that decides it")
     return entries
 
 
@@ -69,9 +82,9 @@ def is_list_of(kind: type, value: object) -> bool:
     return isinstance(value, list | tuple) and set(map(type, value)) <= {kind}
 
 
-def _require(holds: object, problem: str) -> None:
+def _require(holds: object, problem: str, at: int | None = None) -> None:
     if not holds:
-        raise ProgramError(problem)
+        raise ProgramError(problem if at is None else f"instruction {at} {problem}")
 
 
 def _within(indexes: Iterable[object], pool: Sized) -> bool:
@@ -119,7 +132,8 @@ def _verify_pools(program: Program) -> None:
         _require(all(gate.phrase_words), "a gate has an empty phrase")
 
 
-def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
+def _verify_entry(program: Program, entry: Entry) -> None:
+    name, start, end = entry.name, entry.start, entry.end
     rules: Sequence[Check | Gate] = program.checks if name in STAGES else program.gates
     place, own = STAGES.get(name) or MOMENTS[name], set(_rules_at(program, name))
     decided: set[int] = set()
@@ -130,69 +144,70 @@ def _verify_entry(program: Program, name: str, start: int, end: int) -> Entry:
     most_steps = most_scans = awaits = 0
     for at in range(start, end):
         code, a, b = program.code[at]
-        where = f"instruction {at}"
-        _require(at in reach, f"{where} can never run")
-        _require(code in OPCODES, f"{where} has an unknown opcode")
+        _require(at in reach, "can never run", at)
+        _require(code in OPCODES, "has an unknown opcode", at)
         row = OPCODES[code]
-        _require(place in row.places, f"{where}: `{row.name}` is not legal in `{name}`")
-        _require((row.a or a == 0) and (row.b or b == 0), f"{where} has an operand that `{row.name}` does not take")
+        if place not in row.places or (a and not row.a) or (b and not row.b):
+            _require(place in row.places, f"instruction {at}: `{row.name}` is not legal in `{name}`")
+            _require(False, f"has an operand that `{row.name}` does not take", at)
         if row.a == "scan":
-            _require(_within([a], program.scans) and program.scans[a].opcode == code, f"{where} names a wrong scan")
-        _require(row.a != "term" or _within([a], program.terms), f"{where} names a term outside its pool")
+            _require(_within([a], program.scans) and program.scans[a].opcode == code, "names a wrong scan", at)
+        _require(row.a != "term" or _within([a], program.terms), "names a term outside its pool", at)
         for index in program.scans[a].rules if row.a == "scan" else [a] if row.a in ("check", "gate") else []:
-            _require(index in own, f"{where} names a rule that does not run in `{name}`")
-            _require(rules[index].kind in row.kinds, f"{where} names a rule of the wrong type")
+            _require(index in own, "names a rule that does not run in this entry point", at)
+            _require(rules[index].kind in row.kinds, "names a rule of the wrong type", at)
         if code in (op.HIT, op.REDACT):
-            _require(program.checks[a].redacts == (code == op.REDACT), f"{where} does not do what its check says")
+            _require(program.checks[a].redacts == (code == op.REDACT), "does not do what its check says", at)
         if code in (op.HIT, op.REDACT, op.FAIL, op.SETTLE):
             decided.add(a)
         if code == op.QUEUE:
-            _require(0 <= b < limits.CALLS, f"{where} passes the limit of {limits.CALLS} calls")
+            _require(0 <= b < limits.CALLS, f"passes the limit of {limits.CALLS} calls", at)
             shared = calls.setdefault(b, [])
             shared.append(rules[a].kind.shares_calls)
-            _require(len(shared) == 1 or all(shared), f"{where} shares a call that only judges can")
+            _require(len(shared) == 1 or all(shared), "shares a call that only judges can", at)
         if code == op.DELEGATE:
             delegated.add(a)
         awaits += code == op.AWAIT
-        _require(awaits <= 1, f"{where} suspends a second time")
+        _require(awaits <= 1, "suspends a second time", at)
 
         steps, scans, asked, marked = reach.pop(at)
         steps, scans = steps + 1, scans + (row.a == "scan")
-        _require(not (marked and code in (op.AWAIT, op.RETURN)), f"{where} can be reached with a redaction not applied")
-        _require(not (asked and code == op.RETURN), f"{where} can be reached with a request not made")
+        _require(not (marked and code in (op.AWAIT, op.RETURN)), "can be reached with a redaction not applied", at)
+        _require(not (asked and code == op.RETURN), "can be reached with a request not made", at)
         asked = code in (op.QUEUE, op.DELEGATE) or (asked and code != op.AWAIT)
         marked = code == op.REDACT or (marked and code != op.REWRITE)
         most_steps, most_scans = max(most_steps, steps), max(most_scans, scans)
         successors = [] if code in (op.RETURN, op.JUMP) else [at + 1]
         if row.b == "target":
-            _require(at < b < end, f"{where} jumps backward or out of its entry point")
+            _require(at < b < end, "jumps backward or out of its entry point", at)
             successors.append(b)
         for successor in successors:
-            _require(successor < end, f"{where} runs off the end without a verdict")
+            _require(successor < end, "runs off the end without a verdict", at)
             known = reach.get(successor, (0, 0, False, False))
             reach[successor] = (max(steps, known[0]), max(scans, known[1]), asked or known[2], marked or known[3])
     # Judge gates and verifier gates never share an entry point, and both caps are the same.
     most_calls = len(calls) + min(len(delegated), max(limits.JUDGE_GATES, limits.VERIFIER_GATES))
-    entry = Entry(name, start, end, sorted(decided), most_steps, most_scans, most_calls)
+    _require(decided == own, f"a rule of `{name}` has no instruction that decides it")
+    _verify_no_rule_is_skipped(program, entry, own)
+    entry.rules, entry.steps, entry.scans, entry.calls = sorted(own), most_steps, most_scans, most_calls
     used = {code for code, _, _ in program.code[start:end]}
     entry.remembers, entry.reads_tool_name = op.IF_FIRED in used, op.SCAN_TOOL in used or op.IF_TOOL in used
     after_scans = next(at for at in range(start, end) if OPCODES[program.code[at][0]].a != "scan")
-    if program.code[after_scans] == (op.IF_ANY, 0, end - 1):
-        entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]]
-    return entry
+    ends_if_clean = program.code[after_scans] == (op.IF_ANY, 0, end - 1)
+    entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]] if ends_if_clean else []
 
 
-def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
+def _verify_no_rule_is_skipped(program: Program, entry: Entry, own: set[int]) -> None:
     """Every path must decide each rule, or leave it out because a test of that very rule failed.
 
     A test counts only once it has something to go on: a scan for `IF_MATCH`, an answer for `IF_FLAGGED`. Sets of rules
     are the bits of an integer, since the hook runs this at every call.
     """
     rules: Sequence[Check | Gate] = program.checks if entry.name in STAGES else program.gates
-    remote = sum(1 << index for index in entry.rules if rules[index].kind.backend)
-    conditional = {rules[index].place: index for index in entry.rules if getattr(rules[index], "when", None)}
+    remote = sum(1 << index for index in own if rules[index].kind.backend)
+    conditional = {rules[index].place: index for index in own if getattr(rules[index], "when", None)}
     # For each instruction: the rules that some path to it has not scanned for, asked about, had answered, or decided.
-    reach = {entry.start: (-1, remote, remote, sum(1 << index for index in entry.rules))}
+    reach = {entry.start: (-1, remote, remote, sum(1 << index for index in own))}
     condition = 0
     for at in range(entry.start, entry.end):
         code, a, b = program.code[at]
@@ -203,7 +218,7 @@ def _verify_no_rule_is_skipped(program: Program, entry: Entry) -> None:
         excused, condition = condition if code == op.JUMP else 0, 0
         if kind == "scan":
             for index in program.scans[a].rules:
-                _require(not remote >> index & 1 or program.gates[index].globs, f"instruction {at} scans for nothing")
+                _require(not remote >> index & 1 or program.gates[index].globs, "scans for nothing", at)
                 unscanned &= ~(1 << index)
         elif kind == "term":
             owner = conditional.get(program.terms[a].place, -1)

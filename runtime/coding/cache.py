@@ -90,7 +90,7 @@ def _read_cache(path: str, key: bytes) -> tuple[Program, list[str]] | None:
         if seal != _seal(key, body):
             return None
         lints, _, program = body.partition(b"\n")
-        return Program.from_bytes(program), json.loads(lints)
+        return Program.from_bytes(program, lazily=True), json.loads(lints)
     except (OSError, ProgramError):
         return None
 

@@ -199,7 +199,7 @@ class _PatternSightings(_Sightings):
 
     def located(self, index: int, content: Content) -> tuple[list[Located], Sequence[Position]]:
         """Every match, pattern by pattern, and the positions of the check's fields."""
-        kept, leads, positions = self._kept
+        (kept, leads, positions), self._kept = self._kept, (-1, [], ())
         if kept != index:
             views, positions = content.views().at(self._checks[index].paths)
             leads = self._leads(index, views, False)

@@ -109,6 +109,7 @@ class Watch:
         self.checks = {index: program.checks[index] for index in indexes}
         # Whether the whole message must wait for the end.
         self.withholds = any(check.kind.backend for check in self.checks.values())
+        self.redacts = not of_joins and any(check.redacts for check in self.checks.values())
         # None where a match ends the message. In redacted text, each match must first be weighed.
         self.replacements = {
             index: "" if of_joins else check.mask if check.redacts else None for index, check in self.checks.items()
@@ -174,27 +175,27 @@ class Holder:
                 self._wait -= len(delta)
                 return ""
             delta, self._arrived, self._wait = "".join(self._arrived), [], 0
-        text, words = self._text + delta, self._watch.words
+        text, watch = self._text + delta, self._watch
         found: list[Found] = []
         try:
             if "\\" in text or "\x1b" in text or self._covered:
                 hold, keep, found = self._look_through(text)
             else:
                 hold = self._look(text, self._start, self._cursors[0], found)
-                keep = words[0].boundary_before(text, hold) if words else hold - 1 if hold else 0
+                keep = watch.words[0].boundary_before(text, hold) if watch.words else hold - 1 if hold else 0
         except Unchecked:
             self._wait = float("inf")  # release nothing more, and let the machine decide at the end
             return ""
         if self.blocked:
             return ""
         safe = self._redacted(text, hold, keep, found) if found or self._covered else text[self._start : hold]
-        if self._quoted or '"' in text:
-            self._quoted = after_quote(text, 0, keep, self._quoted)
         self._text, self._start = text[keep:], hold - keep
         if len(self._text) > _SHORT:
             self._wait = len(self._text) // _GROWTH
-        if self._next is not None:
-            safe, self.blocked = self._next.feed(safe), self._next.blocked
+        if watch.redacts:
+            self._quoted = after_quote(text, 0, keep, self._quoted)
+            if self._next is not None:
+                safe, self.blocked = self._next.feed(safe), self._next.blocked
         return safe
 
     def _look_through(self, text: str) -> tuple[int, int, list[Found]]:

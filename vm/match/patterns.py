@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from functools import reduce
+from operator import or_
 
 from ..errors import Unchecked
 from ..text.documents import Form
@@ -17,7 +19,7 @@ from .engine import Regex, byte_class
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from ..program import Pattern
     from ..text.escapes import Batch, Reading
@@ -33,6 +35,17 @@ _OUTLINE = 0
 _CODES = 128  # a code byte has its top bit set and a wrapper has not, so only a whole cell can match
 # Past ASCII, a class that has only these edges takes every character or none.
 _NO_EDGES = {128, 0xD800, 0xE000, 0x110000}
+
+
+_TAKES_A_BREAK, _TAKES_A_QUOTE, _TAKES_PUNCTUATION, _IS_A_QUOTE, _IS_A_BACKSLASH = 1, 2, 4, 8, 16
+
+
+def traits_of(edges: Sequence[int]) -> int:
+    """What a class has to do with lines and with JSON, as bits."""
+    taken = {char for char in '\n":,{}[]' if bisect_right(edges, ord(char)) & 1}
+    only = chr(edges[0]) if len(edges) == 2 and 0 <= edges[0] == edges[1] - 1 < 128 else ""
+    found = ("\n" in taken, '"' in taken, taken - {"\n"}, only == '"', only == "\\")
+    return sum(1 << bit for bit, holds in enumerate(found) if holds)
 
 
 class Budget:
@@ -54,31 +67,31 @@ class Budget:
 
 
 class PatternMatcher:
-    def __init__(self, pattern: Pattern, class_pool: Sequence[Sequence[int]]) -> None:
+    def __init__(self, pattern: Pattern, class_pool: Sequence[Sequence[int]], traits: Callable[[int], int]) -> None:
         self.pattern = pattern
+        self._traits = reduce(or_, map(traits, pattern.classes), 0)
         self._classes = [class_pool[index] for index in pattern.classes]
         self._word_class = () if pattern.word_class is None else class_pool[pattern.word_class]
         self._alphabet: Alphabet | None = None
         self._regexes: dict[tuple[int, bool], Regex] = {}
-        self._has_anchors = pattern.nullable or any(anchor in pattern.exact for anchor in ("<^", "$>", "<\\A", "<\\z"))
+        self._has_anchors = pattern.nullable or any(map(pattern.exact.__contains__, ("<^", "$>", "<\\A", "<\\z")))
         self._sights: tuple[int, int] | None = None
         self._outline_is_exact: bool | None = None
-
-    def _takes(self, characters: str) -> bool:
-        return any(bisect_right(edges, ord(char)) & 1 for char in characters for edges in self._classes)
-
-    def _spells(self, char: str) -> bool:
-        return any(len(edges) == 2 and edges[0] == ord(char) == edges[1] - 1 for edges in self._classes)
 
     def sight(self, redacts: bool) -> int:
         """What the pattern can see beside the lines of each string."""
         if self._sights is None:
-            whole_text = self.pattern.nullable or self._takes("\n") or "<\\A>" in self.pattern.exact
-            lines = LINES if whole_text or "<\\z>" in self.pattern.exact else 0
-            lines |= EDGES if self._has_anchors else 0
-            quoting = STRUCTURE | (SPACES if self._has_json_spaces() else 0) if self._spells('"') else 0
-            punctuated = quoting or self.pattern.nullable or self._spells("\\") or self._takes('":,{}[]')
-            self._sights = lines | quoting | (STRUCTURE if punctuated else 0), lines | quoting
+            traits, pattern = self._traits, self.pattern
+            reach = (
+                LINES
+                if traits & _TAKES_A_BREAK or pattern.nullable or "<\\A" in pattern.exact or "<\\z" in pattern.exact
+                else 0
+            )
+            reach |= EDGES if self._has_anchors else 0
+            if traits & _IS_A_QUOTE:
+                reach |= STRUCTURE | (SPACES if self._has_json_spaces() else 0)
+            punctuated = traits & (_TAKES_PUNCTUATION | _IS_A_BACKSLASH) or pattern.nullable
+            self._sights = reach | (STRUCTURE if punctuated else 0), reach
         return self._sights[redacts]
 
     def _has_json_spaces(self) -> bool:
@@ -101,7 +114,7 @@ class PatternMatcher:
     def in_form(self, form: Form, budget: Budget, redacts: bool) -> Iterator[Span]:
         """The matches that count in a document's form. One that does not count may hide one that starts inside it."""
         data, width = self._encode(form.text)
-        backslash, crosses, position = self._spells("\\"), self._takes('"'), 0
+        backslash, crosses, position = bool(self._traits & _IS_A_BACKSLASH), self._traits & _TAKES_A_QUOTE, 0
         budget.with_room_for(form.text)
         while span := next(self._spans(data, width, budget, position, False), None):
             start, end = span

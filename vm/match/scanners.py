@@ -5,13 +5,13 @@ A scanner's `scan` maps each rule that may fire to what it found for that rule. 
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ..opcodes import SCAN_COMMAND, SCAN_PATHS, SCAN_TEXT, SCAN_TOOL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any, Protocol
 
     from ..program import Program
@@ -28,6 +28,7 @@ class Scanners(dict[int, "Scanner"]):
     def __init__(self, program: Program) -> None:
         self._program = program
         self._patterns: dict[int, PatternMatcher] = {}
+        self._traits: Callable[[int], int] | None = None
         self._rescanned: dict[tuple[int, str | None], list[int]] = {}
         self.watch = lru_cache(maxsize=16)(self._watch)
 
@@ -48,9 +49,11 @@ class Scanners(dict[int, "Scanner"]):
 
     def pattern(self, index: int) -> PatternMatcher:
         if index not in self._patterns:
-            from .patterns import PatternMatcher
+            from .patterns import PatternMatcher, traits_of
 
-            self._patterns[index] = PatternMatcher(self._program.patterns[index], self._program.classes)
+            classes = self._program.classes
+            self._traits = self._traits or cache(lambda number: traits_of(classes[number]))
+            self._patterns[index] = PatternMatcher(self._program.patterns[index], classes, self._traits)
         return self._patterns[index]
 
     def rescanned(self, checks: Sequence[int], mode: str | None) -> list[int]:

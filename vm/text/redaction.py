@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, count, islice
 
 from .. import limits
@@ -320,10 +320,15 @@ class Redaction:
             if kind == SCALAR:
                 splices.append((start, start + len(written), quoted(spliced(leaf, inner))))
                 continue
-            at = Offsets(written[1:-1], ESCAPE).start if "\\" in written else int
-            splices += [(start + 1 + at(a), start + 1 + at(b), quoted(new)[1:-1]) for a, b, new in inner]
+            at = Offsets(written[1:-1], ESCAPE).start if "\\" in written[: inner[-1][1] + 1] else int
+            splices += [(start + 1 + at(a), start + 1 + at(b), _as_written(new)) for a, b, new in inner]
         splices.sort()
         return splices
+
+
+@lru_cache(maxsize=64)
+def _as_written(replacement: str) -> str:
+    return quoted(replacement)[1:-1]
 
 
 def _with_changes(node: Any, changed: dict[str, str], numbers: bool) -> Any:
