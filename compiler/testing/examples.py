@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from msgspec import Struct, structs
 
 from ...vm import run
-from ...vm.match.spellings import SAMPLE_ROOT, forms_within, readings_of
+from ...vm.match.spellings import SAMPLE_ROOT, forms_within, native, readings_of
 from ...vm.model import MOMENTS, STAGES
 from ...vm.outcome import Outcome
 from ...vm.program import Program
@@ -156,13 +156,13 @@ def value_of(example: ir.Example) -> object:
 
 
 def paths_of(example: ir.Example) -> list[str]:
-    return [form for path in example.changed for form in forms_within(SAMPLE_ROOT, path)]
+    return [form for path in example.changed for form in forms_within(SAMPLE_ROOT, native(path))]
 
 
 def stray_path(example: ir.Example) -> str | None:
     """A path that no gate would ever be shown, since it does not lead from the root to something inside."""
     for path in example.changed:
-        if path.split("/")[0] in ("", "~") or not forms_within(SAMPLE_ROOT, path):
+        if path.split("/")[0] in ("", "~") or not forms_within(SAMPLE_ROOT, native(path)):
             return path
     return None
 
