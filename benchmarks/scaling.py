@@ -60,7 +60,8 @@ def files(folder: Path, size: int) -> Job:
 
 def text(size: int) -> Job:
     guard = Guard.load({"checks": [_check("regex", TWELVE), _check("blocklist", ["quince"])]})
-    return partial(guard.output_sync, mixed_scripts(prose(size)) + " quince 123-45-6789")
+    # One sample at both sizes, since text with an escape is read a second time, decoded.
+    return partial(guard.output_sync, mixed_scripts(prose(50_000)) * (size // 50_000) + " quince\\n123-45-6789")
 
 
 def strings(size: int) -> Job:
