@@ -27,7 +27,8 @@ from otari_guardrails.vm import shell as reader
 from otari_guardrails.vm.errors import ProgramError
 from otari_guardrails.vm.program import FORMAT_VERSION, MAGIC, Program
 from otari_guardrails.vm.shell.reader import read
-from otari_guardrails.vm.subjects import Content, Evidence, State
+from otari_guardrails.vm.state import State
+from otari_guardrails.vm.subjects import Content, Evidence
 
 from .seeds import EXAMPLES
 

@@ -4,7 +4,8 @@
     opcodes        the instruction set
     program        instructions and their constants, and the compiled file
     verifier       proves that a program ends, and checks every rule
-    subjects       what a run is about, and what a session remembers
+    subjects       what a run is about
+    state          what a session remembers; `memory` adds to it
     machine        the loop; `check_machine`, `conditions` and `gate_machine` have what each instruction does
     outcome        what a run found, and its one verdict
     disassembler   instructions as people read them
@@ -14,7 +15,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 
 from .errors import SessionRequiredError, Unchecked
 from .outcome import CLEAN
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
     from .machine import Machine
     from .outcome import Answer, Outcome
     from .program import Program
-    from .subjects import Evidence, State
+    from .state import State
+    from .subjects import Evidence
 
 
 def run(
@@ -41,6 +43,19 @@ def run(
     trace: bool = False,
 ) -> Outcome:
     """`mode` overrides that of each rule's file. With `answers`, even none, the run does not suspend."""
+    if program.facts and state is not None and type(subject) is Content:
+        return _remembering()(program, subject, state, partial(_run, program, subject, state, mode, answers, trace))
+    return _run(program, subject, state, mode, answers, trace)
+
+
+def _run(
+    program: Program,
+    subject: Content | Evidence,
+    state: State | None,
+    mode: str | None,
+    answers: Mapping[int, Answer] | None,
+    trace: bool,
+) -> Outcome:
     entry = program.entries.get(subject.place.name)
     candidates: dict[int, Any] = {}
     scanned = 0
@@ -75,3 +90,10 @@ def _machine_for(checks: bool) -> Callable[..., Machine]:
     from .gate_machine import GateMachine
 
     return GateMachine
+
+
+@cache
+def _remembering() -> Callable[[Program, Content, State, Callable[[], Outcome]], Outcome]:
+    from .memory import remembering
+
+    return remembering

@@ -6,32 +6,33 @@ redact are marked and then replaced together; and last, unless that has blocked,
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 
 from . import opcodes as op
-from .conditions import TERMS
 from .errors import SessionRequiredError, Unchecked
 from .machine import Machine
 from .match.checks import Match, matches_of
 from .model import ALLOW, BLOCK, LOG, VERDICTS
 from .outcome import CheckError, Hit, Outcome, Request
 from .program import Check
-from .subjects import Content, State
+from .state import State
+from .subjects import Content
 from .text.redaction import Redaction
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import ClassVar
 
     from .machine import Instructions
     from .model import Action, Stage
-    from .program import Program
+    from .program import Program, Term
     from .verifier import Entry
 
 
 class CheckMachine(Machine):
     subject: Content
+    _undecided: Term | None = None  # the first such term of the condition in hand
 
     def __init__(
         self, program: Program, entry: Entry | None, content: Content, state: State | None, mode: str | None
@@ -67,8 +68,8 @@ class CheckMachine(Machine):
                 action = LOG  # it matched nothing that could be replaced
             if action.strength > verdict.strength:
                 verdict = action
-        if self._state is not None and not suspended:
-            self._state.fired.update([hit.check_id for hit in self._hits])
+        if self._state is not None and self._hits and not suspended:
+            self._state.add_hits([hit.check_id for hit in self._hits])
         outcome = Outcome(verdict, hits, self._errors, self.subject.value, self._text)
         return self.account(outcome, suspended) if self.calls or self.trace is not None else outcome
 
@@ -82,8 +83,11 @@ class CheckMachine(Machine):
                     self._record(index, BLOCK)
 
     def _record(self, index: int, action: Action, reason: str | None = None) -> None:
+        if action.needs_a_person and self.subject.approved:
+            action = LOG
         self._hits.append(Hit(index, self.program.checks[index], action, self._match, reason))
-        if not action.passes:
+        # Nobody should be asked about a call that a judge would refuse, so the run goes on.
+        if not action.passes and not action.needs_a_person:
             self._blocked = True
 
     def _note_error(self, index: int, kind: str, message: str) -> None:
@@ -95,12 +99,30 @@ class CheckMachine(Machine):
         return self._match is not None
 
     def _if_term(self, index: int, _: int, opcode: int) -> bool:
-        return TERMS[opcode](self.program, self.program.terms[index], self.subject, self._state or State())
+        term = self.program.terms[index]
+        holds = _terms()[opcode](self.program, term, self.subject, self._state or State())
+        if holds is None:
+            if self._undecided is None or self._undecided.place != term.place:
+                self._undecided = term
+            return not term.negated
+        return holds
+
+    def _note_if_undecided(self, index: int) -> None:
+        """A rule that applies only because a term was undecided says so. It is called as the rule's condition ends."""
+        from .conditions import holds_anyway
+
+        term, self._undecided, check = self._undecided, None, self.program.checks[index]
+        if term is None or term.place != check.place:
+            return
+        if not holds_anyway(self.program, *self.program.condition_of(index), self.subject, self._state or State()):
+            self._note_error(index, "undecided", f"`{term.source}` could not be decided, so the check applies")
 
     def _if_allowed(self, _: int, __: int) -> bool:
         return not self._blocked
 
     def _hit(self, index: int, _: int) -> None:
+        if self._undecided:
+            self._note_if_undecided(index)
         answer = self.answers.get(index)
         if answer is not None and answer.outcome == "error":
             self._record(index, BLOCK)
@@ -108,13 +130,15 @@ class CheckMachine(Machine):
             self._record(index, self.program.checks[index].action(self._mode), answer.detail if answer else None)
 
     def _queue(self, index: int, call: int) -> None:
+        if self._undecided:
+            self._note_if_undecided(index)
         self._text = self._text or self.subject.text()
         # An empty message or result has nothing to judge. A call with no arguments still has its tool's name.
         if not self._blocked and (self._text or self.subject.place.is_call):
             self.calls.setdefault(call, Request(self.program.checks[index].type, [])).rules.append(index)
 
     def _if_flagged(self, index: int, _: int) -> bool:
-        self._match = None
+        self._match = self._undecided = None
         answer = self.answers.get(index)
         if answer is None:
             return False
@@ -126,6 +150,8 @@ class CheckMachine(Machine):
         return answer.outcome == "fail"
 
     def _redact(self, index: int, _: int) -> None:
+        if self._undecided:
+            self._note_if_undecided(index)
         check = self.program.checks[index]
         action = check.action(self._mode)
         if action.rewrites and index in self.candidates and not self._blocked:
@@ -179,7 +205,17 @@ class CheckMachine(Machine):
     }
 
 
-CheckMachine.INSTRUCTIONS |= {opcode: partial(CheckMachine._if_term, opcode=opcode) for opcode in TERMS}
+CheckMachine.INSTRUCTIONS |= {
+    opcode: partial(CheckMachine._if_term, opcode=opcode) for opcode, row in op.OPCODES.items() if row.a == "term"
+}
+
+
+@cache
+def _terms() -> dict[int, Callable[[Program, Term, Content, State], bool | None]]:
+    """A policy with no condition never loads what terms need."""
+    from .conditions import TERMS
+
+    return TERMS
 
 
 def armed_checks(program: Program, stage: Stage, tool_name: str | None, state: State | None) -> list[int]:

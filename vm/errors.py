@@ -6,10 +6,12 @@ class ProgramError(Exception):
 
 
 class SessionRequiredError(RuntimeError):
-    """A stage that uses `fired` was run with no memory of earlier hits."""
+    """A stage whose conditions need a session was run with none."""
 
     def __str__(self) -> str:
-        return f"a check on `{self.args[0]}` uses `fired`, which needs memory: run it on `guard.session()`"
+        return (
+            f"a check on `{self.args[0]}` uses `fired` or another term that needs memory: run it on `guard.session()`"
+        )
 
 
 class Unchecked(Exception):

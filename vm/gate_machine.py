@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
     from .machine import Instructions
     from .program import Program
-    from .subjects import Evidence, History, State
+    from .state import State
+    from .subjects import Evidence, History
     from .verifier import Entry
 
 

@@ -33,6 +33,10 @@ WORD_OCCURRENCES = 10_000_000
 REDACTIONS = 2_000_000
 REPLACED_CHARACTERS = 64 * MIB
 
+# Those that one term examines, and those that a session keeps for `input` or for one `result`.
+TERM_VALUES = 10_000
+REMEMBERED_VALUES = 16_384
+
 CALLS = 4
 DEADLINE_SECONDS = 10.0
 EXCERPT_BYTES = 16 * KIB

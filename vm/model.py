@@ -43,6 +43,7 @@ class Stage(Row):
     streams = False  # its content may be shown while it arrives
     has_tool = False  # its content comes with a tool's name, and may be any value
     is_call = False  # its content is a tool's arguments, and a block tells the model how to correct them
+    is_input = False  # the person wrote its content
     can_redact = False
     # The keys under which a protocol may have wrapped the value that `fields` is about.
     wrappers: tuple[tuple[str, ...], ...] = ((),)
@@ -50,6 +51,15 @@ class Stage(Row):
 
 _MCP_RESULT = ((), ("text",), ("content", "text"), ("structuredContent",), ("structured_content",))
 
+INPUT = Stage(
+    "input",
+    noun="message",
+    subject="what the person sends, before the model gets it",
+    content="the message",
+    to_a_judge="a message that a person sent to an AI agent",
+    is_input=True,
+    can_redact=True,
+)
 OUTPUT = Stage(
     "output",
     noun="response",
@@ -78,7 +88,7 @@ TOOL_OUTPUT = Stage(
     can_redact=True,
     wrappers=_MCP_RESULT,
 )
-STAGES = _table(OUTPUT, TOOL_USE, TOOL_OUTPUT)
+STAGES = _table(INPUT, OUTPUT, TOOL_USE, TOOL_OUTPUT)
 
 
 class Moment(Row):
@@ -111,16 +121,17 @@ class Action(Row):
     passes = False
     enforces = True  # it changes what happens, so content must wait for it
     rewrites = False
+    needs_a_person = False  # only a call can wait for one, and their approval lifts it
 
 
 ALLOW = Action("allow", strength=0, past="allowed", passes=True, enforces=False)
 LOG = Action("log", strength=1, past="logged", passes=True, enforces=False)
 REDACT = Action("redact", strength=2, past="redacted", passes=True, rewrites=True)
-ASK = Action("ask", strength=3, past="put to a person")
+ASK = Action("ask", strength=3, past="put to a person", needs_a_person=True)
 BLOCK = Action("block", strength=4, past="blocked")
 VERDICTS = _table(ALLOW, LOG, REDACT, ASK, BLOCK)
 # What a check's `on_fail` and its `on_error` can be.
-ON_FAIL = _table(BLOCK, LOG, REDACT)
+ON_FAIL = _table(BLOCK, LOG, REDACT, ASK)
 ON_ERROR = _table(ALLOW, BLOCK)
 
 
@@ -152,7 +163,7 @@ BLOCKLIST = Kind("blocklist", places=_EVERY_STAGE, entry="word", reads_text=True
 TOOL_PATTERN = Kind("tool_pattern", places=(TOOL_USE,), entry="glob")
 LLM_JUDGE = Kind("llm_judge", places=_EVERY_STAGE, backend="judge", shares_calls=True)
 MCP = Kind("mcp", places=_EVERY_STAGE, backend="mcp")
-MODERATION = Kind("moderation", places=(OUTPUT,), backend="judge")
+MODERATION = Kind("moderation", places=(INPUT, OUTPUT), backend="judge")
 CHECK_KINDS = _table(REGEX, BLOCKLIST, TOOL_PATTERN, LLM_JUDGE, MCP, MODERATION)
 
 PATH_GATE = Kind("path", places=(EDIT_TARGET, READ_TARGET, WORKING_TREE), entry="glob")
@@ -161,5 +172,30 @@ COMMAND_IF_CHANGED_GATE = Kind("command_if_changed", places=(SESSION,), entry="g
 JUDGE_GATE = Kind("judge", places=(SESSION,), entry="glob", backend="judge", watches_changes=True, only_warns=True)
 VERIFIER_GATE = Kind("verifier", places=(VERIFIER,), entry="glob", backend="script", watches_changes=True)
 GATE_KINDS = _table(PATH_GATE, COMMAND_GATE, COMMAND_IF_CHANGED_GATE, JUDGE_GATE, VERIFIER_GATE)
+
+
+class Source(Row):
+    """Where a term's value, or a member of its list, comes from."""
+
+    needs_call = False  # it reads a call's arguments
+    needs_session = False
+    is_remembered = False  # a session must keep a fact for it
+    lowers = False  # its values are lower-cased
+
+
+ARGS = Source("args", needs_call=True)
+ADDRESS = Source("address", needs_call=True, lowers=True)
+DOMAIN = Source("domain", needs_call=True, lowers=True)
+HOST = Source("host", needs_call=True, lowers=True)
+CONTEXT = Source("context", needs_session=True)
+CALLS = Source("calls", needs_session=True, is_remembered=True)
+TOTAL = Source("total", needs_call=True, needs_session=True, is_remembered=True)
+VALUES = _table(ARGS, ADDRESS, DOMAIN, HOST, CONTEXT, CALLS, TOTAL)
+
+GLOB = Source("glob")
+NUMBER = Source("number")
+FROM_INPUT = Source("input", needs_session=True, is_remembered=True)
+RESULT = Source("result", needs_session=True, is_remembered=True)
+MEMBERS = _table(GLOB, NUMBER, CONTEXT, FROM_INPUT, RESULT)
 
 MODERATION_CATEGORIES = ("hate", "harassment", "self_harm", "sexual", "violence", "illicit")

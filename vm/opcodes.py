@@ -34,6 +34,10 @@ SETTLE = 21
 IF_TOOL = 22
 IF_ARG = 23
 IF_FIRED = 24
+# Format 2
+IF_IS = 25
+IF_COMPARE = 26
+IF_IN = 27
 
 
 class Opcode:
@@ -93,7 +97,7 @@ OPCODES = {
     IF_MATCH: Opcode("IF_MATCH", "check", "target", _STAGES, _LOCAL,
                      "Test whether the check is a candidate and one of its entries matches exactly."),
     HIT: Opcode("HIT", "check", "", _STAGES, _CHECKS,
-                "Record a hit, which blocks or is logged."),
+                "Record a hit, which blocks, asks or is logged."),
     REDACT: Opcode("REDACT", "check", "", _REWRITABLE, _TEXT,
                    "Record a hit and mark every match of the check."),
     REWRITE: Opcode("REWRITE", "", "", _REWRITABLE, (),
@@ -112,6 +116,12 @@ OPCODES = {
                    "Test whether a value at the term's path matches its glob or its pattern."),
     IF_FIRED: Opcode("IF_FIRED", "term", "target", _STAGES, (),
                      "Test whether the check that the term names had a hit earlier in the session."),
+    IF_IS: Opcode("IF_IS", "term", "target", _STAGES, (),
+                  "Test whether the term's values, any or every one, match its glob or its pattern."),
+    IF_COMPARE: Opcode("IF_COMPARE", "term", "target", _STAGES, (),
+                       "Test whether the term's values are numbers that compare with its limit as it says."),
+    IF_IN: Opcode("IF_IN", "term", "target", _STAGES, (),
+                  "Test whether the term's values are among its members, or outside them."),
     IF_TOUCHED: Opcode("IF_TOUCHED", "gate", "target", _MOMENTS, _GATES,
                        "Test whether a scan matched one of the gate's globs or phrases."),
     IF_RAN: Opcode("IF_RAN", "gate", "target", (SESSION,), (model.COMMAND_IF_CHANGED_GATE,),

@@ -7,7 +7,7 @@ from .model import ALLOW, BLOCK, LOG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from .machine import Machine
@@ -26,6 +26,7 @@ class Outcome:
     skipped: Sequence[int] = ()  # the rules that were to be asked about, and got no answer
     trace: Sequence[int] = ()  # the address of each instruction taken, if that was asked for
     machine: Machine
+    on_end: Callable[[Outcome | None], None] | None = None  # is told how a suspended run ended
 
     def __init__(
         self,
@@ -45,7 +46,15 @@ class Outcome:
 
     def resume(self, answers: Mapping[int, Answer]) -> Outcome:
         """The rest of a suspended run. `answers` are by rule, and a rule that has none is skipped."""
-        return self.machine.resume(answers)
+        end = self.machine.resume(answers)
+        self.give_up(end)
+        return end
+
+    def give_up(self, end: Outcome | None = None) -> None:
+        """For a suspended run that will not be resumed. Its call no longer counts in the session."""
+        on_end, self.on_end = self.on_end, None
+        if on_end is not None:
+            on_end(end)
 
 
 # The outcome of every run whose scans find nothing.

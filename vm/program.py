@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import json
 from _blake2 import blake2b  # what hashlib itself uses, without the cost of loading OpenSSL
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from .errors import ProgramError
 from .match.scanners import Scanners
-from .model import CHECK_KINDS, GATE_KINDS, LOG, MODES, STAGES, VERDICTS
+from .model import CHECK_KINDS, FROM_INPUT, GATE_KINDS, LOG, MEMBERS, MODES, STAGES, TOTAL, VALUES, VERDICTS
+from .opcodes import HIT, IF_FIRED, JUMP, OPCODES, QUEUE, REDACT
+from .text.values import quoted
 from .verifier import is_list_of, verify
 
 TYPE_CHECKING = False
@@ -20,11 +22,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any, Self
 
-    from .model import Action, Kind
+    from .model import Action, Kind, Source
     from .opcodes import Instruction
 
 MAGIC = b"\x89OTARI"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LISTS = ("checks", "classes", "code", "files", "gates", "patterns", "places", "scans", "source_map", "terms")
 _SHAPES: dict[str, Callable[[Any], bool]] = {
     "bool": lambda value: type(value) is bool,
@@ -151,6 +153,20 @@ class Check(Record):
         return self.action(mode).enforces or self.blocks_on_error(mode)
 
 
+class Fact:
+    """Something that a session must remember. `key` is its term as a policy spells it, and its name in a state."""
+
+    def __init__(self, source: Source, glob: str = "", path: Sequence[str] = ()) -> None:
+        self.source = source
+        self.glob = glob
+        self.path = tuple(path)
+        keys = "".join(
+            f".{key if key.replace('-', '_').isidentifier() or key.isdigit() else quoted(key)}" for key in path
+        )
+        inside = f"({quoted(glob)}, args{keys})" if source is TOTAL else f"({quoted(glob)}){keys}"
+        self.key = source.name + ("" if source is FROM_INPUT else inside)
+
+
 class Term(Record):
     """One test of a condition. `text` is a glob or a check's id, unless there is a `pattern`."""
 
@@ -159,6 +175,31 @@ class Term(Record):
     text: str = ""
     path: Sequence[str] = ()
     pattern: int | None = None
+    # A row of `model.VALUES`, and for `context` its name or for `calls` and `total` the tools' glob.
+    value: str = "args"
+    name: str = ""
+    operator: str = ""  # `>`, `>=`, `<`, `<=`, `in` or `not in`
+    # A comparison's limit, or a list's members. Each is a row of `model.MEMBERS` and then its operands:
+    # [glob, text], [number, text], [context, name], [input] or [result, glob, *path].
+    members: Sequence[Sequence[str]] = ()
+    negated: bool = False  # it stands under an odd number of `not`s
+    every: bool = False  # it holds only if every value makes it hold
+
+    @cached_property
+    def lowers(self) -> bool:
+        return VALUES[self.value].lowers
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [VALUES[self.value], *(MEMBERS[member[0]] for member in self.members)]
+
+    @cached_property
+    def fact(self) -> Fact:
+        return Fact(VALUES[self.value], self.name, self.path)
+
+    @cached_property
+    def member_facts(self) -> list[Fact]:
+        return [Fact(MEMBERS[member[0]], "".join(member[1:2]), member[2:]) for member in self.members]
 
 
 class Gate(Record):
@@ -225,6 +266,38 @@ class Program:
         self.source_map: list[int | None] = document["source_map"]
         self.entries = verify(self, document["entries"], lazily)
         self.scanners = Scanners(self)
+        facts = [fact for term in self.terms for fact in (term.fact, *term.member_facts) if fact.source.is_remembered]
+        self.facts = {fact.key: fact for fact in facts}
+        self.facts_of = lru_cache(maxsize=256)(self._facts_of)
+
+    def _facts_of(self, tool_name: str) -> list[Fact]:
+        """Those that a call or a result of this tool adds to."""
+        from .match.globs import name_matches
+
+        return [
+            fact for fact in self.facts.values() if fact.source is not FROM_INPUT and name_matches(fact.glob, tool_name)
+        ]
+
+    def condition_of(self, check: int) -> tuple[int, int]:
+        """The address of the first instruction of a check's condition, and of the one that follows its last."""
+        entry = self.entries[self.checks[check].stage]
+        end = next(
+            at
+            for at in range(entry.start, entry.end)
+            if self.code[at][:2] in [(code, check) for code in (HIT, REDACT, QUEUE)]
+        )
+        start = end
+        while self.code[start - 1][0] == JUMP or OPCODES[self.code[start - 1][0]].a == "term":
+            start -= 1
+        return start, end
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold it, so that a release refuses by name only what it cannot run."""
+        is_new = any(code > IF_FIRED for code, _, _ in self.code) or any(
+            STAGES[check.stage].is_input or VERDICTS[check.on_fail].needs_a_person for check in self.checks
+        )
+        return 2 if is_new else 1
 
     @classmethod
     def from_bytes(cls, data: bytes, lazily: bool = False) -> Program:
@@ -234,9 +307,9 @@ class Program:
             raise ProgramError("it is not a compiled policy")
         if not newline or len(fields) != 3 or fields[0] != MAGIC or not fields[1].isdigit():
             raise ProgramError("its header is cut short or damaged")
-        if fields[1] != b"%d" % FORMAT_VERSION:
+        if fields[1] not in [b"%d" % version for version in range(1, FORMAT_VERSION + 1)]:
             raise ProgramError(
-                f"it has format version {fields[1][:9].decode()}, and this release reads version {FORMAT_VERSION}"
+                f"it has format version {fields[1][:9].decode()}, and this release reads up to {FORMAT_VERSION}"
             )
         if fields[2] != _digest(body):
             raise ProgramError("its digest does not match, so it was cut short or altered")
@@ -248,7 +321,7 @@ class Program:
 
     def to_bytes(self) -> bytes:
         body = json.dumps(self._document, sort_keys=True, separators=(",", ":")).encode() + b"\n"
-        return b"%s %d %s\n%s" % (MAGIC, FORMAT_VERSION, _digest(body), body)
+        return b"%s %d %s\n%s" % (MAGIC, self.format_version, _digest(body), body)
 
     def __reduce__(self) -> tuple[Callable[[bytes], Program], tuple[bytes]]:
         return Program.from_bytes, (self.to_bytes(),)

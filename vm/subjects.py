@@ -1,4 +1,4 @@
-"""What a run is about: content at a stage, or evidence at a moment; and what a session remembers between runs.
+"""What a run is about: content at a stage, or evidence at a moment.
 
     Content(TOOL_USE, {"query": "DROP TABLE orders"}, tool_name="sql")
     Evidence(COMMAND, command="git push --force")
@@ -12,11 +12,11 @@ from functools import cache
 
 from . import limits
 from .errors import TooLarge, Unchecked
-from .text.values import EDGES, SCALARS, SPACES, STRUCTURE, json_text, leaves_of, utf8
+from .text.values import EDGES, SCALARS, SPACES, STRUCTURE, json_text, leaves_of, spelt, utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from .match.canary import Canary
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
     # What the agent did, oldest first: ("command", text) for one that ran and did not fail, or ("edit", path).
     History = Sequence[tuple[str, str]]
-
-STATE_VERSION = 1
 
 # No character takes more than four bytes, so shorter text need not be measured.
 _SURELY_SMALL = limits.CONTENT_BYTES // 4
@@ -42,6 +40,10 @@ class Content:
     most: int | None = None  # set it to have the run raise TooLarge, early, on more characters than this
     cancelled: Sequence[bool] = ()  # another thread adds to it when nobody waits for the outcome any more
     asides: Sequence[object] = ()  # what a host's objects could show beside their items
+    approved = False  # a person has said yes to this call
+    refused = False  # something other than a check has refused this call, so it does not count
+    failed = False  # this result is a tool's error, so it vouches for no value
+    call_id: str | None = None  # the host's name for this call, by which a history is not counted twice
     _leaves: Leaves | None = None
     _views: Views | None = None
     _is_plain = False  # a scan has shown that no leaf holds a code or JSON
@@ -126,6 +128,22 @@ class Content:
             self._views = views
         return self._views
 
+    def values(self, path: Sequence[str]) -> list[str]:
+        """The arguments at or below a path, for a condition."""
+        if len(path) == 1 and type(self.data) is dict:
+            value = self.data.get(path[0])
+            if type(value) is str and len(value) < _SHORT_ARGUMENT:
+                return [value]
+            if type(value) is int or type(value) is float:
+                return [spelt(value)]
+        views = self.views()
+        if not views.has_fields() and views.text().lstrip().startswith("{"):
+            # A host may repair them and run the call, so they must not count as missing.
+            raise Unchecked("the arguments are not valid JSON, so a condition on them cannot be tested")
+        if len(values := views.values(path)) > limits.TERM_VALUES:
+            raise Unchecked(f"a condition has more values to test than the limit of {limits.TERM_VALUES:,}")
+        return values
+
     def text(self) -> str:
         """The text, or a value's compact JSON."""
         self._leaves = self._leaves or self._read()
@@ -174,36 +192,3 @@ class Evidence:
         self.ignore_case = ignore_case
         self.max_judges = max_judges
         self.unreadable = unreadable
-
-
-class State:
-    """What a session remembers: the ids of the checks that have had a hit. A finished run adds to it."""
-
-    __slots__ = ("fired",)
-
-    def __init__(self, fired: Iterable[str] = ()) -> None:
-        self.fired = set(fired)
-
-    @classmethod
-    def from_json(cls, stored: object) -> State:
-        """`{}` is the state of a new session. Raises ValueError for anything that is not a state."""
-        if not isinstance(stored, dict) or not set(stored) <= {"version", "fired"}:
-            raise ValueError(
-                "a session's state is the object that an earlier decision or `session.state` gave, or `{}`"
-            )
-        if stored.get("version", STATE_VERSION) != STATE_VERSION:
-            raise ValueError(f"this session's state is from another release: this one reads version {STATE_VERSION}")
-        fired = stored.get("fired", [])
-        if not isinstance(fired, list) or not all(isinstance(check_id, str) for check_id in fired):
-            raise ValueError("`fired` in a session's state is a list of check ids")
-        return cls(fired)
-
-    def as_json(self) -> dict[str, object]:
-        return {"version": STATE_VERSION, "fired": sorted(self.fired)}
-
-    def copy(self) -> State:
-        return State(self.fired)
-
-    def absorb(self, copy: State) -> None:
-        """Takes in what runs have added to a copy of this state."""
-        self.fired |= copy.fired

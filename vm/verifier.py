@@ -9,14 +9,29 @@ from __future__ import annotations
 from . import limits
 from . import opcodes as op
 from .errors import ProgramError
-from .model import CHECK_KINDS, GATE_KINDS, MOMENTS, ON_ERROR, ON_FAIL, STAGES
+from .model import (
+    ARGS,
+    CHECK_KINDS,
+    CONTEXT,
+    FROM_INPUT,
+    GATE_KINDS,
+    MEMBERS,
+    MOMENTS,
+    NUMBER,
+    ON_ERROR,
+    ON_FAIL,
+    RESULT,
+    STAGES,
+    VALUES,
+)
 from .opcodes import OPCODES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence, Sized
 
-    from .program import Check, Gate, Program
+    from .model import Stage
+    from .program import Check, Gate, Program, Term
 
 
 class Entry:
@@ -97,6 +112,24 @@ def _rules_at(program: Program, name: str) -> list[int]:
     return [index for index, gate in enumerate(program.gates) if name in gate.runs]
 
 
+def _is_member(member: Sequence[str]) -> bool:
+    kind = MEMBERS.get(member[0]) if member else None
+    return kind is not None and (
+        len(member) >= 2 if kind is RESULT else len(member) == (1 if kind is FROM_INPUT else 2)
+    )
+
+
+def _verify_term(term: Term, code: int, stage: Stage, at: int) -> None:
+    if code > op.IF_FIRED:
+        _require(stage.is_call or not VALUES[term.value].needs_call, "reads arguments where there is no call", at)
+    else:
+        _require(term.value == ARGS.name and not (term.members or term.every), "has a term of another opcode", at)
+    if code == op.IF_COMPARE:
+        has_limit = len(term.members) == 1 and MEMBERS[term.members[0][0]] in (NUMBER, CONTEXT)
+        _require(has_limit and term.operator in (">", ">=", "<", "<="), "has a malformed comparison", at)
+    _require(code != op.IF_IN or term.operator in ("in", "not in"), "has a malformed list", at)
+
+
 def _verify_pools(program: Program) -> None:
     _require(is_list_of(str, program.files), "a file name is not text")
     _require(len(program.source_map) == len(program.code), "the source map does not cover the code")
@@ -119,9 +152,12 @@ def _verify_pools(program: Program) -> None:
         _require(check.on_fail in ON_FAIL and check.on_error in ON_ERROR, "a check has an unknown action")
         redactable = check.kind.reads_text and STAGES[check.stage].can_redact
         _require(not check.redacts or redactable, "a check redacts where nothing can be redacted")
+        asks = ON_FAIL[check.on_fail].needs_a_person
+        _require(not asks or STAGES[check.stage].is_call, "a check asks where no call can wait")
         _require(_within(check.patterns, program.patterns), "a check names a pattern outside its pool")
         _require(all(check.entries), "a check has an empty entry")
     for term in program.terms:
+        _require(term.value in VALUES and all(map(_is_member, term.members)), "a term has an unknown value or member")
         _require(
             term.pattern is None or _within([term.pattern], program.patterns), "a term names a pattern outside its pool"
         )
@@ -142,6 +178,7 @@ def _verify_entry(program: Program, entry: Entry) -> None:
     # For each instruction: the most steps and scans before it, and whether a request or a redaction may be waiting.
     reach = {start: (0, 0, False, False)}
     most_steps = most_scans = awaits = 0
+    remembers = False
     for at in range(start, end):
         code, a, b = program.code[at]
         _require(at in reach, "can never run", at)
@@ -153,6 +190,9 @@ def _verify_entry(program: Program, entry: Entry) -> None:
         if row.a == "scan":
             _require(_within([a], program.scans) and program.scans[a].opcode == code, "names a wrong scan", at)
         _require(row.a != "term" or _within([a], program.terms), "names a term outside its pool", at)
+        if row.a == "term":
+            _verify_term(program.terms[a], code, STAGES[name], at)
+            remembers |= code == op.IF_FIRED or any(source.needs_session for source in program.terms[a].sources)
         for index in program.scans[a].rules if row.a == "scan" else [a] if row.a in ("check", "gate") else []:
             _require(index in own, "names a rule that does not run in this entry point", at)
             _require(rules[index].kind in row.kinds, "names a rule of the wrong type", at)
@@ -191,7 +231,7 @@ def _verify_entry(program: Program, entry: Entry) -> None:
     _verify_no_rule_is_skipped(program, entry, own)
     entry.rules, entry.steps, entry.scans, entry.calls = sorted(own), most_steps, most_scans, most_calls
     used = {code for code, _, _ in program.code[start:end]}
-    entry.remembers, entry.reads_tool_name = op.IF_FIRED in used, op.SCAN_TOOL in used or op.IF_TOOL in used
+    entry.remembers, entry.reads_tool_name = remembers, op.SCAN_TOOL in used or op.IF_TOOL in used
     after_scans = next(at for at in range(start, end) if OPCODES[program.code[at][0]].a != "scan")
     ends_if_clean = program.code[after_scans] == (op.IF_ANY, 0, end - 1)
     entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]] if ends_if_clean else []

@@ -12,7 +12,8 @@ from ...vm.model import MOMENTS, STAGES
 from ...vm.outcome import Outcome
 from ...vm.program import Program
 from ...vm.shell import PhraseError
-from ...vm.subjects import Content, Evidence, State
+from ...vm.state import State
+from ...vm.subjects import Content, Evidence
 from ..conditions import And, ConditionError, Fired, Not, Path
 from ..passes.globs import is_dead
 from ..regex.tree import RegexError

@@ -12,7 +12,8 @@ from ...vm.match.spellings import SAMPLE_ROOT, forms_within, native, readings_of
 from ...vm.model import MOMENTS, STAGES
 from ...vm.outcome import Outcome
 from ...vm.program import Program
-from ...vm.subjects import Content, Evidence, State
+from ...vm.state import State
+from ...vm.subjects import Content, Evidence
 from .. import ir
 from ..codegen.lower import lower
 from ..conditions import TERMS, Fired

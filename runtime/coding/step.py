@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ...vm.model import Action, Moment, Stage
     from ...vm.outcome import GateResult
     from ...vm.program import Gate
-    from ...vm.subjects import State
+    from ...vm.state import State
     from .scope import Scope
 
     Effect = tuple[Moment, str]  # a command that would run, or a path that would be read or edited
@@ -126,10 +126,11 @@ def rule_on(step: Step, scope: Scope, state: State, ask: Ask | None = None, *, t
     # Each policy sees what the one before it passes on, but `fired` only what came before this step.
     for program, own_state in [(each, state.copy()) for each in scope.programs() if step.stage.name in each.entries]:
         content = Content(step.stage, ruling.passed_on, step.tool)
+        content.refused = not ruling.verdict.passes
         outcome = run(program, content, own_state, trace=trace)
         if outcome.requests:
             outcome = ask(program, content, outcome) if ask and ruling.verdict.passes else outcome.resume({})
-        state.absorb(own_state)
+        state.add_hits(own_state.fired.copy())
         ruling.add_checks(content, outcome)
         if not outcome.verdict.passes:
             break

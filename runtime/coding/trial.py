@@ -13,7 +13,8 @@ from ...vm.match.spellings import without_folder
 from ...vm.model import BLOCK, LOG, TOOL_USE, VERDICTS, Moment, Stage
 from ...vm.outcome import Hit
 from ...vm.program import Program
-from ...vm.subjects import Evidence, State
+from ...vm.state import State
+from ...vm.subjects import Evidence
 from .harnesses import DEFAULT, harness_named, step_of
 from .scope import Scope
 from .step import Ruling, rule_on

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...vm.model import STAGES, VERDICTS
+from ...vm.model import ALLOW, BLOCK, REDACT, STAGES, VERDICTS
 from ..remote.usage import NO_USAGE, Usage
 
 TYPE_CHECKING = False
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Decision:
     """`text` is what the host passes on: the content or the redacted content, in the type it came in, or the notice."""
 
-    __slots__ = ("blocked", "errors", "hits", "redacted", "tail", "text", "usage")
+    __slots__ = ("blocked", "errors", "hits", "redacted", "tail", "text", "usage", "verdict")
 
     def __init__(
         self,
@@ -34,6 +34,7 @@ class Decision:
         self.hits = hits or []
         self.errors = errors or []
         self.usage = usage
+        self.verdict = BLOCK.name if blocked else REDACT.name if redacted else ALLOW.name
         # For a stream: what is still to be shown.
         self.tail = ""
 
@@ -41,7 +42,9 @@ class Decision:
     def of(cls, content: Content, outcome: Outcome, usage: Usage = NO_USAGE) -> Decision:
         verdict, hits, errors = outcome.verdict, list(outcome.hits), list(outcome.errors)
         if not verdict.passes:
-            return cls(notice(hits, errors), True, False, hits, errors, usage)
+            refusal = cls(notice(hits, errors), True, False, hits, errors, usage)
+            refusal.verdict = verdict.name
+            return refusal
         return cls(
             outcome.passed_on if verdict.rewrites else content.value, False, verdict.rewrites, hits, errors, usage
         )
@@ -51,12 +54,15 @@ class Decision:
 
 
 def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
-    """What stands in for blocked content. The first blocking hit decides, and nothing inspected is repeated."""
-    hit = next(hit for hit in hits if not VERDICTS[hit.action].passes)
+    """What stands in for blocked content. The first of the strongest hits decides, and nothing inspected is repeated."""
+    hit = max(hits, key=lambda hit: VERDICTS[hit.action].strength)
     own = [error for error in errors if error.check_index == hit.check_index]
     # The VM's own causes name a limit and hold no content. A back end's message could hold anything.
     cause = next((f": {e.message}" for e in own if e.kind in ("unchecked", "cannot_redact", "partial")), "")
     stage = STAGES[hit.stage]
+    if VERDICTS[hit.action].needs_a_person:
+        why = f" {hit.replacement}" if hit.replacement else ""
+        return f"This call was not run. Guardrail check `{hit.check_id}` needs a person to approve it ({hit.reason_code}).{why}"
     if stage.is_call:
         advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
         return (

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from ...vm.outcome import Outcome
     from ...vm.program import Program
-    from ...vm.subjects import State
+    from ...vm.state import State
     from ..backends.calls import Performed
     from ..backends.mcp.servers import McpServers
     from ..remote.protocol import Judge
@@ -67,21 +67,18 @@ class Enforcer:
         return self.conclude(content, *await drive(self.answered(content, outcome)))
 
     async def _decide_off_the_loop(self, content: Content, state: State | None) -> Decision:
-        """A cancelled call returns at once. Its thread stops at the next string or match, and leaves no trace."""
+        """A cancelled call returns at once. Its thread stops at the next string or match, and sends no event."""
         import anyio.to_thread
 
         cancelled: list[bool] = []
-        content.most, content.cancelled, copy = None, cancelled, state and state.copy()
+        content.most, content.cancelled = None, cancelled
         try:
             outcome = await anyio.to_thread.run_sync(
-                run, self.program, content, copy, self.mode, abandon_on_cancel=True
+                run, self.program, content, state, self.mode, abandon_on_cancel=True
             )
         finally:
             cancelled.append(True)
-        decision = self.conclude(content, *await drive(self.answered(content, outcome)))
-        if state is not None and copy is not None:
-            state.absorb(copy)
-        return decision
+        return self.conclude(content, *await drive(self.answered(content, outcome)))
 
     def answered(self, content: Content, outcome: Outcome) -> Steps[tuple[Outcome, Usage]]:
         """The rest of a run, once the calls that it waits for have been made, and what they cost."""
@@ -92,7 +89,11 @@ class Enforcer:
 
         question = (outcome.requests, content.place.name, content.tool_name, outcome.text)
         calls = partial(perform, self.program, *question, self.judge, self.mcp)
-        performed: Performed = yield partial(run_apart, calls), calls
+        try:
+            performed: Performed = yield partial(run_apart, calls), calls
+        except BaseException:
+            outcome.give_up()
+            raise
         self.report(performed)
         return outcome.resume(performed.answers), performed.usage
 

@@ -7,9 +7,10 @@ A guard has no memory, so one serves every conversation. A `Session` is a guard 
 
 from __future__ import annotations
 
-from ...vm.model import MODES, OUTPUT, TOOL_OUTPUT, TOOL_USE
+from ...vm.model import INPUT, MODES, OUTPUT, TOOL_OUTPUT, TOOL_USE
 from ...vm.program import Program
-from ...vm.subjects import Content, State
+from ...vm.state import State
+from ...vm.subjects import Content
 from .enforcer import Enforcer
 from .events import Events, warn
 from .loading import anchored, load_program
@@ -41,11 +42,29 @@ def missing_backends(checks: Iterable[Check], judge: Judge | None, mcp: McpServe
     ]
 
 
-def _named(tool_name: str) -> str:
-    """With no name, a rule on the tool's name would pass every call in silence."""
+def _call(tool_name: str, arguments: object, approved: bool, call_id: str | None) -> Content:
     if not isinstance(tool_name, str):
-        raise TypeError(f"a tool's name is text, not `{type(tool_name).__name__}`")
-    return tool_name
+        raise _unnamed(tool_name)
+    call = Content(TOOL_USE, arguments, tool_name)
+    if approved is not False or call_id is not None:
+        if not isinstance(approved, bool):
+            raise TypeError(f"`approved` is True or False, not `{type(approved).__name__}`")
+        call.approved, call.call_id = approved, call_id
+    return call
+
+
+def _result(tool_name: str, value: object, failed: bool) -> Content:
+    if not isinstance(tool_name, str):
+        raise _unnamed(tool_name)
+    result = Content(TOOL_OUTPUT, value, tool_name)
+    if failed:
+        result.failed = True
+    return result
+
+
+def _unnamed(tool_name: object) -> TypeError:
+    """With no name, a rule on the tool's name would pass every call in silence."""
+    return TypeError(f"a tool's name is text, not `{type(tool_name).__name__}`")
 
 
 class Guard:
@@ -119,6 +138,10 @@ class Guard:
             raise
         if not program.checks and (old.program.checks or (old.program.gates and not program.gates)):
             warn("the reloaded policy has no rules left for this guard, so everything is now allowed")
+        if dropped := old.program.facts.keys() - program.facts.keys():
+            warn(f"the reloaded policy no longer uses what sessions remember of {', '.join(sorted(dropped))}")
+        if old.program.checks and (fresh_facts := program.facts.keys() - old.program.facts.keys()):
+            warn(f"sessions that have begun know nothing yet of {', '.join(sorted(fresh_facts))}")
         if sources:
             self._sources = anchored(fresh) if fresh else None
 
@@ -131,24 +154,38 @@ class Guard:
             warn("this policy has only gates, which `otari hook` enforces and a `Guard` does not")
         return enforcer
 
-    def session(self, state: Mapping[str, object] | None = None) -> Session:
-        """A new conversation, or a saved one restored, in which `fired` remembers earlier hits."""
-        return Session(self, state)
+    def session(
+        self, state: Mapping[str, object] | None = None, context: Mapping[str, object] | None = None
+    ) -> Session:
+        """A new conversation, or a saved one restored. `context` has the values of `context.NAME`."""
+        return Session(self, state, context)
 
-    async def tool_use(self, tool_name: str, arguments: object) -> Decision:
-        return await self._enforcer.decide(Content(TOOL_USE, arguments, _named(tool_name)), self._state)
+    async def input(self, text: str) -> Decision:
+        return await self._enforcer.decide(Content(INPUT, text), self._state)
 
-    async def tool_output(self, tool_name: str, result: object) -> Decision:
-        return await self._enforcer.decide(Content(TOOL_OUTPUT, result, _named(tool_name)), self._state)
+    async def tool_use(
+        self, tool_name: str, arguments: object, *, approved: bool = False, call_id: str | None = None
+    ) -> Decision:
+        """Pass `approved` once a person has said yes to this very call. It lifts `ask`, and never a block."""
+        return await self._enforcer.decide(_call(tool_name, arguments, approved, call_id), self._state)
+
+    async def tool_output(self, tool_name: str, result: object, *, failed: bool = False) -> Decision:
+        """Pass `failed` for a tool's error that is no exception, so that `result(...)` does not trust it."""
+        return await self._enforcer.decide(_result(tool_name, result, failed), self._state)
 
     async def output(self, text: str) -> Decision:
         return await self._enforcer.decide(Content(OUTPUT, text), self._state)
 
-    def tool_use_sync(self, tool_name: str, arguments: object) -> Decision:
-        return self._enforcer.decide_sync(Content(TOOL_USE, arguments, _named(tool_name)), self._state)
+    def input_sync(self, text: str) -> Decision:
+        return self._enforcer.decide_sync(Content(INPUT, text), self._state)
 
-    def tool_output_sync(self, tool_name: str, result: object) -> Decision:
-        return self._enforcer.decide_sync(Content(TOOL_OUTPUT, result, _named(tool_name)), self._state)
+    def tool_use_sync(
+        self, tool_name: str, arguments: object, *, approved: bool = False, call_id: str | None = None
+    ) -> Decision:
+        return self._enforcer.decide_sync(_call(tool_name, arguments, approved, call_id), self._state)
+
+    def tool_output_sync(self, tool_name: str, result: object, *, failed: bool = False) -> Decision:
+        return self._enforcer.decide_sync(_result(tool_name, result, failed), self._state)
 
     def output_sync(self, text: str) -> Decision:
         return self._enforcer.decide_sync(Content(OUTPUT, text), self._state)
@@ -199,9 +236,11 @@ class Session(Guard):
 
     _state: State
 
-    def __init__(self, guard: Guard, state: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, guard: Guard, state: Mapping[str, object] | None = None, context: Mapping[str, object] | None = None
+    ) -> None:
         self._guard: Guard = guard._guard if isinstance(guard, Session) else guard
-        self._state = State() if state is None else State.from_json(state)
+        self._state = State.from_json({} if state is None else state, context)
 
     @property
     def _enforcer(self) -> Enforcer:  # type: ignore[override]
@@ -213,7 +252,7 @@ class Session(Guard):
 
     @property
     def state(self) -> dict[str, object]:
-        """Plain JSON, which `guard.session(state)` restores. It holds check ids and no content."""
+        """Plain JSON, which `guard.session(state)` restores. It holds ids, sums and digests, and no context."""
         return self._state.as_json()
 
     def reload(self, *sources: Source | Program) -> None:

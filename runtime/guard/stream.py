@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Generator, Iterable
 
     from ...vm.match.canary import Canary
-    from ...vm.subjects import State
+    from ...vm.state import State
     from .decision import Decision
     from .enforcer import Enforcer
 
@@ -59,12 +59,12 @@ class Stream:
         self.decision: Decision | None = None
         self._enforcer = enforcer
         # What is held back depends on the conditions, so they must not change while the message is under way.
-        self._session_state, self._state = state, state and state.copy()
+        entry = enforcer.program.entries.get(OUTPUT.name)
+        self._session_state, self._state = state, state.copy() if state and entry and entry.remembers else state
         self._deltas: list[str] = []
         self._received = self._released = 0
         self._canary = _canary_of(system_prompt, canary_replacement) if system_prompt else None
         program, mode = enforcer.program, enforcer.mode
-        entry = program.entries.get(OUTPUT.name)
         armed = armed_checks(program, OUTPUT, None, self._state) if entry and entry.remembers else entry and entry.rules
         watch = program.scanners.watch(tuple(armed or ()), mode)
         canary = self._canary if mode is None or MODES[mode].enforces else None
@@ -119,7 +119,7 @@ class Stream:
 
     def _remember(self) -> None:
         if self._session_state is not None and self._state is not None:
-            self._session_state.absorb(self._state)
+            self._session_state.add_hits(self._state.fired.copy())
 
     def _end(self, decision: Decision) -> Decision:
         self._remember()

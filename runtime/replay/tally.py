@@ -12,7 +12,8 @@ from ...vm.match.spellings import native
 from ...vm.model import ALLOW, MOMENTS, ON_FAIL
 from ...vm.outcome import GateResult
 from ...vm.program import Gate, Program
-from ...vm.subjects import Content, State
+from ...vm.state import State
+from ...vm.subjects import Content
 from ..coding.scope import Scope
 from ..coding.step import Ruling, built_in_gates, rule_on
 from ..coding.transcripts import UnreadableLine

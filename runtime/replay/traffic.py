@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from ...vm.model import OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE
-from ...vm.subjects import State
+from ...vm.state import State
 from ..coding.harnesses import sender_of, step_in, step_of
 from ..coding.payloads import MalformedPayload, text_in
 from ..coding.step import Step

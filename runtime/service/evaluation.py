@@ -13,7 +13,8 @@ from ...vm import limits, run
 from ...vm.model import STAGES
 from ...vm.outcome import CheckError, Hit, Request
 from ...vm.program import Program
-from ...vm.subjects import Content, State
+from ...vm.state import State
+from ...vm.subjects import Content
 from ..backends.calls import Performed, perform
 from ..guard.decision import Decision
 from ..guard.guard import Guard

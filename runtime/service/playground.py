@@ -23,7 +23,8 @@ from ...vm.errors import Unchecked
 from ...vm.match.checks import matches_of
 from ...vm.model import LOG, MOMENTS, STAGES, TOOL_USE, Moment, Stage
 from ...vm.program import Program
-from ...vm.subjects import Content, State
+from ...vm.state import State
+from ...vm.subjects import Content
 from ...vm.text.documents import Form
 from ...vm.text.escapes import Reading
 from ..coding.scope import Scope

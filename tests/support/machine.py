@@ -3,7 +3,8 @@
 from otari_guardrails import vm
 from otari_guardrails.vm.model import MOMENTS, STAGES
 from otari_guardrails.vm.outcome import Answer
-from otari_guardrails.vm.subjects import Content, Evidence, State
+from otari_guardrails.vm.state import State
+from otari_guardrails.vm.subjects import Content, Evidence
 
 
 def subject_at(place, value="", tool_name=None, **evidence):

@@ -4,7 +4,8 @@ from otari_guardrails.compiler import compile_policy
 from otari_guardrails.runtime import Decision, Guard
 from otari_guardrails.vm import run
 from otari_guardrails.vm.model import STAGES
-from otari_guardrails.vm.subjects import Content, State
+from otari_guardrails.vm.state import State
+from otari_guardrails.vm.subjects import Content
 
 KEY_PATTERN = "AKIA[0-9A-Z]{16}"
 # Put together here, so that no secret scanner trips on the repository.

@@ -10,7 +10,7 @@ from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.pipeline import validate_sources
 from otari_guardrails.compiler.plan import plan_of
 from otari_guardrails.vm.opcodes import OPCODES
-from otari_guardrails.vm.subjects import State
+from otari_guardrails.vm.state import State
 from tests.support import naive
 from tests.support import strategies as some
 from tests.support.machine import subject_at, traced

@@ -7,7 +7,7 @@ from functools import partial
 
 from ....vm.match.spellings import native
 from ....vm.model import EDIT_TARGET, VERDICTS
-from ....vm.subjects import State
+from ....vm.state import State
 from ..harnesses import harness_named, sender_of, step_in
 from ..payloads import MalformedPayload, read_payload
 from ..scope import HookScope

@@ -1,0 +1,216 @@
+"""Adds to a session's state what a run has let through: calls, amounts, what the person wrote, and what a tool returned.
+
+A call is counted in the same step in which it is decided, so parallel calls cannot all pass a limit. One that waits
+for a judge holds its place meanwhile, and gives it back if it is refused.
+"""
+
+from __future__ import annotations
+
+from _blake2 import blake2b
+from binascii import b2a_base64
+from collections import Counter
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
+from functools import partial
+from itertools import islice
+
+from . import limits
+from .errors import Unchecked
+from .match.globs import name_matches
+from .model import CALLS, FROM_INPUT, RESULT, TOOL_USE
+from .subjects import Content
+from .text.operands import addresses_in, comparable, number_in, written_values
+from .text.values import utf8
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+
+    from .outcome import Outcome
+    from .program import Fact, Program
+    from .state import State
+
+_EXACT = Context(prec=100, traps=[Inexact, InvalidOperation, Overflow])
+_ZERO, _ONE = Decimal(0), Decimal(1)
+_ARGUMENTS_OF = "the arguments of "
+
+
+def digest(value: str) -> str:
+    return b2a_base64(blake2b(utf8(value), digest_size=12).digest(), newline=False).decode()
+
+
+def added(stored: str | None, amount: Decimal | None) -> Decimal | None:
+    """None if either is unknown, or the sum has too many digits to be exact."""
+    try:
+        return None if stored is None or amount is None else _EXACT.add(Decimal(stored), amount)
+    except DecimalException:
+        return None
+
+
+def share_of(fact: Fact, call: Content) -> Decimal | None:
+    """What a call adds to a count or a total. None if its amount is no number."""
+    if call.tool_name is None or not name_matches(fact.glob, call.tool_name):
+        return _ZERO
+    if fact.source is CALLS:
+        return _ONE
+    share: Decimal | None = _ZERO
+    for amount in map(number_in, call.values(fact.path)):
+        share = None if share is None or amount is None else added(str(share), max(amount, _ZERO))
+    return share
+
+
+def remembering(program: Program, content: Content, state: State, run: Callable[[], Outcome]) -> Outcome:
+    stage = content.place
+    if stage.is_call:
+        with state.lock:
+            outcome = run()
+            if outcome.verdict.passes and not content.refused:
+                undo = _count(program, content, state)
+                if outcome.requests:
+                    outcome.on_end = lambda end: None if end is not None and end.verdict.passes else undo()
+        return outcome
+    outcome = run()
+    if stage.has_tool or stage.is_input:
+        learn = partial(_learn_result if stage.has_tool else _learn_input, program, content, state)
+        if outcome.requests:
+            outcome.on_end = learn
+        else:
+            learn(outcome)
+    return outcome
+
+
+def count_past(program: Program, state: State, calls: Iterable[tuple[str, str, object]]) -> None:
+    """Counts the calls of a history, each as (id, tool, arguments), less those that the state has counted already."""
+    seen: Counter[str] = Counter()
+    with state.lock:
+        for call_id, tool_name, arguments in calls:
+            call = Content(TOOL_USE, arguments, tool_name)
+            call.call_id = call_id
+            seen[name := _name_of(call)] += 1
+            if seen[name] > state.counted.get(name, 0) and "counted" not in state.overflowed:
+                _count(program, call, state, opens=False)
+
+
+def _name_of(call: Content) -> str:
+    return digest(f"{call.call_id}\0{call.tool_name}")
+
+
+def _count(program: Program, call: Content, state: State, opens: bool = True) -> Callable[[], None]:
+    """Returns what takes it back."""
+    shares, opened = {}, []
+    for fact in program.facts_of(call.tool_name or ""):
+        if fact.source is not RESULT:
+            try:
+                shares[fact.key] = share_of(fact, call)
+            except Unchecked:
+                shares[fact.key] = None
+        elif opens:
+            opened.append((fact, _values_held(call)))
+    before = {key: state.sums.get(key, "0") for key in shares}
+    for key, share in shares.items():
+        state.sums[key] = None if (total := added(before[key], share)) is None else str(total)
+    for fact, (values, are_all) in opened:
+        state.open_calls[fact.key] = state.open_calls.get(fact.key, 0) + 1
+        _keep(state, _ARGUMENTS_OF + fact.key, values, are_all)
+    name = _name_of(call) if shares and call.call_id is not None else ""
+    if name in state.counted or (name and len(state.counted) < limits.REMEMBERED_VALUES):
+        state.counted[name] = state.counted.get(name, 0) + 1
+    elif name:
+        state.overflowed.add("counted")
+
+    def undo() -> None:
+        with state.lock:
+            for key, share in shares.items():
+                # Other calls may have been counted since. Where this one spoilt a total, their amounts are lost.
+                total = None if share is None else added(state.sums[key], share.copy_negate())
+                state.sums[key] = None if total is None else str(total)
+            for fact, _ in opened:
+                _close(state, fact)
+            if state.counted.get(name, 0) > 1:
+                state.counted[name] -= 1
+            else:
+                state.counted.pop(name, None)
+
+    return undo
+
+
+def _values_held(call: Content) -> tuple[list[str], bool]:
+    """A tool that echoes its arguments must not vouch for them."""
+    try:
+        leaves = call.values(())
+    except Unchecked:
+        return [], False
+    words, are_all = written_values("\n".join(leaves), limits.REMEMBERED_VALUES // 2)
+    return [
+        *words,
+        *leaves,
+        *(address for leaf in leaves if "@" in leaf for address in addresses_in(leaf) or ()),
+    ], are_all
+
+
+def _close(state: State, fact: Fact) -> None:
+    if state.open_calls.get(fact.key, 0) > 1:
+        state.open_calls[fact.key] -= 1
+    else:
+        state.open_calls.pop(fact.key, None)
+        state.sets.pop(_ARGUMENTS_OF + fact.key, None)
+        state.overflowed.discard(_ARGUMENTS_OF + fact.key)
+
+
+def _keep(state: State, key: str, values: Sequence[str], are_all: bool = True) -> None:
+    digests = dict.fromkeys(map(digest, map(comparable, values)))
+    with state.lock:
+        known = state.sets.setdefault(key, {})
+        for each in digests.keys() & known.keys():
+            del known[each]  # it becomes the newest
+        known |= digests
+        if len(known) > limits.REMEMBERED_VALUES:
+            # An eighth goes at once, so that dropping costs little for each value.
+            state.sets[key] = dict.fromkeys(islice(known, len(known) - limits.REMEMBERED_VALUES * 7 // 8, None))
+        if not are_all or len(known) > limits.REMEMBERED_VALUES:
+            state.overflowed.add(key)
+
+
+def _passed_on(content: Content, outcome: Outcome) -> Content:
+    return Content(content.place, outcome.passed_on, content.tool_name) if outcome.verdict.rewrites else content
+
+
+def _learn_input(program: Program, content: Content, state: State, outcome: Outcome | None) -> None:
+    if outcome is not None and outcome.verdict.passes and FROM_INPUT.name in program.facts:
+        try:
+            text = "\n".join(_passed_on(content, outcome).views().plain)
+        except Unchecked:
+            return
+        _keep(state, FROM_INPUT.name, *written_values(text, limits.REMEMBERED_VALUES))
+
+
+def _learn_result(program: Program, result: Content, state: State, outcome: Outcome | None) -> None:
+    for fact in program.facts_of(result.tool_name or ""):
+        if fact.source is RESULT:
+            try:
+                values = _vouched_for(fact, result, outcome) if outcome is not None and outcome.verdict.passes else []
+            except Unchecked:
+                values = []
+            with state.lock:
+                echoes = _ARGUMENTS_OF + fact.key
+                if echoes not in state.overflowed:
+                    held = state.sets.get(echoes, ())
+                    _keep(state, fact.key, [value for value in values if digest(comparable(value)) not in held])
+                _close(state, fact)
+
+
+def _vouched_for(fact: Fact, result: Content, outcome: Outcome) -> list[str]:
+    if result.failed or isinstance(result.value, BaseException):
+        return []
+    if isinstance(data := result.views().value, dict) and True in (data.get("isError"), data.get("is_error")):
+        return []
+
+    def values_in(content: Content) -> list[str]:
+        if not fact.path and not content.views().has_fields():
+            return [content.text()]
+        return [value for wrapper in content.place.wrappers for value in content.views().values((*wrapper, *fact.path))]
+
+    values = values_in(result)
+    if outcome.verdict.rewrites:
+        unchanged = set(values_in(_passed_on(result, outcome)))
+        values = [value for value in values if value in unchanged]
+    return values + [address for value in values if "<" in value for address in addresses_in(value) or ()]

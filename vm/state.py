@@ -1,0 +1,125 @@
+"""What a session remembers between runs.
+
+A program says which facts it needs. Each is kept under the words of its term, so a state outlives a reload:
+
+    {"version": 2, "fired": ["injection"], "sums": {"calls(\\"refund\\")": "2"}, "sets": {"input": ["3q2+7w…"]}}
+
+Hits and sums are never dropped. A set holds digests, not values, and only so many: once it has dropped one, a value
+that it lacks is undecided. A state is as secret as its conversation, since a short value can be guessed from its digest.
+"""
+
+from __future__ import annotations
+
+from _thread import RLock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+VERSION = 2
+
+_NO_STATE = "a session's state is the object that an earlier decision or `session.state` gave, or `{}`"
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _is_sum(value: object) -> bool:
+    from .text.operands import number_in
+
+    return value is None or (isinstance(value, str) and (number := number_in(value)) is not None and number >= 0)
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and value > 0
+
+
+# Each part of a stored state: whether it is a mapping, and the test of it or of each of its values.
+_PARTS = {
+    "fired": (False, _is_texts),
+    "sums": (True, _is_sum),
+    "sets": (True, _is_texts),
+    "overflowed": (False, _is_texts),
+    "counted": (True, _is_count),
+    "open_calls": (True, _is_count),
+}
+
+
+class State:
+    """Runs on one state may overlap. Whoever changes it, or decides on its sums, holds its `lock`."""
+
+    def __init__(self, fired: Iterable[str] = (), context: Mapping[str, object] | None = None) -> None:
+        self.fired = set(fired)  # the ids of the checks that have had a hit
+        # What the host says of the session. It is given afresh each time, and is not stored.
+        self.context = _as_context(context) if context is not None else {}
+        self.sums: dict[str, str | None] = {}  # None for a total that has taken in something other than a number
+        self.sets: dict[str, dict[str, None]] = {}  # oldest first
+        self.overflowed: set[str] = set()
+        self.counted: dict[str, int] = {}  # how often each call is in the sums, so that a history adds none twice
+        self.open_calls: dict[str, int] = {}  # for each kind of result that is remembered, the calls still to answer
+        self.lock = RLock()
+
+    @classmethod
+    def from_json(cls, stored: object, context: Mapping[str, object] | None = None) -> State:
+        """`{}` is the state of a new session. Raises ValueError for anything that is not a state."""
+        if not isinstance(stored, dict):
+            raise ValueError(_NO_STATE)
+        version = stored.get("version", 1)
+        if type(version) is not int or not 1 <= version <= VERSION:
+            raise ValueError(f"this session's state is from another release: this one reads up to version {VERSION}")
+        parts = stored.keys() - {"version"}
+        if not (parts <= {"fired"} if version == 1 else parts == _PARTS.keys()):
+            raise ValueError(_NO_STATE)
+        for name in parts:
+            is_mapping, is_sound = _PARTS[name]
+            part = stored[name]
+            if not (isinstance(part, dict) and all(map(is_sound, part.values())) if is_mapping else is_sound(part)):
+                raise ValueError(
+                    f"`{name}` in a session's state is {'a list of check ids' if name == 'fired' else 'damaged'}"
+                )
+        state = cls(stored.get("fired", ()), context)
+        if version > 1:
+            state.sums, state.counted, state.open_calls = (dict(stored[n]) for n in ("sums", "counted", "open_calls"))
+            state.sets = {key: dict.fromkeys(digests) for key, digests in stored["sets"].items()}
+            state.overflowed = set(stored["overflowed"])
+        return state
+
+    def as_json(self) -> dict[str, Any]:
+        """In the oldest version that can hold it."""
+        with self.lock:
+            if not (self.sums or self.sets):
+                return {"version": 1, "fired": sorted(self.fired)}
+            return {
+                "version": VERSION,
+                "fired": sorted(self.fired),
+                "sums": dict(self.sums),
+                "sets": {key: list(digests) for key, digests in self.sets.items()},
+                "overflowed": sorted(self.overflowed),
+                "counted": dict(self.counted),
+                "open_calls": dict(self.open_calls),
+            }
+
+    def copy(self) -> State:
+        with self.lock:
+            twin = State(self.fired)
+            twin.context, twin.overflowed = self.context, self.overflowed.copy()
+            twin.sums, twin.counted, twin.open_calls = self.sums.copy(), self.counted.copy(), self.open_calls.copy()
+            twin.sets = {key: digests.copy() for key, digests in self.sets.items()}
+        return twin
+
+    def add_hits(self, check_ids: Iterable[str]) -> None:
+        with self.lock:
+            self.fired.update(check_ids)
+
+
+def _as_context(given: Mapping[str, object]) -> dict[str, str]:
+    from decimal import Decimal
+
+    if not hasattr(given, "items"):
+        raise TypeError(f"`context` is a mapping of names to text or numbers, not `{type(given).__name__}`")
+    for name, value in given.items():
+        if not isinstance(name, str) or isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
+            raise TypeError(f"`context` maps names to text or numbers, and {name!r} is a `{type(value).__name__}`")
+    return {name: str.__str__(value) if isinstance(value, str) else str(value) for name, value in given.items()}
