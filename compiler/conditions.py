@@ -17,7 +17,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 from msgspec import Struct, structs
 
 from .. import grammar
-from ..vm import limits
+from ..vm import limits, model
 from ..vm import opcodes as op
 
 Path = tuple[str, ...]
@@ -29,7 +29,9 @@ _FIELD = re.compile(rf"(?:{_KEY.pattern})(?:\.(?:{_KEY.pattern}))*")
 _EXPECTED = {
     "_TOOL": "`tool`", "PATH": "`args.NAME`", "_FIRED": "`fired`", "_NOT": "`not`", "LPAR": "`(`", "_IS": "`is`",
     "_MATCHES": "`matches`", "STRING": "text in quotes", "REGEX": "a pattern between slashes", "_AND": "`and`",
-    "_OR": "`or`", "RPAR": "`)`",
+    "_OR": "`or`", "RPAR": "`)`", "ANY": "`any`", "READER": "`address`, `domain`, `host`", "CONTEXT": "`context.NAME`",
+    "CALLS": "`calls`", "TOTAL": "`total`", "COMPARISON": "a comparison such as `>`", "IN": "`in`", "LSQB": "`[`",
+    "NUMBER": "a number", "INPUT": "`input`", "RESULT": "`result`", "COMMA": "`,`", "RSQB": "`]`",
 }  # fmt: skip
 KEYWORDS = tuple(re.findall(r"`(\w+)", " ".join(_EXPECTED.values())))
 
@@ -38,14 +40,42 @@ class ToolIs(Struct, frozen=True):
     glob: str
 
 
-class ArgumentIs(Struct, frozen=True):
-    path: Path
+class Operand(Struct, frozen=True):
+    """A term's value, its limit, or a member of its list. `source` names a row of `model.VALUES` or `model.MEMBERS`."""
+
+    source: str
+    text: str = ""  # a glob, a number as it was written, a name in the context, or the tools' glob
+    path: Path = ()
+
+
+def argument(*path: str) -> Operand:
+    return Operand(model.ARGS.name, path=path)
+
+
+class Fits(Struct, frozen=True):
+    value: Operand
     glob: str
+    any: bool = False
 
 
-class ArgumentMatches(Struct, frozen=True):
-    path: Path
+class Matches(Struct, frozen=True):
+    value: Operand
     pattern: str
+    any: bool = False
+
+
+class Compares(Struct, frozen=True):
+    value: Operand
+    operator: str
+    limit: Operand
+    any: bool = False
+
+
+class Among(Struct, frozen=True):
+    value: Operand
+    operator: str  # `in` or `not in`
+    members: tuple[Operand, ...]
+    any: bool = False
 
 
 class Fired(Struct, frozen=True):
@@ -64,30 +94,46 @@ class Or(Struct, frozen=True):
     items: tuple[Condition, ...]
 
 
-Term = ToolIs | ArgumentIs | ArgumentMatches | Fired
+# One value is enough to make such a term hold. Under an odd number of `not`s it takes every one, unless `any` is set.
+ValueTerm = Fits | Matches | Compares | Among
+Term = ToolIs | Fired | ValueTerm
 Condition = Term | Not | And | Or
 
 
 class TermKind(Struct, frozen=True):
-    """A term may stand on the stages where its opcode may."""
-
     rule: str  # in the grammar, where its operands come in the order of the struct's fields
     opcode: int
     wording: str
-    reads: str  # the key of an example that gives what it looks at
-    misplaced: tuple[str, str] = ("this term can never hold on `{stage}`", "remove it")
+    sample: str
 
 
-_NO_TOOL = ("`tool is` can never hold on `{stage}`, where there is no tool", "remove the term, or use a tool stage")
-_NO_CALL = (
-    "`args` can never hold on `{stage}`, which does not see a call's arguments",
-    "put a `log` check on `tool_use`, and test it here with `fired`",
-)
 TERMS: dict[type[Term], TermKind] = {
-    ToolIs: TermKind("tool_is", op.IF_TOOL, "tool is {glob}", "tool", _NO_TOOL),
-    ArgumentIs: TermKind("argument_is", op.IF_ARG, "args.{path} is {glob}", "args", _NO_CALL),
-    ArgumentMatches: TermKind("argument_matches", op.IF_ARG, "args.{path} matches /{pattern}/", "args", _NO_CALL),
-    Fired: TermKind("fired", op.IF_FIRED, "fired({check_id})", "fired"),
+    ToolIs: TermKind("tool_is", op.IF_TOOL, "tool is {glob}", 'tool is "glob"'),
+    Fits: TermKind("fits", op.IF_IS, "{any}{value} is {glob}", 'args.a is "glob"'),
+    Matches: TermKind("matches", op.IF_IS, "{any}{value} matches /{pattern}/", "args.a matches /regex/"),
+    Compares: TermKind("compares", op.IF_COMPARE, "{any}{value} {operator} {limit}", "args.a > 500"),
+    Among: TermKind("among", op.IF_IN, "{any}{value} {operator} [{members}]", 'args.a in ["glob"]'),
+    Fired: TermKind("fired", op.IF_FIRED, "fired({check_id})", 'fired("check-id")'),
+}
+_OPERANDS = {
+    model.ARGS.name: "args{keys}",
+    model.ADDRESS.name: "address(args{keys})",
+    model.DOMAIN.name: "domain(args{keys})",
+    model.HOST.name: "host(args{keys})",
+    model.CONTEXT.name: "context.{text}",
+    model.CALLS.name: "calls({quoted})",
+    model.TOTAL.name: "total({quoted}, args{keys})",
+    model.GLOB.name: "{quoted}",
+    model.NUMBER.name: "{text}",
+    model.FROM_INPUT.name: "input",
+    model.RESULT.name: "result({quoted}){keys}",
+}
+# Any other operand opens with the name of its source.
+_SOURCES = {
+    "PATH": model.ARGS.name,
+    "CONTEXT": model.CONTEXT.name,
+    "STRING": model.GLOB.name,
+    "NUMBER": model.NUMBER.name,
 }
 
 
@@ -103,7 +149,7 @@ class ConditionError(Exception):
 
 
 class Parsed(Struct, frozen=True):
-    """`terms` has each term with the offsets of its last operand, less the quotes or slashes."""
+    """`terms` has each term with its offsets: those of its glob, pattern or id, less the quotes, if it ends in one."""
 
     tree: Condition
     terms: tuple[tuple[Term, int, int], ...]
@@ -125,15 +171,31 @@ def _keys(text: str, token: Token) -> Path:
     return tuple(plain or _string(quoted, token) for plain, quoted in _KEY.findall(text))
 
 
-def _operand(token: Token) -> object:
-    if token.type == "PATH":
-        return _keys(token, token)[1:]
-    return token[1:-1] if token.type == "REGEX" else _string(token, token)
+class _Placed(Struct, frozen=True):
+    item: object
+    start: int
+    end: int
 
 
-def _leaf(build: Callable[..., Term], operands: list[Token]) -> Parsed:
-    term, start = build(*map(_operand, operands)), operands[-1].start_pos or 0
-    return Parsed(term, ((term, start + 1, start + len(operands[-1]) - 1),))
+def _placed(part: _Placed | Token) -> _Placed:
+    if isinstance(part, _Placed):
+        return part
+    start, end = part.start_pos or 0, part.end_pos or 0
+    if part.type not in ("STRING", "REGEX"):
+        return _Placed(str(part), start, end)
+    return _Placed(part[1:-1] if part.type == "REGEX" else _string(part, part), start + 1, end - 1)
+
+
+def _plain_term(build: Callable[..., Term], tokens: list[Token]) -> Parsed:
+    operand = _placed(tokens[0])
+    return Parsed(term := build(operand.item), ((term, operand.start, operand.end),))
+
+
+def _value_term(build: Callable[..., Term], parts: list[_Placed | Token]) -> Parsed:
+    operands = [_placed(part) for part in parts[1:]]
+    term = build(*(operand.item for operand in operands), any=parts[0] is not None)
+    start = operands[-1 if isinstance(parts[-1], Token) else 0].start
+    return Parsed(term, ((term, start, operands[-1].end),))
 
 
 def _joined(tree: Condition, parts: list[Parsed]) -> Parsed:
@@ -153,7 +215,28 @@ class _ConditionBuilder(Transformer[Token, Parsed]):
     def __init__(self) -> None:
         super().__init__()
         for term, kind in TERMS.items():
-            setattr(self, kind.rule, partial(_leaf, term))
+            setattr(self, kind.rule, partial(_value_term if issubclass(term, ValueTerm) else _plain_term, term))
+
+    def operand(self, tokens: list[Token]) -> _Placed:
+        source = _SOURCES.get(tokens[0].type) or str(tokens[0])
+        text = ""
+        path: Path = ()
+        for token in tokens:
+            if token.type in ("PATH", "KEYS"):
+                path = _keys(token.removeprefix("args"), token)
+            elif token.type in ("STRING", "NUMBER", "CONTEXT"):
+                text = _string(token, token) if token.type == "STRING" else str(token).removeprefix("context.")
+        return _Placed(Operand(source, text, path), tokens[0].start_pos or 0, tokens[-1].end_pos or 0)
+
+    def membership(self, tokens: list[Token]) -> _Placed:
+        return _placed(tokens[0])
+
+    def outside(self, tokens: list[Token]) -> _Placed:
+        return _Placed("not in", 0, 0)
+
+    def members(self, parts: list[_Placed | Token]) -> _Placed:
+        *members, bracket = map(_placed, parts)
+        return _Placed(tuple(member.item for member in members), members[0].start, bracket.end)
 
     def any(self, parts: list[Parsed]) -> Parsed:
         return _joined(Or(tuple(part.tree for part in parts)), parts)
@@ -193,8 +276,7 @@ def parse_condition(text: str) -> Parsed:
         accepted = parser.accepts()  # type: ignore[no-untyped-call]
         expected = series([words for name, words in _EXPECTED.items() if name in accepted], "or")
         message = f"expected {expected}, found {f'`{found}`' if found else 'the end'}"
-        samples = {"glob": '"glob"', "path": "a", "pattern": "regex", "check_id": '"check-id"'}
-        terms = series([f"`{kind.wording.format_map(samples)}`" for kind in TERMS.values()], "and")
+        terms = series([f"`{kind.sample}`" for kind in TERMS.values()], "and")
         raise ConditionError(message, start, start + max(len(found), 1), f"the terms are {terms}") from None
     return parsed
 
@@ -222,15 +304,39 @@ def terms_of(condition: Condition) -> Iterator[Term]:
         yield condition
 
 
+def operands_of(term: Term) -> tuple[Operand, ...]:
+    """Its value first."""
+    if not isinstance(term, ValueTerm):
+        return ()
+    return (
+        term.value,
+        *(term.members if isinstance(term, Among) else [term.limit] if isinstance(term, Compares) else []),
+    )
+
+
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
 def spell_path(path: Path) -> str:
-    return ".".join(key if re.fullmatch(_PLAIN_KEY, key) else _quoted(key) for key in path)
+    return ".".join(
+        key if re.fullmatch(_PLAIN_KEY, key) and not set(key) & set("<>=,") else _quoted(key) for key in path
+    )
 
 
-_SPELLINGS: dict[str, Callable[..., str]] = {"path": spell_path, "pattern": str}
+def spell_operand(operand: Operand) -> str:
+    keys = f".{spell_path(operand.path)}" if operand.path else ""
+    return _OPERANDS[operand.source].format(text=operand.text, quoted=_quoted(operand.text), keys=keys)
+
+
+_SPELLINGS: dict[str, Callable[..., str]] = {
+    "any": lambda is_written: "any " if is_written else "",
+    "value": spell_operand,
+    "limit": spell_operand,
+    "members": lambda members: ", ".join(map(spell_operand, members)),
+    "operator": str,
+    "pattern": str,
+}
 
 
 def spell(condition: Condition) -> str:

@@ -33,7 +33,8 @@ def _arguments(term: Term, content: Content, state: State) -> list[str]:
 
 
 def _addresses(term: Term, content: Content, state: State) -> Values:
-    return [address for text in content.values(term.path) for address in addresses_in(text) or [None]]
+    each: list[Values] = [addresses_in(text) or (None,) for text in content.values(term.path)]
+    return [address for addresses in each for address in addresses]
 
 
 def _domains(term: Term, content: Content, state: State) -> Values:

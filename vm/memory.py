@@ -1,4 +1,4 @@
-"""Adds to a session's state what a run has let through: calls, amounts, what the person wrote, and what a tool returned.
+"""Adds to a session's state what a run let through: calls, amounts, what the person wrote, what a tool returned.
 
 A call is counted in the same step in which it is decided, so parallel calls cannot all pass a limit. One that waits
 for a judge holds its place meanwhile, and gives it back if it is refused.

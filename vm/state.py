@@ -5,7 +5,7 @@ A program says which facts it needs. Each is kept under the words of its term, s
     {"version": 2, "fired": ["injection"], "sums": {"calls(\\"refund\\")": "2"}, "sets": {"input": ["3q2+7w…"]}}
 
 Hits and sums are never dropped. A set holds digests, not values, and only so many: once it has dropped one, a value
-that it lacks is undecided. A state is as secret as its conversation, since a short value can be guessed from its digest.
+that it lacks is undecided. A state is as secret as its conversation: a short value can be guessed from its digest.
 """
 
 from __future__ import annotations

@@ -11,10 +11,12 @@ from msgspec import structs
 
 from ...vm import limits, model
 from ...vm import opcodes as op
+from ...vm.model import ARGS, FROM_INPUT
 from ...vm.program import Check, Gate, Program, Term
 from ...vm.shell import PhraseError, split_phrase
 from .. import ir
-from ..conditions import TERMS, And, Condition, Not, Or, spell
+from ..conditions import TERMS, And, Condition, Not, Operand, Or, ValueTerm, operands_of, spell
+from ..conditions import Term as WrittenTerm
 from ..schema.fields import own_values
 from .assembler import Assembler, Label
 
@@ -137,29 +139,43 @@ def _condition(out: Assembler, index: int, check: ir.Check, otherwise: Label) ->
         _jump(out, out.place_of(index), check.when.tree, False, otherwise)
 
 
-def _jump(out: Assembler, place: int, condition: Condition, when: bool, target: Label) -> None:
+def _jump(out: Assembler, place: int, condition: Condition, when: bool, target: Label, negated: bool = False) -> None:
     """Jumps if the condition's value is `when`, testing no more terms than it must."""
     past = Label()
     if isinstance(condition, Not):
-        _jump(out, place, condition.item, not when, target)
+        _jump(out, place, condition.item, not when, target, not negated)
     elif isinstance(condition, And | Or):
         decisive = isinstance(condition, Or)
         for item in condition.items[:-1]:
-            _jump(out, place, item, decisive, target if decisive == when else past)
-        _jump(out, place, condition.items[-1], when, target)
+            _jump(out, place, item, decisive, target if decisive == when else past, negated)
+        _jump(out, place, condition.items[-1], when, target, negated)
     else:
-        operands = structs.asdict(condition)
-        term = Term(
-            source=spell(condition),
-            place=place,
-            text=operands.get("glob", operands.get("check_id", "")),
-            path=list(operands.get("path", ())),
-            pattern=out.pattern(operands["pattern"]) if "pattern" in operands else None,
-        )
-        out.emit(TERMS[type(condition)].opcode, out.add("terms", term), past if when else target)
+        opcode, term = _term(out, place, condition, negated)
+        out.emit(opcode, out.add("terms", term), past if when else target)
         if when:
             out.emit(op.JUMP, b=target)
     out.put(past)
+
+
+def _term(out: Assembler, place: int, written: WrittenTerm, negated: bool) -> tuple[int, Term]:
+    parts, opcode = structs.asdict(written), TERMS[type(written)].opcode
+    fields: dict[str, object] = {
+        "text": parts.get("glob", parts.get("check_id", "")),
+        "pattern": out.pattern(parts["pattern"]) if "pattern" in parts else None,
+    }
+    if isinstance(written, ValueTerm):
+        value, *members = operands_of(written)
+        fields["path"], every = list(value.path), negated and not written.any
+        if opcode == op.IF_IS and value.source == ARGS.name and not every:
+            opcode = op.IF_ARG  # it is never undecided, and format 1 can hold it
+        else:
+            fields |= {"value": value.source, "name": value.text, "operator": parts.get("operator", "")}
+            fields |= {"negated": negated, "every": every, "members": list(map(_member, members))}
+    return opcode, Term(source=spell(written), place=place, **fields)
+
+
+def _member(operand: Operand) -> list[str]:
+    return [operand.source] if operand.source == FROM_INPUT.name else [operand.source, operand.text, *operand.path]
 
 
 def _local_gates(out: Assembler, gates: dict[int, ir.Gate], scan: int) -> None:

@@ -4,11 +4,10 @@ can match, or a term that could only ever be false on its stage. Such a rule wou
 
 from collections.abc import Iterator
 
-from ...vm.model import STAGES
-from ...vm.opcodes import OPCODES
+from ...vm.model import STAGES, VALUES, Stage
 from ...vm.shell import PhraseError, split_phrase
 from ...vm.text.folding import fold
-from ..conditions import TERMS
+from ..conditions import Term, ToolIs, ValueTerm
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, escape, quote
 from ..ir import BlocklistCheck, Check, Policy, Rule, Text, When
@@ -59,14 +58,24 @@ def _invalid_pattern(rule: Rule, pattern: str, within: Text, offset: int = 0) ->
 
 def _invalid_terms(check: Check, when: When) -> Iterator[Diagnostic]:
     for term, start, end in when.terms:
-        kind = TERMS[type(term)]
-        if check.stage in STAGES and STAGES[check.stage] not in OPCODES[kind.opcode].places:
-            message, help = kind.misplaced
+        if check.stage in STAGES and (fault := _misplaced(term, STAGES[check.stage])):
+            message, help = fault
             yield catalogue.INVALID_CONDITION.at(
                 narrow(when, start, end), message.format(stage=check.stage), help, check
             )
         elif pattern := getattr(term, "pattern", None):
             yield from _invalid_pattern(check, pattern, when, start)
+
+
+def _misplaced(term: Term, stage: Stage) -> tuple[str, str] | None:
+    if isinstance(term, ToolIs) and not stage.has_tool:
+        return "`tool is` can never hold on `{stage}`, where there is no tool", "remove the term, or use a tool stage"
+    if isinstance(term, ValueTerm) and VALUES[term.value.source].needs_call and not stage.is_call:
+        return (
+            "`args` can never hold on `{stage}`, which does not see a call's arguments",
+            "put a `log` check on `tool_use`, and test it here with `fired`",
+        )
+    return None
 
 
 def _vanishing_words(check: BlocklistCheck) -> Iterator[Diagnostic]:

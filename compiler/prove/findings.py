@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from ...vm.model import STAGES
 from ...vm.shell import PhraseError, split_phrase
 from .. import ir
-from ..conditions import And, ArgumentMatches, Condition, Fired, Not, Or, ToolIs, terms_of
+from ..conditions import And, Condition, Fired, Matches, Not, Or, ToolIs, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, describe_place, escape, listed, quote
 from ..passes.entries import words_of
@@ -84,7 +84,7 @@ def _readable(sources: Sequence[ir.Rule]) -> Iterator[_Written]:
         with suppress(RegexError):
             written = _Written(source, from_source(index, source), list(texts_of(source)))
             for term in terms_of(written.rule.when):
-                if isinstance(term, ArgumentMatches):
+                if isinstance(term, Matches):
                     compile_pattern(term.pattern)
             written.keep([_is_sound(entry) for entry in written.rule.entries])
             yield written

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ...vm.match.globs import name_matches
-from ..conditions import And, ArgumentIs, ArgumentMatches, Condition, Fired, Not, Or, Path, Term, ToolIs, terms_of
+from ..conditions import And, Condition, Fired, Fits, Matches, Not, Or, Path, Term, ToolIs, terms_of
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Node
 from .automata import Automaton, Fuel, find_text
 from .entries import name_tree, sample
 
 ALWAYS = And(())
-_TextTerm = ToolIs | ArgumentIs | ArgumentMatches
+_TextTerm = ToolIs | Fits | Matches
 
 
 class Situation(Struct, frozen=True):
@@ -24,12 +24,12 @@ class Situation(Struct, frozen=True):
 
 
 def _tree(term: _TextTerm) -> Node:
-    return compile_pattern(term.pattern).tree if isinstance(term, ArgumentMatches) else name_tree(term.glob)
+    return compile_pattern(term.pattern).tree if isinstance(term, Matches) else name_tree(term.glob)
 
 
 def _matches(term: _TextTerm, text: str, fuel: Fuel) -> bool:
     fuel.spend()
-    if isinstance(term, ArgumentMatches):
+    if isinstance(term, Matches):
         return Automaton(_tree(term), fuel).accepts(text)
     return name_matches(term.glob, text)
 
@@ -46,7 +46,7 @@ def holds(condition: Condition, situation: Situation, fuel: Fuel) -> bool:
             return check_id in situation.fired
         case ToolIs():
             return _matches(condition, situation.tool, fuel)
-    return any(path == condition.path and _matches(condition, value, fuel) for path, value in situation.values)
+    return any(path == condition.value.path and _matches(condition, value, fuel) for path, value in situation.values)
 
 
 def assuming(condition: Condition, known: Mapping[Term, bool], fuel: Fuel) -> Condition | bool:
@@ -97,7 +97,7 @@ def _forced(condition: Condition, value: bool) -> dict[Term, bool]:
 def _realise(known: Mapping[Term, bool], fuel: Fuel) -> Situation | None:
     fuel.spend(len(known))
     tools: dict[bool, list[_TextTerm]] = {True: [], False: []}
-    arguments: dict[bool, list[ArgumentIs | ArgumentMatches]] = {True: [], False: []}
+    arguments: dict[bool, list[Fits | Matches]] = {True: [], False: []}
     for term, value in known.items():
         if isinstance(term, ToolIs):
             tools[value].append(term)
@@ -107,17 +107,17 @@ def _realise(known: Mapping[Term, bool], fuel: Fuel) -> Situation | None:
         return None
     values = []
     for wanted in arguments[True]:
-        if (text := _text([wanted], [each for each in arguments[False] if each.path == wanted.path], fuel)) is None:
+        if (
+            text := _text([wanted], [each for each in arguments[False] if each.value.path == wanted.value.path], fuel)
+        ) is None:
             return None
-        values.append((wanted.path, text))
+        values.append((wanted.value.path, text))
     fired = frozenset(term.check_id for term, value in known.items() if value and isinstance(term, Fired))
     return Situation(tool, tuple(dict.fromkeys(values)), fired)
 
 
 def _text(wanted: list[_TextTerm], unwanted: list[_TextTerm], fuel: Fuel) -> str | None:
-    guesses = [
-        sample(_tree(term)) if isinstance(term, ArgumentMatches) else term.glob.replace("*", "x") for term in wanted
-    ]
+    guesses = [sample(_tree(term)) if isinstance(term, Matches) else term.glob.replace("*", "x") for term in wanted]
     for guess in filter(None, guesses or ["tool", "other"]):
         if all(_matches(term, guess, fuel) for term in wanted) and not any(
             _matches(term, guess, fuel) for term in unwanted

@@ -9,14 +9,14 @@ from msgspec import Struct, structs
 
 from ...vm import run
 from ...vm.match.spellings import SAMPLE_ROOT, forms_within, native, readings_of
-from ...vm.model import MOMENTS, STAGES
+from ...vm.model import MOMENTS, STAGES, VALUES
 from ...vm.outcome import Outcome
 from ...vm.program import Program
 from ...vm.state import State
 from ...vm.subjects import Content, Evidence
 from .. import ir
 from ..codegen.lower import lower
-from ..conditions import TERMS, Fired
+from ..conditions import Fired, ToolIs, ValueTerm
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote
 from ..ir import Rule
@@ -124,13 +124,13 @@ def _missing_context(rule: Rule, example: ir.Example) -> str | None:
     if not isinstance(rule, ir.Check) or rule.when is None:
         return None
     terms = [term for term, _, _ in rule.when.terms]
-    reads = {TERMS[type(term)].reads for term in terms}
     needs = []
-    if example.tool is None and "tool" in reads:
+    if example.tool is None and any(isinstance(term, ToolIs) for term in terms):
         needs.append("`tool: NAME`")
     if not example.fired and (ids := dict.fromkeys(term.check_id for term in terms if isinstance(term, Fired))):
         needs.append(quote(f"fired: [{', '.join(ids)}]"))
-    if example.args is None and example.text is None and "args" in reads:
+    reads_arguments = any(isinstance(term, ValueTerm) and VALUES[term.value.source].needs_call for term in terms)
+    if example.args is None and example.text is None and reads_arguments:
         needs.append("`args`")
     return f"the condition needs more: write the example as a mapping with {' and '.join(needs)}" if needs else None
 

@@ -124,7 +124,8 @@ def rule_on(step: Step, scope: Scope, state: State, ask: Ask | None = None, *, t
         for program in scope.programs():
             ruling.add_gates(program, run(program, Evidence(moment, unreadable=step.unreadable)))
     # Each policy sees what the one before it passes on, but `fired` only what came before this step.
-    for program, own_state in [(each, state.copy()) for each in scope.programs() if step.stage.name in each.entries]:
+    programs = [program for program in scope.programs() if step.stage.name in program.entries or program.facts]
+    for program, own_state in list(zip(programs, [state, *(state.copy() for _ in programs[1:])], strict=False)):
         content = Content(step.stage, ruling.passed_on, step.tool)
         content.refused = not ruling.verdict.passes
         outcome = run(program, content, own_state, trace=trace)

@@ -54,7 +54,7 @@ class Decision:
 
 
 def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
-    """What stands in for blocked content. The first of the strongest hits decides, and nothing inspected is repeated."""
+    """What stands in for blocked content. The first of the strongest hits decides. Nothing inspected is repeated."""
     hit = max(hits, key=lambda hit: VERDICTS[hit.action].strength)
     own = [error for error in errors if error.check_index == hit.check_index]
     # The VM's own causes name a limit and hold no content. A back end's message could hold anything.
@@ -62,7 +62,8 @@ def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
     stage = STAGES[hit.stage]
     if VERDICTS[hit.action].needs_a_person:
         why = f" {hit.replacement}" if hit.replacement else ""
-        return f"This call was not run. Guardrail check `{hit.check_id}` needs a person to approve it ({hit.reason_code}).{why}"
+        check = f"Guardrail check `{hit.check_id}`"
+        return f"This call was not run. {check} needs a person to approve it ({hit.reason_code}).{why}"
     if stage.is_call:
         advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
         return (

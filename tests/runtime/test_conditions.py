@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from otari_guardrails.cli.app import otari
 from otari_guardrails.compiler import PolicyError, compile_policy
-from otari_guardrails.compiler.conditions import And, ArgumentIs, Fired, Not, Or, ToolIs, parse_condition, spell
+from otari_guardrails.compiler.conditions import And, Fired, Fits, Not, Or, ToolIs, argument, parse_condition, spell
 from otari_guardrails.compiler.syntax.nodes import as_typed
 from otari_guardrails.runtime import Reply, SessionRequiredError
 from otari_guardrails.runtime.service.openapi import DRY_RUN_PATH
@@ -53,12 +53,12 @@ def truth(condition, tool, value, fired):
             return not truth(item, tool, value, fired)
         case And(items) | Or(items):
             return (all if isinstance(condition, And) else any)(truth(item, tool, value, fired) for item in items)
-    return condition in (ToolIs(tool), ArgumentIs(("k",), value), *map(Fired, fired))
+    return condition in (ToolIs(tool), Fits(argument("k"), value), *map(Fired, fired))
 
 
 _sides = st.sampled_from("ab")
 conditions = st.recursive(
-    st.builds(ToolIs, _sides) | st.builds(ArgumentIs, st.just(("k",)), _sides) | st.builds(Fired, _sides),
+    st.builds(ToolIs, _sides) | st.builds(Fits, st.just(argument("k")), _sides) | st.builds(Fired, _sides),
     lambda inner: (
         st.builds(Not, inner) | st.builds(And, st.tuples(inner, inner)) | st.builds(Or, st.tuples(inner, inner, inner))
     ),

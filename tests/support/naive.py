@@ -248,8 +248,8 @@ def holds(condition, tool_name, value, fired):
         case conditions.ToolIs():
             return tool_name is not None and _stars_match(condition.glob, tool_name)
     fielded = _with_fields(value)
-    texts = [text for text, is_key in values_at(fielded, condition.path) if not is_key]
-    if isinstance(condition, conditions.ArgumentIs):
+    texts = [text for text, is_key in values_at(fielded, condition.value.path) if not is_key]
+    if isinstance(condition, conditions.Fits):
         return any(_stars_match(condition.glob, text) for text in texts)
     return any(regex_spans(condition.pattern, text) for text in texts)
 
