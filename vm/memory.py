@@ -175,7 +175,7 @@ def _passed_on(content: Content, outcome: Outcome) -> Content:
 
 
 def _learn_input(program: Program, content: Content, state: State, outcome: Outcome | None) -> None:
-    if outcome is not None and outcome.verdict.passes and FROM_INPUT.name in program.facts:
+    if outcome is not None and outcome.verdict.passes and not content.failed and FROM_INPUT.name in program.facts:
         try:
             text = "\n".join(_passed_on(content, outcome).views().plain)
         except Unchecked:

@@ -42,7 +42,7 @@ class Content:
     asides: Sequence[object] = ()  # what a host's objects could show beside their items
     approved = False  # a person has said yes to this call
     refused = False  # something other than a check has refused this call, so it does not count
-    failed = False  # this result is a tool's error, so it vouches for no value
+    failed = False  # it vouches for no value: it is a tool's error, or a message that the person did not write
     call_id: str | None = None  # the host's name for this call, by which a history is not counted twice
     _leaves: Leaves | None = None
     _views: Views | None = None
