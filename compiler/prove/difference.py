@@ -175,6 +175,13 @@ class _CheckComparison:
             self._read()
         own, others = self._enforcing(stage, side), self._enforcing(stage, other)
         pool, given = Coverage(others, by_character=True), self._given([*own, *others])
+        strengths = [
+            {self._programs[at].checks[rule.index].action(None) for rule in rules}
+            for at, rules in ((side, own), (other, others))
+        ]
+        asks = any(action.needs_a_person for actions in strengths for action in actions)
+        if asks and changes_at(stage, *((program, {}) for program in self._programs.values())):
+            return False
         reserve = Fuel(ENTRY_STEPS)
         programs = self._programs[side], self._programs[other]
 

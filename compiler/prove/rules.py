@@ -7,7 +7,7 @@ from ...vm.program import Check, Gate, Program
 from .. import ir
 from ..conditions import And, Condition, Path, ToolIs, parse_condition
 from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Needle
-from .situations import ALWAYS
+from .situations import ALWAYS, as_run
 
 
 class ProofRule(Struct, frozen=True):
@@ -41,7 +41,7 @@ def from_source(index: int, rule: ir.Rule) -> ProofRule:
     entries = tuple(Needle(_SORTS.get(rule.kind, PATH), text.value, folds, whole) for text in texts_of(rule))
     if isinstance(rule, ir.Gate):
         return ProofRule(index, rule.id, entries)
-    when = rule.when.tree if rule.when else ALWAYS
+    when = as_run(rule.when.tree) if rule.when else ALWAYS
     return ProofRule(index, rule.id, entries, when, tuple(field.keys for field in rule.fields), rule.action.rewrites)
 
 
@@ -63,7 +63,7 @@ def from_check(program: Program, index: int) -> ProofRule:
     else:
         question = (check.prompt, sorted(check.categories), check.threshold, check.server, check.tool)
         entries = [Needle(OPAQUE, repr((check.type, *question, check.on_fail, check.on_error)))]
-    when = parse_condition(check.when).tree if check.when else ALWAYS
+    when = as_run(parse_condition(check.when).tree) if check.when else ALWAYS
     return ProofRule(
         index, check.id, tuple(entries), when, tuple(map(tuple, check.fields)), ON_FAIL[check.on_fail].rewrites
     )

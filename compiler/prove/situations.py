@@ -2,10 +2,26 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ...vm.match.globs import name_matches
-from ..conditions import And, Condition, Fired, Fits, Matches, Not, Or, Path, Term, ToolIs, terms_of
+from ...vm.model import ARGS
+from ..conditions import (
+    Among,
+    And,
+    Compares,
+    Condition,
+    Fired,
+    Fits,
+    Matches,
+    Not,
+    Or,
+    Path,
+    Term,
+    ToolIs,
+    spell,
+    terms_of,
+)
 from ..regex.compiled import compile_pattern
 from ..regex.tree import Node
 from .automata import Automaton, Fuel, find_text
@@ -21,6 +37,22 @@ class Situation(Struct, frozen=True):
     tool: str = "tool"
     values: tuple[tuple[Path, str], ...] = ()
     fired: frozenset[str] = frozenset()
+    assumed: frozenset[Term] = frozenset()  # terms that are not looked into, and so may hold or not
+
+
+def as_run(condition: Condition, negated: bool = False) -> Condition:
+    """A value's term means something else under `not`, so there it becomes another term."""
+    if isinstance(condition, Not):
+        return Not(as_run(condition.item, not negated))
+    if isinstance(condition, And | Or):
+        return type(condition)(tuple(as_run(item, negated) for item in condition.items))
+    if isinstance(condition, ToolIs | Fired):
+        return condition
+    opaque = Among(condition.value, spell(condition), (), negated)
+    if isinstance(condition, Fits | Matches) and condition.value.source == ARGS.name:
+        some = structs.replace(condition, any=False)
+        return And((some, opaque)) if negated and not condition.any else some
+    return opaque
 
 
 def _tree(term: _TextTerm) -> Node:
@@ -46,6 +78,8 @@ def holds(condition: Condition, situation: Situation, fuel: Fuel) -> bool:
             return check_id in situation.fired
         case ToolIs():
             return _matches(condition, situation.tool, fuel)
+        case Among() | Compares():
+            return condition in situation.assumed
     return any(path == condition.value.path and _matches(condition, value, fuel) for path, value in situation.values)
 
 
@@ -101,7 +135,7 @@ def _realise(known: Mapping[Term, bool], fuel: Fuel) -> Situation | None:
     for term, value in known.items():
         if isinstance(term, ToolIs):
             tools[value].append(term)
-        elif not isinstance(term, Fired):
+        elif isinstance(term, Fits | Matches):
             arguments[value].append(term)
     if (tool := _text(tools[True], tools[False], fuel)) is None:
         return None
@@ -113,7 +147,7 @@ def _realise(known: Mapping[Term, bool], fuel: Fuel) -> Situation | None:
             return None
         values.append((wanted.value.path, text))
     fired = frozenset(term.check_id for term, value in known.items() if value and isinstance(term, Fired))
-    return Situation(tool, tuple(dict.fromkeys(values)), fired)
+    return Situation(tool, tuple(dict.fromkeys(values)), fired, frozenset(filter(known.get, known)))
 
 
 def _text(wanted: list[_TextTerm], unwanted: list[_TextTerm], fuel: Fuel) -> str | None:
