@@ -76,7 +76,11 @@ def _run(
             except Unchecked:
                 scanned = 0
     machine = _machine_for(type(subject) is Content)(program, entry, subject, state, mode)
-    outcome = machine.start(entry.start + scanned if entry else None, candidates, trace)
+    if state is not None and entry is not None and entry.remembers and getattr(subject.place, "is_call", False):
+        with state.lock:  # of two calls in parallel, the later sees the hits of the earlier
+            outcome = machine.start(entry.start + scanned, candidates, trace)
+    else:
+        outcome = machine.start(entry.start + scanned if entry else None, candidates, trace)
     return outcome.resume(answers) if answers is not None and outcome.requests else outcome
 
 

@@ -68,7 +68,7 @@ class CheckMachine(Machine):
                 action = LOG  # it matched nothing that could be replaced
             if action.strength > verdict.strength:
                 verdict = action
-        if self._state is not None and self._hits and not suspended:
+        if self._state is not None and self._hits and not suspended and not self._original.cancelled:
             self._state.add_hits([hit.check_id for hit in self._hits])
         outcome = Outcome(verdict, hits, self._errors, self.subject.value, self._text)
         return self.account(outcome, suspended) if self.calls or self.trace is not None else outcome

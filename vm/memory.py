@@ -9,6 +9,7 @@ from __future__ import annotations
 from _blake2 import blake2b
 from binascii import b2a_base64
 from collections import Counter
+from contextlib import suppress
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
 from functools import partial
 from itertools import islice
@@ -63,18 +64,21 @@ def remembering(program: Program, content: Content, state: State, run: Callable[
     if stage.is_call:
         with state.lock:
             outcome = run()
-            if outcome.verdict.passes and not content.refused:
+            if outcome.verdict.passes and not content.refused and not content.cancelled:
                 undo = _count(program, content, state)
                 if outcome.requests:
                     outcome.on_end = lambda end: None if end is not None and end.verdict.passes else undo()
         return outcome
-    outcome = run()
-    if stage.has_tool or stage.is_input:
-        learn = partial(_learn_result if stage.has_tool else _learn_input, program, content, state)
-        if outcome.requests:
-            outcome.on_end = learn
-        else:
-            learn(outcome)
+    learns = FROM_INPUT.name in program.facts if stage.is_input else program.facts_of(content.tool_name or "")
+    if not learns or not (stage.is_input or stage.has_tool):
+        return run()
+    with suppress(Unchecked):
+        content.views()  # content that is too large for this thread must say so before anything changes
+    outcome, learn = run(), partial(_learn_input if stage.is_input else _learn_result, program, content, state)
+    if outcome.requests:
+        outcome.on_end = learn
+    elif not content.cancelled:
+        learn(outcome)
     return outcome
 
 
@@ -175,7 +179,7 @@ def _passed_on(content: Content, outcome: Outcome) -> Content:
 
 
 def _learn_input(program: Program, content: Content, state: State, outcome: Outcome | None) -> None:
-    if outcome is not None and outcome.verdict.passes and not content.failed and FROM_INPUT.name in program.facts:
+    if outcome is not None and outcome.verdict.passes and not content.failed:
         try:
             text = "\n".join(_passed_on(content, outcome).views().plain)
         except Unchecked:
@@ -192,7 +196,9 @@ def _learn_result(program: Program, result: Content, state: State, outcome: Outc
                 values = []
             with state.lock:
                 echoes = _ARGUMENTS_OF + fact.key
-                if echoes not in state.overflowed:
+                if echoes in state.overflowed:
+                    _keep(state, fact.key, [], are_all=False)
+                else:
                     held = state.sets.get(echoes, ())
                     _keep(state, fact.key, [value for value in values if digest(comparable(value)) not in held])
                 _close(state, fact)

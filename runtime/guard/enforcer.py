@@ -67,7 +67,7 @@ class Enforcer:
         return self.conclude(content, *await drive(self.answered(content, outcome)))
 
     async def _decide_off_the_loop(self, content: Content, state: State | None) -> Decision:
-        """A cancelled call returns at once. Its thread stops at the next string or match, and sends no event."""
+        """A cancelled call returns at once. Its thread stops at the next string or match, and leaves no trace."""
         import anyio.to_thread
 
         cancelled: list[bool] = []
@@ -76,8 +76,9 @@ class Enforcer:
             outcome = await anyio.to_thread.run_sync(
                 run, self.program, content, state, self.mode, abandon_on_cancel=True
             )
-        finally:
+        except BaseException:
             cancelled.append(True)
+            raise
         return self.conclude(content, *await drive(self.answered(content, outcome)))
 
     def answered(self, content: Content, outcome: Outcome) -> Steps[tuple[Outcome, Usage]]:

@@ -8,7 +8,7 @@ import sys
 import time
 from functools import cache
 
-from ...vm.model import ALLOW, BLOCK, VERDICTS
+from ...vm.model import ALLOW, VERDICTS
 from ...vm.text.printable import inert_json, printable
 
 TYPE_CHECKING = False
@@ -82,10 +82,10 @@ def events_of(
         if with_content:
             event.matched, event.reason = hit.matched, hit.reason
         yield event
-    blocking = {hit.check_index for hit in hits if not VERDICTS[hit.action].passes}
+    actions = {hit.check_index: hit.action for hit in hits if not VERDICTS[hit.action].passes}
     for error in errors:
-        action = BLOCK if error.check_index in blocking else ALLOW
-        event = Event("error", error, action.name, f"guardrail.{error.rule_type}", tool_name)
+        action = actions.get(error.check_index, ALLOW.name)
+        event = Event("error", error, action, f"guardrail.{error.rule_type}", tool_name)
         event.error, event.message = error.kind, error.message
         yield event
 

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from fractions import Fraction
 from itertools import count
 
 from otari_guardrails.compiler import conditions, ir
@@ -236,22 +237,129 @@ def first_entry(check, tool_name, value, counts=lambda text, start, end: True):
     return None
 
 
-def holds(condition, tool_name, value, fired):
+class Past(set):
+    """The ids that have fired, and everything else that has happened in a session, kept whole."""
+
+    def __init__(self, fired=(), context=None):
+        super().__init__(fired)
+        self.context = context or {}
+        self.calls = []  # (tool, arguments) of each call that was let through
+        self.messages = []
+        self.results = []  # (tool, result, the arguments of its call)
+
+
+# What each generated text is, as an address and as a URL. Any other is neither.
+ADDRESSES = {"a@x.example": ["a@x.example"], "B <B@Y.example>, a@x.example": ["b@y.example", "a@x.example"]}
+HOSTS = {"https://X.example/a": "x.example", "http://x.example@y.example:80/": "y.example"}
+
+
+def _number(text):
+    is_number = text is not None and re.fullmatch(r" *[-+]?\d+(\.\d+)?(e\d)? *", text)
+    return Fraction(text) if is_number else None
+
+
+def _leaves(value, path):
+    return [text for text, is_key in values_at(_with_fields(value), path) if not is_key]
+
+
+def _values(operand, tool_name, value, past):
+    """None stands for one that cannot be read."""
+    if operand.source == "context":
+        return [str(past.context[operand.text]) if operand.text in past.context else None]
+    if operand.source == "calls":
+        return [str(sum(_stars_match(operand.text, tool) for tool, _ in past.calls))]
+    if operand.source == "total":
+        calls = [given for tool, given in [*past.calls, (tool_name, value)] if _stars_match(operand.text, tool)]
+        amounts = [_number(text) for given in calls for text in _leaves(given, operand.path)]
+        return [None if None in amounts else str(float(sum(max(amount, 0) for amount in amounts)))]
+    texts = _leaves(value, operand.path)
+    addresses = [address for text in texts for address in ADDRESSES.get(text, [None])]
+    return {
+        "args": texts,
+        "address": addresses,
+        "domain": [address and address.split("@")[1] for address in addresses],
+        "host": [HOSTS.get(text) for text in texts],
+    }[operand.source]
+
+
+def _same(one, other):
+    if _number(one) is not None and _number(other) is not None:
+        return _number(one) == _number(other)
+    return re.sub("^https?://", "", one.lower()).rstrip("/") == re.sub("^https?://", "", other.lower()).rstrip("/")
+
+
+def _wholes(text):
+    words = text.split()
+    runs = [" ".join(words[start:end]) for end in range(len(words) + 1) for start in range(max(end - 8, 0), end)]
+    return runs + [run.strip("<>,") for run in runs]
+
+
+def _is_member(member, text, past):
+    if member.source == "glob":
+        return _stars_match(member.text, text)
+    if member.source == "number":
+        return _number(text) == _number(member.text)
+    if member.source == "context":
+        [known] = _values(member, None, None, past)
+        return None if known is None else text == known or (_number(known) is not None and _same(text, known))
+    if member.source == "input":
+        return any(_same(text, whole) for message in past.messages for whole in _wholes(message))
+    return any(
+        any(_same(text, held) for leaf in _leaves(result, member.path) for held in [leaf, *ADDRESSES.get(leaf, ())])
+        and not any(_same(text, whole) for leaf in _leaves(given, ()) for whole in _wholes(leaf))
+        for tool, result, given in past.results
+        if _stars_match(member.text, tool)
+    )
+
+
+def _some(answers):
+    return True if True in answers else None if None in answers else False
+
+
+def _opposite(answer):
+    return None if answer is None else not answer
+
+
+def _all(answers):
+    return _opposite(_some([_opposite(answer) for answer in answers]))
+
+
+def _passes_test(term, text, past):
+    match term:
+        case conditions.Fits():
+            return _stars_match(term.glob, text)
+        case conditions.Matches():
+            return bool(regex_spans(term.pattern, text))
+        case conditions.Among():
+            found = _some([_is_member(member, text, past) for member in term.members])
+            return found if term.operator == "in" else _opposite(found)
+    [limit] = [term.limit.text] if term.limit.source == "number" else _values(term.limit, None, None, past)
+    left, right = _number(text), _number(limit)
+    if left is None or right is None:
+        return None
+    return {">": left > right, ">=": left >= right, "<": left < right, "<=": left <= right}[term.operator]
+
+
+def truth(condition, tool_name, value, past, nots=0):
+    """True, False, or None where it is undecided."""
     match condition:
         case conditions.Not():
-            return not holds(condition.item, tool_name, value, fired)
+            return _opposite(truth(condition.item, tool_name, value, past, nots + 1))
         case conditions.And() | conditions.Or():
-            each = [holds(item, tool_name, value, fired) for item in condition.items]
-            return all(each) if isinstance(condition, conditions.And) else any(each)
+            each = [truth(item, tool_name, value, past, nots) for item in condition.items]
+            return _all(each) if isinstance(condition, conditions.And) else _some(each)
         case conditions.Fired():
-            return condition.check_id in fired
+            return condition.check_id in past
         case conditions.ToolIs():
             return tool_name is not None and _stars_match(condition.glob, tool_name)
-    fielded = _with_fields(value)
-    texts = [text for text, is_key in values_at(fielded, condition.value.path) if not is_key]
-    if isinstance(condition, conditions.Fits):
-        return any(_stars_match(condition.glob, text) for text in texts)
-    return any(regex_spans(condition.pattern, text) for text in texts)
+    texts = _values(condition.value, tool_name, value, past)
+    each = [None if text is None else _passes_test(condition, text, past) for text in texts]
+    return bool(each) and (_all(each) if nots % 2 and not condition.any else _some(each))
+
+
+def holds(condition, tool_name, value, fired):
+    """Whether a rule with this condition applies."""
+    return truth(condition, tool_name, value, fired if isinstance(fired, Past) else Past(fired)) is not False
 
 
 def _armed(policy, stage, tool_name, value, fired):

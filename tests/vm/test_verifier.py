@@ -63,7 +63,7 @@ def test_the_smallest_program_is_accepted():
         ("redaction not applied", tiny([op.REDACT, 0, 0], END, checks=[WORDS | {"on_fail": "redact"}])),
         ("what its check says", tiny([op.HIT, 0, 0], END, checks=[WORDS | {"on_fail": "redact"}])),
         ("nothing can be redacted", tiny(END, checks=[MCP | {"on_fail": "redact"}])),
-        ("unknown name", tiny(END, entries={"input": 0})),
+        ("unknown name", tiny(END, entries={"nowhere": 0})),
         ("do not divide", tiny(END, END, entries={"output": 1})),
         ("illegal stage", tiny(END, checks=[WORDS | {"type": "tool_pattern"}])),
         ("unknown action", tiny(END, checks=[WORDS | {"on_fail": "shrug"}])),
