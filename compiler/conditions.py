@@ -238,6 +238,15 @@ class _ConditionBuilder(Transformer[Token, Parsed]):
         *members, bracket = map(_placed, parts)
         return _Placed(tuple(member.item for member in members), members[0].start, bracket.end)
 
+    def names(self, tokens: list[Token]) -> list[Parsed]:
+        return [_plain_term(ToolIs, [token]) for token in tokens[:-1]]
+
+    def tool_among(self, parts: tuple[_Placed, list[Parsed]]) -> Parsed:
+        """`tool in ["a", "b"]` is another way to write `tool is "a" or tool is "b"`."""
+        operator, names = parts
+        among = self.any(names) if len(names) > 1 else names[0]
+        return among if operator.item == "in" else self.negated([among])
+
     def any(self, parts: list[Parsed]) -> Parsed:
         return _joined(Or(tuple(part.tree for part in parts)), parts)
 

@@ -4,6 +4,7 @@ Each value that a finding can point at keeps its place. Conditions and `fields` 
 each kind of rule, whose fields have the names that a policy file gives them.
 """
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 from msgspec import Struct
@@ -82,9 +83,12 @@ class _Rule(Struct, frozen=True, kw_only=True):
 
 
 class Check(_Rule, frozen=True, kw_only=True):
+    """A check that lists several stages is one of these for each. They share its `id` and its `span`."""
+
     family = "check"
     index: int  # position among all the composed checks
     stage: str
+    stages: tuple[str, ...] = ()  # all that it lists
     on_fail: str = model.BLOCK.name
     advisory: bool = False  # its file's mode
     replacement: str | None = None
@@ -95,6 +99,11 @@ class Check(_Rule, frozen=True, kw_only=True):
     @property
     def action(self) -> model.Action:
         return model.ON_FAIL[self.on_fail]
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the same written check is also there for an earlier stage of its list."""
+        return self.stage in self.stages[1:]
 
 
 class RegexCheck(Check, frozen=True, kw_only=True):
@@ -219,6 +228,11 @@ class FileRules(Struct, kw_only=True):
     unnamed: set[Span] = set()  # the checks whose id is generated
     faulty: set[Span] = set()  # the rules in which a blank stands for a field that could not be read
     complete: bool = True  # false if some rule, or the whole file, could not be read at all
+
+
+def as_written(checks: Iterable[Check]) -> list[Check]:
+    """One for each check that the files have, however many stages it lists."""
+    return [check for check in checks if not check.is_copy]
 
 
 def rules_of(holder: Policy | FileRules) -> tuple[Rule, ...]:

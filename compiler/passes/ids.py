@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ..conditions import Fired
 from ..diagnostics import catalogue
 from ..diagnostics.findings import MOST_GUESSES, Diagnostic, closest, describe_place, escape, quote
-from ..ir import Check, Gate, Policy
+from ..ir import Check, Gate, Policy, as_written
 from ..syntax.nodes import narrow
 
 
@@ -20,7 +20,7 @@ def duplicate_gate_ids(gates: Iterable[Gate]) -> Iterator[Diagnostic]:
 
 def duplicate_check_ids(policy: Policy) -> Iterator[Diagnostic]:
     seen: dict[str, Check] = {}
-    for check in policy.checks:
+    for check in as_written(policy.checks):
         if (first := seen.setdefault(check.id, check)) is not check:
             message = f"the check id {quote(check.id)} is already used at {escape(describe_place(first.span))}"
             help = "both run, and their hits look alike: rename one, or `disable` the earlier file's to replace it"
@@ -30,7 +30,7 @@ def duplicate_check_ids(policy: Policy) -> Iterator[Diagnostic]:
 
 def unknown_checks(policy: Policy) -> Iterator[Diagnostic]:
     ids, guesses = {check.id for check in policy.checks}, 0
-    for check in policy.checks:
+    for check in as_written(policy.checks):
         if (when := check.when) is None:
             continue
         for term, start, end in when.terms:

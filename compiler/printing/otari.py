@@ -40,7 +40,8 @@ def _check(check: Config) -> list[str]:
     ]
     action = check.get("on_fail", model.BLOCK.name)
     body += _prose(action, check["replacement"]) if "replacement" in check else [action]
-    return _rule(f"check {name and name + ' '}on {check['stage']}", body, check)
+    stages = check["stage"] if isinstance(check["stage"], str) else ", ".join(check["stage"])
+    return _rule(f"check {name and name + ' '}on {stages}", body, check)
 
 
 def _gate(gate: Config) -> list[str]:

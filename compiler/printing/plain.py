@@ -48,12 +48,15 @@ def _config(table: Table) -> Config:
 
 
 def _rule(table: Table, family: str, reader: ValueReader) -> Config:
-    rule = read_rule(table, family, 0, Problems(), user=False, advisory=False).rule
-    assert rule is not None
+    rules = read_rule(table, family, 0, Problems(), user=False, advisory=False).rules
+    # Only a tool stage has all the examples of its check.
+    rule = max(rules, key=lambda rule: len(rule.examples.fires + rule.examples.quiet))
     values = reader.known_keys(table, RULE_TYPES[rule.kind].fields, "", set())
     if isinstance(rule, Check) and rule.when:
         values["when"] = WrittenCondition(rule.when.value)
         values["when"].tree = rule.when.tree
+    if len(values.get("stage", ())) == 1:
+        values["stage"] = values["stage"][0]
     if "message" in values:
         values["message"] = values["message"].strip() or None
     values["examples"] = written_examples(rule) or None

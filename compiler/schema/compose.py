@@ -1,6 +1,7 @@
 """Adds files up into one policy: applies `disable`, then numbers the checks that remain."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from msgspec import structs
 
@@ -25,11 +26,13 @@ def compose(files: Sequence[FileRules]) -> tuple[Policy, list[Diagnostic]]:
                     given, by = check.span, named[check.id]
                     disabled.append(Disabled(check.id, check.stage, given.file, given.line, by.file, by.line))
         checks += file.checks
+    # A label counts the checks as they are written, so all the stages of one have the same.
+    counts = accumulate(not check.is_copy for check in checks)
     policy = Policy(
         files=tuple(file.name for file in files),
         checks=tuple(
-            structs.replace(check, index=index, id=f"{check.type}#{index}" if check.span in unnamed else check.id)
-            for index, check in enumerate(checks)
+            structs.replace(check, index=index, id=f"{check.type}#{count - 1}" if check.span in unnamed else check.id)
+            for index, (check, count) in enumerate(zip(checks, counts, strict=True))
         ),
         gates=tuple(gate for file in files for gate in file.gates),
         disabled=tuple(disabled),

@@ -3,7 +3,7 @@
 from ...vm import limits
 from ...vm.model import ACTIVE, MODES
 from ..diagnostics import catalogue
-from ..ir import Check, FileRules
+from ..ir import Check, FileRules, as_written
 from ..syntax.nodes import Items, Node, Problems, Scalar, Table
 from .fields import FILE_FIELDS, POLICY_FIELDS
 from .rules import read_rule
@@ -108,7 +108,8 @@ class _DocumentReader:
             self._values.wrong_type(node, "`policy`", "a mapping", "write `policy: {id: NAME}`")
 
     def _read_rules(self, node: Node, key: str, advisory: bool) -> None:
-        family, earlier = key.removesuffix("s"), len(getattr(self.file, key))
+        family = key.removesuffix("s")
+        earlier = len(as_written(self.file.checks) if key == "checks" else self.file.gates)
         limit = limits.CHECKS if key == "checks" else limits.GATES
         if not isinstance(node, Items):
             self._values.wrong_type(node, f"`{key}`", "a list", f"start each {family} with `- `")
@@ -128,14 +129,13 @@ class _DocumentReader:
 
     def _read_rule(self, node: Node, family: str, index: int, advisory: bool) -> None:
         read = read_rule(node, family, index, self._problems, user=self.file.user, advisory=advisory)
-        if read.rule is None:
-            self.file.complete = False
-            return
-        if isinstance(read.rule, Check):
-            self.file.checks += (read.rule,)
-        else:
-            self.file.gates += (read.rule,)
-        if read.faulty:
-            self.file.faulty.add(read.rule.span)
-        if not read.named:
-            self.file.unnamed.add(read.rule.span)
+        self.file.complete &= bool(read.rules)
+        for rule in read.rules:
+            if isinstance(rule, Check):
+                self.file.checks += (rule,)
+            else:
+                self.file.gates += (rule,)
+            if read.faulty:
+                self.file.faulty.add(rule.span)
+            if not read.named:
+                self.file.unnamed.add(rule.span)

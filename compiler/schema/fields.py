@@ -120,18 +120,30 @@ def _choice(name: str, doc: str, rows: Iterable[str], refusals: dict[str, str], 
 
 def _places(name: str, doc: str, kind: model.Kind | None, rows: Mapping[str, model.Row], family: str) -> Field:
     refused = [place for place, row in rows.items() if kind and row not in kind.places]
-    return _choice(name, doc, rows, dict.fromkeys(refused, f"`{kind and kind.name}` {family}s do not run there"))
+    refusals = dict.fromkeys(refused, f"`{kind and kind.name}` {family}s do not run there")
+    return structs.replace(_choice(name, doc, rows, refusals), many=True)
 
 
 def _on_fail(kind: model.Kind | None) -> Field:
     rewriting = [name for name, action in model.ON_FAIL.items() if action.rewrites]
     kinds = listed((name for name, each in model.CHECK_KINDS.items() if each.reads_text), "and")
     stages = listed((name for name, stage in model.STAGES.items() if stage.can_redact), "and")
-    doc = f"What a hit does. {listed(rewriting)} is for {kinds} on {stages}."
+    asking = listed(name for name, action in model.ON_FAIL.items() if action.needs_a_person)
+    calls = listed(name for name, stage in model.STAGES.items() if stage.is_call)
+    doc = f"What a hit does. {listed(rewriting)} is for {kinds} on {stages}. {asking} is for {calls}."
     refusals = {
         name: f"`{kind.name}` checks find no text to replace" for name in rewriting if kind and not kind.reads_text
     }
     return _choice("on_fail", doc, model.ON_FAIL, refusals, model.BLOCK.name)
+
+
+def why_not(action: model.Action, stage: model.Stage) -> str | None:
+    """Why a check on this stage cannot have this action, if it cannot."""
+    if action.rewrites and not stage.can_redact:
+        return "a call with altered arguments is another call"
+    if action.needs_a_person and not stage.is_call:
+        return "only a tool call can wait for a person"
+    return None
 
 
 def check_fields(kind: model.Kind | None) -> tuple[Field, ...]:
@@ -144,7 +156,7 @@ def check_fields(kind: model.Kind | None) -> tuple[Field, ...]:
         Field(
             "replacement",
             Shape.TEXT,
-            "The notice for a block, or what stands in place of each redacted match.",
+            "The notice for a block or a question, or what stands in place of each redacted match.",
             empty_text=True,
             most_bytes=limits.REPLACEMENT_BYTES,
         ),
@@ -163,11 +175,10 @@ def check_fields(kind: model.Kind | None) -> tuple[Field, ...]:
 
 def gate_fields(kind: model.Kind | None) -> tuple[Field, ...]:
     """The fields that all gates share, narrowed to what the kind allows if it is known."""
-    runs = _places("runs", "The moments at which the gate is judged.", kind, model.MOMENTS, "gate")
     return (
         _id("Unique among all the composed gates.", required=True),
         Field("type", Shape.CHOICE, "The type of gate.", True, choices=tuple(model.GATE_KINDS), stored=False),
-        structs.replace(runs, many=True),
+        _places("runs", "The moments at which the gate is judged.", kind, model.MOMENTS, "gate"),
         _choice(
             "enforcement",
             "`required` blocks and `advisory` warns. A judge can only be advisory.",
@@ -238,7 +249,7 @@ _ROWS = (
     ),
     _row(
         ir.ModerationCheck,
-        "Asks a model to score the output in each category.",
+        "Asks a model to score the message in each category.",
         Field(
             "categories",
             Shape.TEXT,
@@ -300,7 +311,7 @@ FILE_FIELDS = (
     Field("policy", Shape.NESTED, "The file's `id` and `description`. Required beside `gates`."),
     Field("gates", Shape.NESTED, "Rules for a coding agent in a repository. At least one, if present."),
     _choice("mode", "`advisory` makes this file's checks log and do nothing else.", model.MODES, {}, model.ACTIVE.name),
-    Field("checks", Shape.NESTED, "Rules for an agent's output, tool calls and tool results."),
+    Field("checks", Shape.NESTED, "Rules for an agent's input, output, tool calls and tool results."),
     Field("disable", Shape.TEXT, "Ids of checks in earlier files to remove.", many=True, empty_list=True, placed=True),
 )
 

@@ -1,7 +1,7 @@
 """The JSON Schema of a policy file, made from the tables that the reader follows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...vm import limits
@@ -16,6 +16,7 @@ from .fields import (
     Field,
     RuleType,
     Shape,
+    why_not,
 )
 
 Schema = dict[str, Any]
@@ -23,12 +24,10 @@ Schema = dict[str, Any]
 
 def json_schema() -> Schema:
     """It describes a file's shape. What patterns, globs and phrases mean is left to `validate`."""
-    rewriting = [name for name, action in ON_FAIL.items() if action.rewrites]
-    unalterable = [name for name, stage in STAGES.items() if not stage.can_redact]
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Guardrails policy",
-        "description": "Gates for a coding agent, and checks on an agent's output, tool calls and tool results.",
+        "description": "Gates for a coding agent, and checks on an agent's input, output, tool calls and tool results.",
         "if": {
             "type": "object",
             "anyOf": [{"required": ["guardrails"]}, {"required": ["capabilities"]}],
@@ -39,11 +38,18 @@ def json_schema() -> Schema:
         "definitions": {
             "config": _config(),
             "agent": _agent(),
-            "check": _rule(FAMILIES["check"]) | {"not": _has(on_fail=rewriting, stage=unalterable)},
+            "check": _rule(FAMILIES["check"]) | {"not": {"anyOf": list(_unfit_actions())}},
             "gate": _rule(FAMILIES["gate"]),
             **{f"{kind}-examples": _examples(fields) for kind, fields in EXAMPLE_FIELDS.items()},
         },
     }
+
+
+def _unfit_actions() -> Iterator[Schema]:
+    for name, action in ON_FAIL.items():
+        if unfit := [stage.name for stage in STAGES.values() if why_not(action, stage)]:
+            stage = {"anyOf": [_choice(unfit), {"type": "array", "contains": _choice(unfit)}]}
+            yield {"required": ["on_fail", "stage"], "properties": {"on_fail": _choice([name]), "stage": stage}}
 
 
 def _reference(name: str) -> Schema:

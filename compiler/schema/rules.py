@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ...vm import limits
-from ...vm.model import ON_FAIL, STAGES
+from ...vm.model import ON_FAIL, STAGES, Stage
 from ..conditions import ConditionError, parse_condition, parse_field
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, escape, listed, quote
-from ..ir import FieldPath, Rule, Text, When
+from ..ir import Check, Example, Examples, FieldPath, Rule, Text, When
 from ..syntax.nodes import Node, Problems, Scalar, Table, narrow
 from .examples import read_examples
-from .fields import FAMILIES, RULE_TYPES, Field, RuleType, check_fields, gate_fields
+from .fields import FAMILIES, RULE_TYPES, Field, RuleType, check_fields, gate_fields, why_not
 from .values import ValueReader, value_of
 
 USER_PREFIX = "user:"
@@ -23,7 +23,7 @@ _UNTYPED_FIELDS = {"check": check_fields(None), "gate": gate_fields(None)}
 
 
 class ReadRule(Struct, frozen=True):
-    rule: Rule | None  # None if not even its type is known
+    rules: tuple[Rule, ...] = ()  # one for each stage of a check; none if not even its type is known
     named: bool = True
     faulty: bool = True
 
@@ -33,10 +33,10 @@ def read_rule(node: Node, family: str, index: int, problems: Problems, *, user: 
     reader = ValueReader(problems)
     if not isinstance(node, Table):
         reader.wrong_type(node, f"a {family}", "a mapping", "write its fields, such as `id` and `type`")
-        return ReadRule(None)
+        return ReadRule()
     if misplaced := _misplaced(node, family):
         problems.add(misplaced)
-        return ReadRule(None)
+        return ReadRule()
     first_problem = len(problems.found)
     rule_type = _rule_type(node, family)
     if rule_type:
@@ -51,11 +51,13 @@ def read_rule(node: Node, family: str, index: int, problems: Problems, *, user: 
     span = node.entries["id"].value.span if named else node.span
     values.setdefault("id", f"{rule_type.node.kind.name if rule_type else family}#{index}")
     values |= {"span": span, "user": user}
+    stages = [STAGES[name] for name in values.get("stage", ())]
     if rule_type and "examples" in values:
-        values["examples"] = read_examples(values["examples"], rule_type, STAGES.get(values.get("stage", "")), reader)
+        widest = max(stages, key=lambda stage: stage.has_tool, default=None)
+        values["examples"] = read_examples(values["examples"], rule_type, widest, reader)
     if family == "check":
         values |= {"index": index, "advisory": advisory}
-        _finish_check(values, node, reader)
+        _finish_check(values, stages, node, reader)
     else:
         _finish_gate(values, node, reader)
 
@@ -63,7 +65,22 @@ def read_rule(node: Node, family: str, index: int, problems: Problems, *, user: 
         structs.replace(found, rule_id=values["id"], rule_kind=family, rule_span=span)
         for found in problems.found[first_problem:]
     ]
-    return ReadRule(_build(rule_type, values) if rule_type else None, named, len(problems.found) > first_problem)
+    rules = _for_each_stage(_build(rule_type, values)) if rule_type else ()
+    return ReadRule(rules, named, len(problems.found) > first_problem)
+
+
+def _for_each_stage(rule: Rule) -> tuple[Rule, ...]:
+    if not isinstance(rule, Check) or not rule.stages:
+        return (rule,)
+
+    def fitting(examples: tuple[Example, ...], stage: str) -> tuple[Example, ...]:
+        return tuple(each for each in examples if STAGES[stage].has_tool or (each.tool, each.args) == (None, None))
+
+    fires, quiet = rule.examples.fires, rule.examples.quiet
+    return tuple(
+        structs.replace(rule, stage=stage, examples=Examples(fitting(fires, stage), fitting(quiet, stage)))
+        for stage in rule.stages
+    )
 
 
 def _misplaced(table: Table, family: str) -> Diagnostic | None:
@@ -88,12 +105,14 @@ def _rule_type(table: Table, family: str) -> RuleType | None:
     return None
 
 
-def _finish_check(values: dict[str, Any], table: Table, reader: ValueReader) -> None:
-    stage, action = STAGES.get(values.get("stage", "")), ON_FAIL.get(values.get("on_fail", ""))
-    if stage and action and action.rewrites and not stage.can_redact:
-        message = f"`{action.name}` is not a value for `on_fail` on `{stage.name}`"
-        message += ": a call with altered arguments is another call" if stage.is_call else ""
-        help = f"use {listed(name for name, other in ON_FAIL.items() if not other.rewrites)}"
+def _finish_check(values: dict[str, Any], stages: list[Stage], table: Table, reader: ValueReader) -> None:
+    values |= {"stages": values.get("stage", ()), "stage": ""}
+    action = ON_FAIL.get(values.get("on_fail", ""))
+    if action and (unfit := [stage for stage in stages if why_not(action, stage)]):
+        where = listed(stage.name for stage in unfit)
+        message = f"`{action.name}` is not a value for `on_fail` on {where}: {why_not(action, unfit[0])}"
+        fitting = (name for name, other in ON_FAIL.items() if not any(why_not(other, stage) for stage in stages))
+        help = f"use {listed(fitting)}" + (f", or move {where} to another check" if unfit != stages else "")
         reader.report(catalogue.INVALID_VALUE, table.entries["on_fail"].value.span, message, help)
     if when := values.pop("when", None):
         try:
@@ -103,8 +122,8 @@ def _finish_check(values: dict[str, Any], table: Table, reader: ValueReader) -> 
             span = narrow(when, error.start, error.end)
             reader.report(catalogue.INVALID_CONDITION, span, f"in `when`: {escape(error.message)}", error.help)
     fields = values.pop("fields", ())
-    if fields and stage and not stage.has_tool:
-        message = f"`fields` means nothing on `{stage.name}`, which is plain text"
+    if fields and (plain := [stage.name for stage in stages if not stage.has_tool]):
+        message = f"`fields` means nothing on {listed(plain)}, which is plain text"
         reader.report(catalogue.INVALID_VALUE, fields[0].span, message, "remove it, or use a tool stage")
     else:
         values["fields"] = tuple(_field_paths(fields, reader))

@@ -26,7 +26,7 @@ _NEXT_LINE = re.compile(rf"[\r\n]([ \t]*+)(?=[^\s#])(?!{CONDITION_WORD.pattern})
 
 _VALUES: dict[str, tuple[Callable[[ValueScanner], Node | None], str]] = {
     "ID": (ValueScanner.name, "a name"),
-    "STAGE": (ValueScanner.name, f"a stage ({listed(model.STAGES)})"),
+    "STAGE": (ValueScanner.names, f"a stage ({listed(model.STAGES)})"),
     "ENFORCEMENT": (ValueScanner.name, "`required` or `advisory`"),
     "FILE_MODE": (ValueScanner.name, listed(model.MODES)),
     "OUTCOME": (ValueScanner.name, listed(model.ON_ERROR)),
@@ -45,6 +45,7 @@ _KNOWN_AS = {
     "replacement": "block", "deny": "block", "on_error": "on error", "case_sensitive": "case sensitive",
     "whole_words": "whole words", "accept_warnings": "accept", "forbidden": "forbid", "when_changed": "when changed",
     "judge_cli": "using", "examples": "fires on", "if": "when", "checks": "check", "gates": "gate",
+    "approve": "ask", "confirm": "ask",
 }  # fmt: skip
 _ADVICE = {
     ":": "a statement has no `:`; if this file is YAML, end its name in `.yml`",

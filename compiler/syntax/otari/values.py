@@ -21,7 +21,7 @@ NAME = re.compile(r"\w[\w./:-]*+")
 PATTERN = re.compile(r"/(?:[^/\\\r\n]++|\\[^\r\n])*+/")
 TEXT_OPENERS = ('"', "'", "|", ">")
 # No statement starts with one of these, so a line that does carries a condition on.
-CONDITION_WORD = re.compile(rf"""(?:{"|".join(KEYWORDS)})\b|[()"'/]""")
+CONDITION_WORD = re.compile(rf"""(?:{"|".join(KEYWORDS)})\b|\w++[.(]|[][()"'/,<>=+.0-9-]""")
 
 _NAME_REST = re.compile(r"[\w./:-]++")
 _QUOTED = {'"': re.compile(r'"(?:[^"\\\r\n]++|\\[^\r\n])*+"'), "'": re.compile(r"'[^'\r\n]*+'")}
@@ -44,7 +44,8 @@ class Mistake(UnreadableSource):
 @cache
 def _condition_on_one_line() -> re.Pattern[str]:
     """As far as a comment, a `;` or a `}` that stands outside the condition's own tokens."""
-    tokens = "|".join(grammar.terminals(condition_parser())[name] for name in ("PATH", "STRING", "REGEX"))
+    terminals = grammar.terminals(condition_parser())
+    tokens = "|".join([*(terminals[name] for name in ("PATH", "STRING", "REGEX")), rf"\){terminals['KEYS']}"])
     return re.compile(rf"""(?:[ \t]*+(?:{tokens}|["'/].*|\w++|[^ \t#;}}]))*+""")
 
 
