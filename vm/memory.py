@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from _blake2 import blake2b
 from binascii import b2a_base64
-from collections import Counter
 from contextlib import suppress
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
 from functools import partial
@@ -17,14 +16,14 @@ from itertools import islice
 from . import limits
 from .errors import Unchecked
 from .match.globs import name_matches
-from .model import CALLS, FROM_INPUT, RESULT, TOOL_USE
+from .model import CALLS, FROM_INPUT, RESULT
 from .subjects import Content
 from .text.operands import addresses_in, comparable, number_in, written_values
 from .text.values import utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Sequence
 
     from .outcome import Outcome
     from .program import Fact, Program
@@ -65,12 +64,13 @@ def remembering(program: Program, content: Content, state: State, run: Callable[
         with state.lock:
             outcome = run()
             if outcome.verdict.passes and not content.refused and not content.cancelled:
-                undo = _count(program, content, state)
+                _count(program, content, state)
+                undo = partial(take_back, program, state, content)
                 if outcome.requests:
                     outcome.on_end = lambda end: None if end is not None and end.verdict.passes else undo()
         return outcome
     learns = FROM_INPUT.name in program.facts if stage.is_input else program.facts_of(content.tool_name or "")
-    if not learns or not (stage.is_input or stage.has_tool):
+    if not learns or content.is_aside or not (stage.is_input or stage.has_tool):
         return run()
     with suppress(Unchecked):
         content.views()  # content that is too large for this thread must say so before anything changes
@@ -82,36 +82,37 @@ def remembering(program: Program, content: Content, state: State, run: Callable[
     return outcome
 
 
-def count_past(program: Program, state: State, calls: Iterable[tuple[str, str, object]]) -> None:
-    """Counts the calls of a history, each as (id, tool, arguments), less those that the state has counted already."""
-    seen: Counter[str] = Counter()
+def is_counted(state: State, call: Content, nth: int) -> bool:
+    """For the nth call of a history that has this id and tool."""
+    return nth <= state.counted.get(_name_of(call), 0)
+
+
+def count_past(program: Program, state: State, call: Content, nth: int) -> None:
+    """Counts a call of a history, unless it may be counted already. Like a live one, it is open until its result."""
     with state.lock:
-        for call_id, tool_name, arguments in calls:
-            call = Content(TOOL_USE, arguments, tool_name)
-            call.call_id = call_id
-            seen[name := _name_of(call)] += 1
-            if seen[name] > state.counted.get(name, 0) and "counted" not in state.overflowed:
-                _count(program, call, state, opens=False)
+        _count(program, call, state, adds=not is_counted(state, call, nth) and "counted" not in state.overflowed)
 
 
 def _name_of(call: Content) -> str:
     return digest(f"{call.call_id}\0{call.tool_name}")
 
 
-def _count(program: Program, call: Content, state: State, opens: bool = True) -> Callable[[], None]:
-    """Returns what takes it back."""
-    shares, opened = {}, []
+def _shares(program: Program, call: Content) -> dict[str, Decimal | None]:
+    shares = {}
     for fact in program.facts_of(call.tool_name or ""):
         if fact.source is not RESULT:
             try:
                 shares[fact.key] = share_of(fact, call)
             except Unchecked:
                 shares[fact.key] = None
-        elif opens:
-            opened.append((fact, _values_held(call)))
-    before = {key: state.sums.get(key, "0") for key in shares}
+    return shares
+
+
+def _count(program: Program, call: Content, state: State, adds: bool = True) -> None:
+    shares = _shares(program, call) if adds else {}
+    opened = [(fact, _values_held(call)) for fact in program.facts_of(call.tool_name or "") if fact.source is RESULT]
     for key, share in shares.items():
-        state.sums[key] = None if (total := added(before[key], share)) is None else str(total)
+        state.sums[key] = None if (total := added(state.sums.get(key, "0"), share)) is None else str(total)
     for fact, (values, are_all) in opened:
         state.open_calls[fact.key] = state.open_calls.get(fact.key, 0) + 1
         _keep(state, _ARGUMENTS_OF + fact.key, values, are_all)
@@ -121,20 +122,27 @@ def _count(program: Program, call: Content, state: State, opens: bool = True) ->
     elif name:
         state.overflowed.add("counted")
 
-    def undo() -> None:
-        with state.lock:
-            for key, share in shares.items():
-                # Other calls may have been counted since. Where this one spoilt a total, their amounts are lost.
-                total = None if share is None else added(state.sums[key], share.copy_negate())
-                state.sums[key] = None if total is None else str(total)
-            for fact, _ in opened:
-                _close(state, fact)
-            if state.counted.get(name, 0) > 1:
-                state.counted[name] -= 1
-            else:
-                state.counted.pop(name, None)
 
-    return undo
+def take_back(program: Program, state: State, call: Content) -> None:
+    """For a call that was counted, and will not run."""
+    with state.lock:
+        for key, share in _shares(program, call).items():
+            # Other calls may have been counted since. Where this one spoilt a total, their amounts are lost.
+            total = None if share is None else added(state.sums.get(key, "0"), share.copy_negate())
+            state.sums[key] = None if total is None else str(max(total, _ZERO))
+        close_call(program, state, call.tool_name or "")
+        if state.counted.get(name := _name_of(call), 0) > 1:
+            state.counted[name] -= 1
+        else:
+            state.counted.pop(name, None)
+
+
+def close_call(program: Program, state: State, tool_name: str) -> None:
+    """For a call that has no result to learn from."""
+    with state.lock:
+        for fact in program.facts_of(tool_name):
+            if fact.source is RESULT:
+                _close(state, fact)
 
 
 def _values_held(call: Content) -> tuple[list[str], bool]:
@@ -161,7 +169,21 @@ def _close(state: State, fact: Fact) -> None:
 
 
 def _keep(state: State, key: str, values: Sequence[str], are_all: bool = True) -> None:
-    digests = dict.fromkeys(map(digest, map(comparable, values)))
+    keep(state, key, dict.fromkeys(map(digest, map(comparable, values))), are_all)
+
+
+def drop(state: State, key: str, member: str) -> bool:
+    """Whether the set held it."""
+    with state.lock:
+        if member not in state.sets.get(key, ()):
+            return False
+        del state.sets[key][member]
+        if not state.sets[key]:
+            del state.sets[key]
+        return True
+
+
+def keep(state: State, key: str, digests: dict[str, None], are_all: bool = True) -> None:
     with state.lock:
         known = state.sets.setdefault(key, {})
         for each in digests.keys() & known.keys():

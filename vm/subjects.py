@@ -43,6 +43,7 @@ class Content:
     approved = False  # a person has said yes to this call
     refused = False  # something other than a check has refused this call, so it does not count
     failed = False  # it vouches for no value: it is a tool's error, or a message that the person did not write
+    is_aside = False  # the session learns nothing from it: it is a further part of a result, or was seen before
     call_id: str | None = None  # the host's name for this call, by which a history is not counted twice
     _leaves: Leaves | None = None
     _views: Views | None = None

@@ -4,17 +4,18 @@ A tool that the provider runs, for example, has no place for a check. Such a pat
 stage is refused there, unless the caller accepts the gap by name.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from ...vm.model import STAGES, Stage
+from ...vm.model import FROM_INPUT, INPUT, RESULT, STAGES, TOOL_OUTPUT, TOOL_USE, Stage
 from ..guard.decision import Decision
 from ..guard.guard import Guard, Session
 
 T = TypeVar("T")
 TOOL_STAGES = tuple(stage for stage in STAGES.values() if stage.has_tool)
+_LEARNT_AT = {FROM_INPUT: (INPUT,), RESULT: TOOL_STAGES}
 
 
 class Gap(NamedTuple):
@@ -42,15 +43,17 @@ class Setup:
     def is_empty(self) -> bool:
         return not self.canary and not has_checks(self.guard, *STAGES.values())
 
-    def session(self) -> Session:
-        """A new one for a run, unless the caller gave one for the whole conversation."""
-        return self.guard if isinstance(self.guard, Session) else self.guard.session()
+    def session(
+        self, state: Mapping[str, object] | None = None, context: Mapping[str, object] | None = None
+    ) -> Session:
+        """That of one conversation, unless the caller gave their own. Raises ValueError if the state is damaged."""
+        return self.guard if isinstance(self.guard, Session) else self.guard.session(state, context)
 
     def refuse(self, gaps: Iterable[Gap]) -> None:
         accepted = [self.accept_gaps] if isinstance(self.accept_gaps, str) else self.accept_gaps
         causes = {}
         for gap in gaps:
-            stages = " and ".join(f"`{stage.name}`" for stage in gap.stages if has_checks(self.guard, stage))
+            stages = " and ".join(f"`{stage.name}`" for stage in gap.stages if watches(self.guard, stage))
             if stages and gap.name not in accepted:
                 causes[gap.name] = f"`{gap.name}` would bypass checks on {stages}: {gap.why}"
         if causes:
@@ -60,6 +63,18 @@ class Setup:
 
 def has_checks(guard: Guard, *stages: Stage) -> bool:
     return any(stage.name in guard.program.entries for stage in stages)
+
+
+def watches(guard: Guard, stage: Stage) -> bool:
+    """Whether the stage has checks, or the session must learn from its content."""
+    return has_checks(guard, stage) or any(
+        stage in _LEARNT_AT.get(fact.source, (TOOL_USE,)) for fact in guard.program.facts.values()
+    )
+
+
+def needs_history(guard: Guard) -> bool:
+    """If not, an adapter has nothing to review and nothing to store."""
+    return watches(guard, INPUT) or watches(guard, TOOL_OUTPUT) or remembers(guard)
 
 
 def enforces(guard: Guard, stage: Stage) -> bool:

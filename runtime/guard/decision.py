@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ...vm.outcome import CheckError, Hit, Outcome
     from ...vm.subjects import Content
 
+NOT_RUN = "This call was not run."
+
 
 class Decision:
     """`text` is what the host passes on: the content or the redacted content, in the type it came in, or the notice."""
@@ -63,12 +65,10 @@ def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
     if VERDICTS[hit.action].needs_a_person:
         why = f" {hit.replacement}" if hit.replacement else ""
         check = f"Guardrail check `{hit.check_id}`"
-        return f"This call was not run. {check} needs a person to approve it ({hit.reason_code}).{why}"
+        return f"{NOT_RUN} {check} needs a person to approve it ({hit.reason_code}).{why}"
     if stage.is_call:
         advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
-        return (
-            f"This call was not run. Guardrail check `{hit.check_id}` refused it ({hit.reason_code}){cause}. {advice}"
-        )
+        return f"{NOT_RUN} Guardrail check `{hit.check_id}` refused it ({hit.reason_code}){cause}. {advice}"
     if hit.replacement is not None:
         return hit.replacement
     return f"[A guardrail withheld this {stage.noun}{cause}.]"

@@ -255,6 +255,10 @@ class Session(Guard):
         """Plain JSON, which `guard.session(state)` restores. It holds ids, sums and digests, and no context."""
         return self._state.as_json()
 
+    def workings(self) -> tuple[Enforcer, State]:
+        """For the adapters, which keep the state in step with a framework's history."""
+        return self._enforcer, self._state
+
     def reload(self, *sources: Source | Program) -> None:
         self._guard.reload(*sources)
 

@@ -1,0 +1,295 @@
+"""Keeps a session in step with a conversation that a framework holds, and may hand to the model again and again.
+
+A history can have anything in it: what was checked a moment ago, what the host loaded from elsewhere, the unredacted
+message that the framework stored. So an adapter lists the history before each request, and sends what comes back:
+
+    conversation = Conversation(setup.session(stored_state, context))
+    review = await drive(conversation.review([Message("my card is 4111…")]))
+    review.changes      {0: "my card is [redacted]"}, by place in the list
+    review.notice       if it is set, do not ask the model: this is the reply
+
+Live calls and results go through `tool_use` and `tool_output` here, so that a later review knows them by their id.
+The session notes a digest of each item, so an item is judged, reported and counted once. `session.state` is all that an
+adapter stores. With no stored state, a review makes it anew from the history.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
+
+from ...vm import memory, run
+from ...vm.model import BLOCK, INPUT, OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE, Stage
+from ...vm.outcome import Hit
+from ...vm.program import Check
+from ...vm.subjects import Content
+from ..guard.decision import NOT_RUN, Decision, notice
+from ..guard.drivers import Steps
+from ..guard.enforcer import Enforcer
+from ..guard.guard import Session
+from .common import changed, needs_history
+
+# Sets of digests in the session's state. These two have the ids of live calls whose results no review has met yet.
+_RUNNING, _ANSWERED = "history: running", "history: answered"
+# These have items. The first ends in the policy's digest, and the last in the notice.
+_CHECKED, _REDACTED, _WITHHELD = "history: checked by ", "history: redacted", "history: withheld as "
+
+
+@dataclass(frozen=True)
+class Message:
+    """A message in the user's role. `value` is its text, or a list of its texts, and a redaction has the same shape.
+
+    Only one that is `by_person` vouches for its values: a summary, a subagent's prompt or a tool's words do not. With
+    no `id`, the last item of a history is taken to be new, so give one if the same request is reviewed twice.
+    """
+
+    value: str | list[str]
+    by_person: bool = True
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The model's text. It is read only for notices."""
+
+    value: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    tool: str
+    arguments: object
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """`ran` is false where the framework shows that the call was rejected. Our own refusals are known by their text.
+
+    `tool` is needed only if the history may lack the call.
+    """
+
+    id: str
+    value: object
+    failed: bool = False
+    ran: bool = True
+    tool: str = ""
+
+
+Item = Message | Reply | ToolCall | ToolResult
+
+
+@dataclass
+class Review:
+    changes: dict[int, Any] = field(default_factory=dict)  # the value to send in place of an item's own
+    withheld: set[int] = field(default_factory=set)  # there it is a notice, and all else in the item goes, media too
+    notice: str | None = None  # what the person has just sent is blocked
+
+
+class _Policy:
+    """How to know one policy's work in a history."""
+
+    def __init__(self, enforcer: Enforcer) -> None:
+        checks, mode = enforcer.program.checks, enforcer.mode
+        self.checked = _CHECKED + memory.digest(f"{mode}{enforcer.program.to_bytes()!r}")
+        self.notices: set[str] = set()
+        self.starts: list[tuple[str, Check]] = []  # a notice can go on to give a cause
+        for index, check in enumerate(checks):
+            for action in {BLOCK, check.action(mode)} if check.enforces(mode) else ():
+                if not action.passes and (text := notice([Hit(index, check, action, None)])):
+                    self.notices.add(text)
+                    start = text.partition(f"({check.reason_code})")[0] if text.startswith(NOT_RUN) else text
+                    self.starts.append((start.removesuffix(".]"), check))
+
+
+_policy_of = lru_cache(maxsize=16)(_Policy)
+
+
+class Conversation:
+    """It holds nothing but the session, so make one wherever it is needed. Its methods are for `drive`."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._enforcer, self._state = session.workings()
+        self._policy = _policy_of(self._enforcer)
+        self.needs_history = needs_history(session)
+
+    def tool_use(self, call: ToolCall, approved: bool = False) -> Steps[Decision]:
+        """A call that passes is counted. One whose verdict `needs_a_person` is not, until it comes back `approved`."""
+        content = _content_of(call)
+        content.approved = approved
+        decision = yield from self._decide(content)
+        if not decision.blocked:
+            self._note(_RUNNING, call.id)
+        return decision
+
+    def take_back(self, call: ToolCall) -> None:
+        """For a call that passed with these arguments, and then was paused or rejected. Otherwise it does nothing."""
+        if self._forget(_RUNNING, call.id):
+            memory.take_back(self._enforcer.program, self._state, _content_of(call))
+
+    def tool_output(self, call: ToolCall, value: object, failed: bool = False, aside: bool = False) -> Steps[Decision]:
+        """Call it once for each result if `watches(guard, TOOL_OUTPUT)`. Any further part, such as an artifact, is an
+        `aside`, which is checked and vouches for nothing. A review trusts the next result that has this call's id.
+        """
+        content = Content(TOOL_OUTPUT, value, call.tool)
+        content.failed, content.is_aside = failed, aside
+        decision = yield from self._decide(content)
+        self._note(_ANSWERED, call.id)
+        return decision
+
+    def review(self, items: Sequence[Item]) -> Steps[Review]:
+        """`items` are oldest first. A change may be written back to the history, and need not be."""
+        review, calls = Review(), {}
+        repeats: Counter[object] = Counter()
+        if not self.needs_history:
+            return review
+        turn_start = max((at + 1 for at, item in enumerate(items) if not isinstance(item, Message)), default=0)
+        for at, item in enumerate(items):
+            if isinstance(item, ToolCall):
+                calls[item.id] = item
+                continue
+            if isinstance(item, Reply):
+                self._read_reply(item.value)
+                continue
+            name, is_last = _name_of(item, repeats), at == len(items) - 1
+            if isinstance(item, Message):
+                content = Content(INPUT, item.value)
+                content.failed = not item.by_person
+                is_new = not self._has_met(name) or (is_last and item.id is None)
+                if is_new and not is_last:
+                    self._read_notices(INPUT, item.value)
+                decision = yield from self._first_look(content) if is_new else self._later_look(content, name)
+                if decision.blocked and item.by_person and at >= turn_start and (is_new or is_last):
+                    review.notice = decision.text
+            else:
+                call = calls.get(item.id) or ToolCall(item.id, item.tool, None)
+                decision = yield from self._result(item, call, name, repeats)
+            self._settle(name, decision)
+            if changed(decision):
+                review.changes[at] = decision.text
+                self._settle(_name_of(replace(item, value=decision.text), repeats.copy()), Decision(None))
+            if decision.blocked:
+                review.withheld.add(at)
+        return review
+
+    def _result(self, result: ToolResult, call: ToolCall, name: str, repeats: Counter[object]) -> Steps[Decision]:
+        content = Content(TOOL_OUTPUT, result.value, call.tool)
+        ran = result.ran and not (isinstance(result.value, str) and result.value.startswith(NOT_RUN))
+        repeats[call.id, call.tool] += ran
+        if self._has_met(name):
+            return (yield from self._later_look(content, name))
+        if not result.ran:
+            self.take_back(call)
+        is_live = self._forget(_RUNNING, call.id)
+        if self._forget(_ANSWERED, call.id):
+            return Decision(result.value)
+        if not is_live:
+            self._read_notices(TOOL_OUTPUT if ran else TOOL_USE, result.value)
+        if ran and not is_live:
+            self._replay(call, repeats[call.id, call.tool])
+        content.failed, content.is_aside = result.failed or not ran, not (ran or is_live)
+        return (yield from self._first_look(content))
+
+    def _replay(self, call: ToolCall, nth: int) -> None:
+        """A call that has run elsewhere cannot be refused now, but it has its hits and it counts."""
+        program, content = self._enforcer.program, _content_of(call)
+        content.refused = True  # it is counted below, whatever the verdict
+        if not memory.is_counted(self._state, content, nth):
+            run(program, content, self._state, self._enforcer.mode, answers={})
+        memory.count_past(program, self._state, content, nth)
+
+    def _first_look(self, content: Content) -> Steps[Decision]:
+        if isinstance(content.value, str) and content.value in self._policy.notices:
+            if content.place.has_tool and not content.is_aside:
+                memory.close_call(self._enforcer.program, self._state, content.tool_name or "")
+            return Decision(content.value)
+        return (yield from self._decide(content))
+
+    def _later_look(self, content: Content, name: str) -> Steps[Decision]:
+        content.failed = content.is_aside = True
+        for key in self._sets_with(_WITHHELD, name):
+            return Decision(key.removeprefix(_WITHHELD), blocked=True)
+        if not self._sets_with(self._policy.checked, name):
+            return (yield from self._first_look(content))
+        if self._sets_with(_REDACTED, name):
+            # A state holds no text, so the redaction is made again, with no judge and no event.
+            outcome = run(self._enforcer.program, content, self._state, self._enforcer.mode, answers={})
+            return Decision.of(content, outcome)
+        return Decision(content.value)
+
+    def _decide(self, content: Content) -> Steps[Decision]:
+        enforcer, state = self._enforcer, self._state
+        decision: Decision = yield (
+            partial(enforcer.decide_sync, content, state),
+            partial(enforcer.decide, content, state),
+        )
+        return decision
+
+    def _read_reply(self, text: str) -> None:
+        # A reply may answer a blocked message with its notice, or repeat a mask from any stage.
+        if not self._state.fired.intersection(self._authors(STAGES.values(), text)):
+            self._state.add_hits(self._authors([OUTPUT], text))
+
+    def _read_notices(self, stage: Stage, value: object) -> None:
+        """Most notices do not name their check. Unless one that could have written it has fired, all of them have."""
+        authors = self._authors([stage], _text_of(value))
+        if not self._state.fired.intersection(authors):
+            self._state.add_hits(authors)
+
+    def _authors(self, stages: Iterable[Stage], text: str) -> list[str]:
+        names = [stage.name for stage in stages]
+        return [
+            check.id
+            for start, check in self._policy.starts
+            if check.stage in names
+            and (text.startswith(start) or (check.redacts and check.mask and check.mask in text))
+        ]
+
+    def _has_met(self, name: str) -> bool:
+        return bool(self._sets_with(_CHECKED, name))
+
+    def _sets_with(self, prefix: str, name: str) -> list[str]:
+        with self._state.lock:
+            return [key for key, names in self._state.sets.items() if name in names and key.startswith(prefix)]
+
+    def _settle(self, name: str, decision: Decision) -> None:
+        keys = [self._policy.checked]
+        if changed(decision):
+            keys.append(_WITHHELD + decision.text if decision.blocked else _REDACTED)
+        if (old := self._sets_with("history: ", name)) != keys:
+            for key in old:
+                memory.drop(self._state, key, name)
+            for key in keys:
+                memory.keep(self._state, key, {name: None})
+
+    def _note(self, key: str, call_id: str) -> None:
+        if self.needs_history:
+            memory.keep(self._state, key, {memory.digest(str(call_id)): None})
+
+    def _forget(self, key: str, call_id: str) -> bool:
+        return memory.drop(self._state, key, memory.digest(str(call_id)))
+
+
+def _content_of(call: ToolCall) -> Content:
+    content = Content(TOOL_USE, call.arguments, call.tool)
+    content.call_id = str(call.id)
+    return content
+
+
+def _text_of(value: object) -> str:
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
+    except (TypeError, ValueError, RecursionError):
+        return repr(value)
+
+
+def _name_of(item: Message | ToolResult, repeats: Counter[object]) -> str:
+    """People repeat themselves, and some models use one id for every call, so equal items are numbered."""
+    name = memory.digest(f"{type(item).__name__}\0{item.id}\0{_text_of(item.value)}")
+    repeats[name] += 1
+    return name if repeats[name] == 1 else memory.digest(f"{name}{repeats[name]}")
