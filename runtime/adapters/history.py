@@ -53,21 +53,21 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelText:
     """The model's text. It is read only for notices."""
 
     value: str
 
 
 @dataclass(frozen=True)
-class ToolCall:
+class AgentCall:
     id: str
     tool: str
     arguments: object
 
 
 @dataclass(frozen=True)
-class ToolResult:
+class AgentResult:
     """`ran` is false where the framework shows that the call was rejected. Our own refusals are known by their text.
 
     `tool` is needed only if the history may lack the call.
@@ -80,11 +80,11 @@ class ToolResult:
     tool: str = ""
 
 
-Item = Message | Reply | ToolCall | ToolResult
+Item = Message | ModelText | AgentCall | AgentResult
 
 
 @dataclass
-class Review:
+class Revision:
     changes: dict[int, Any] = field(default_factory=dict)  # the value to send in place of an item's own
     withheld: set[int] = field(default_factory=set)  # there it is a notice, and all else in the item goes, media too
     notice: str | None = None  # what the person has just sent is blocked
@@ -118,7 +118,7 @@ class Conversation:
         self._policy = _policy_of(self._enforcer)
         self.needs_history = needs_history(session)
 
-    def tool_use(self, call: ToolCall, approved: bool = False) -> Steps[Decision]:
+    def tool_use(self, call: AgentCall, approved: bool = False) -> Steps[Decision]:
         """A call that passes is counted. One whose verdict `needs_a_person` is not, until it comes back `approved`."""
         content = _content_of(call)
         content.approved = approved
@@ -127,12 +127,12 @@ class Conversation:
             self._note(_RUNNING, call.id)
         return decision
 
-    def take_back(self, call: ToolCall) -> None:
+    def take_back(self, call: AgentCall) -> None:
         """For a call that passed with these arguments, and then was paused or rejected. Otherwise it does nothing."""
         if self._forget(_RUNNING, call.id):
             memory.take_back(self._enforcer.program, self._state, _content_of(call))
 
-    def tool_output(self, call: ToolCall, value: object, failed: bool = False, aside: bool = False) -> Steps[Decision]:
+    def tool_output(self, call: AgentCall, value: object, failed: bool = False, aside: bool = False) -> Steps[Decision]:
         """Call it once for each result if `watches(guard, TOOL_OUTPUT)`. Any further part, such as an artifact, is an
         `aside`, which is checked and vouches for nothing. A review trusts the next result that has this call's id.
         """
@@ -142,18 +142,18 @@ class Conversation:
         self._note(_ANSWERED, call.id)
         return decision
 
-    def review(self, items: Sequence[Item]) -> Steps[Review]:
+    def review(self, items: Sequence[Item]) -> Steps[Revision]:
         """`items` are oldest first. A change may be written back to the history, and need not be."""
-        review, calls = Review(), {}
+        review, calls = Revision(), {}
         repeats: Counter[object] = Counter()
         if not self.needs_history:
             return review
         turn_start = max((at + 1 for at, item in enumerate(items) if not isinstance(item, Message)), default=0)
         for at, item in enumerate(items):
-            if isinstance(item, ToolCall):
+            if isinstance(item, AgentCall):
                 calls[item.id] = item
                 continue
-            if isinstance(item, Reply):
+            if isinstance(item, ModelText):
                 self._read_reply(item.value)
                 continue
             name, is_last = _name_of(item, repeats), at == len(items) - 1
@@ -167,7 +167,7 @@ class Conversation:
                 if decision.blocked and item.by_person and at >= turn_start and (is_new or is_last):
                     review.notice = decision.text
             else:
-                call = calls.get(item.id) or ToolCall(item.id, item.tool, None)
+                call = calls.get(item.id) or AgentCall(item.id, item.tool, None)
                 decision = yield from self._result(item, call, name, repeats)
             self._settle(name, decision)
             if changed(decision):
@@ -177,7 +177,7 @@ class Conversation:
                 review.withheld.add(at)
         return review
 
-    def _result(self, result: ToolResult, call: ToolCall, name: str, repeats: Counter[object]) -> Steps[Decision]:
+    def _result(self, result: AgentResult, call: AgentCall, name: str, repeats: Counter[object]) -> Steps[Decision]:
         content = Content(TOOL_OUTPUT, result.value, call.tool)
         ran = result.ran and not (isinstance(result.value, str) and result.value.startswith(NOT_RUN))
         repeats[call.id, call.tool] += ran
@@ -195,7 +195,7 @@ class Conversation:
         content.failed, content.is_aside = result.failed or not ran, not (ran or is_live)
         return (yield from self._first_look(content))
 
-    def _replay(self, call: ToolCall, nth: int) -> None:
+    def _replay(self, call: AgentCall, nth: int) -> None:
         """A call that has run elsewhere cannot be refused now, but it has its hits and it counts."""
         program, content = self._enforcer.program, _content_of(call)
         content.refused = True  # it is counted below, whatever the verdict
@@ -275,7 +275,7 @@ class Conversation:
         return memory.drop(self._state, key, memory.digest(str(call_id)))
 
 
-def _content_of(call: ToolCall) -> Content:
+def _content_of(call: AgentCall) -> Content:
     content = Content(TOOL_USE, call.arguments, call.tool)
     content.call_id = str(call.id)
     return content
@@ -288,7 +288,7 @@ def _text_of(value: object) -> str:
         return repr(value)
 
 
-def _name_of(item: Message | ToolResult, repeats: Counter[object]) -> str:
+def _name_of(item: Message | AgentResult, repeats: Counter[object]) -> str:
     """People repeat themselves, and some models use one id for every call, so equal items are numbered."""
     name = memory.digest(f"{type(item).__name__}\0{item.id}\0{_text_of(item.value)}")
     repeats[name] += 1
