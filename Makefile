@@ -4,7 +4,7 @@ LIVE_VENV ?= .venv-live
 BIN := $(VENV)/bin
 FOLDERS := cli compiler grammar runtime vm
 
-.PHONY: demo test test-live lint types bench bench-peers fuzz generated clean
+.PHONY: demo test test-live lint types bench bench-peers bench-agentdojo fuzz generated clean
 
 demo: $(VENV)/.installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -46,6 +46,16 @@ $(PEERS_VENV)/.installed: pyproject.toml
 		litellm fastapi agent-governance-toolkit-core frenum hyperscan matplotlib
 	@touch $@
 
+# No part of `test` or of CI. The version is pinned because the figures count its tasks.
+AGENTDOJO_VENV ?= .venv-agentdojo
+bench-agentdojo: $(AGENTDOJO_VENV)/.installed
+	$(AGENTDOJO_VENV)/bin/python -m benchmarks.agentdojo
+
+$(AGENTDOJO_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(AGENTDOJO_VENV)
+	$(AGENTDOJO_VENV)/bin/pip install --quiet --disable-pip-version-check --editable . agentdojo==0.1.35
+	@touch $@
+
 # No part of `test` or of CI. FUZZ_TARGET=shell runs one target. Corpora and faults are kept in build/fuzz/.
 FUZZ_VENV ?= .venv-fuzz
 FUZZ_SECONDS ?= 60
@@ -73,4 +83,4 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.installed
 
 clean:
-	rm -rf $(VENV) $(PEERS_VENV) $(FUZZ_VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
+	rm -rf $(VENV) $(PEERS_VENV) $(AGENTDOJO_VENV) $(FUZZ_VENV) .venv-live build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
