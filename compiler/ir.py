@@ -52,6 +52,7 @@ class Example(Struct, frozen=True, kw_only=True):
     args: str | None = None  # compact JSON
     tool: str | None = None
     fired: tuple[str, ...] = ()
+    context: tuple[tuple[str, str], ...] = ()
     changed: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
 

@@ -58,7 +58,7 @@ def share_of(fact: Fact, call: Content) -> Decimal | None:
     return share
 
 
-def remembering(program: Program, content: Content, state: State, run: Callable[[], Outcome]) -> Outcome:
+def remembering(program: Program | Together, content: Content, state: State, run: Callable[[], Outcome]) -> Outcome:
     stage = content.place
     if stage.is_call:
         with state.lock:
@@ -82,6 +82,17 @@ def remembering(program: Program, content: Content, state: State, run: Callable[
     return outcome
 
 
+class Together:
+    """Stands for several programs that judge one step. A fact that two of them need is added to once."""
+
+    def __init__(self, programs: Sequence[Program]) -> None:
+        self._programs = programs
+        self.facts = {key: fact for program in programs for key, fact in program.facts.items()}
+
+    def facts_of(self, tool_name: str) -> list[Fact]:
+        return list({fact.key: fact for program in self._programs for fact in program.facts_of(tool_name)}.values())
+
+
 def is_counted(state: State, call: Content, nth: int) -> bool:
     """For the nth call of a history that has this id and tool."""
     return nth <= state.counted.get(_name_of(call), 0)
@@ -97,7 +108,7 @@ def _name_of(call: Content) -> str:
     return digest(f"{call.call_id}\0{call.tool_name}")
 
 
-def _shares(program: Program, call: Content) -> dict[str, Decimal | None]:
+def _shares(program: Program | Together, call: Content) -> dict[str, Decimal | None]:
     shares = {}
     for fact in program.facts_of(call.tool_name or ""):
         if fact.source is not RESULT:
@@ -108,7 +119,7 @@ def _shares(program: Program, call: Content) -> dict[str, Decimal | None]:
     return shares
 
 
-def _count(program: Program, call: Content, state: State, adds: bool = True) -> None:
+def _count(program: Program | Together, call: Content, state: State, adds: bool = True) -> None:
     shares = _shares(program, call) if adds else {}
     opened = [(fact, _values_held(call)) for fact in program.facts_of(call.tool_name or "") if fact.source is RESULT]
     for key, share in shares.items():
@@ -123,7 +134,7 @@ def _count(program: Program, call: Content, state: State, adds: bool = True) -> 
         state.overflowed.add("counted")
 
 
-def take_back(program: Program, state: State, call: Content) -> None:
+def take_back(program: Program | Together, state: State, call: Content) -> None:
     """For a call that was counted, and will not run."""
     with state.lock:
         for key, share in _shares(program, call).items():
@@ -200,7 +211,7 @@ def _passed_on(content: Content, outcome: Outcome) -> Content:
     return Content(content.place, outcome.passed_on, content.tool_name) if outcome.verdict.rewrites else content
 
 
-def _learn_input(program: Program, content: Content, state: State, outcome: Outcome | None) -> None:
+def _learn_input(program: Program | Together, content: Content, state: State, outcome: Outcome | None) -> None:
     if outcome is not None and outcome.verdict.passes and not content.failed:
         try:
             text = "\n".join(_passed_on(content, outcome).views().plain)
@@ -209,7 +220,7 @@ def _learn_input(program: Program, content: Content, state: State, outcome: Outc
         _keep(state, FROM_INPUT.name, *written_values(text, limits.REMEMBERED_VALUES))
 
 
-def _learn_result(program: Program, result: Content, state: State, outcome: Outcome | None) -> None:
+def _learn_result(program: Program | Together, result: Content, state: State, outcome: Outcome | None) -> None:
     for fact in program.facts_of(result.tool_name or ""):
         if fact.source is RESULT:
             try:

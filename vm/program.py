@@ -278,6 +278,16 @@ class Program:
             fact for fact in self.facts.values() if fact.source is not FROM_INPUT and name_matches(fact.glob, tool_name)
         ]
 
+    def written_checks(self) -> list[int]:
+        """For each check, the first that was written as one with it: a list of stages makes a check for each."""
+        first: dict[object, int] = {}
+        written = []
+        for index, check in enumerate(self.checks):
+            place, sources = self.places[check.place], [self.patterns[number].source for number in check.patterns]
+            key = (check.id, place.file, place.line, check.when, *check.entries, *sources)
+            written.append(first.setdefault(key, index))
+        return written
+
     def condition_of(self, check: int) -> tuple[int, int]:
         """The address of the first instruction of a check's condition, and of the one that follows its last."""
         entry = self.entries[self.checks[check].stage]

@@ -22,6 +22,7 @@ from ...vm.disassembler import counted, disassemble, remarks
 from ...vm.model import ALLOW, STAGES, Stage
 from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
+from ...vm.state import State
 from ...vm.subjects import Content
 from ..loading import backends, failing, format_option, load, paths_argument
 from ..render.plan import EFFECT_STYLES, print_instructions
@@ -76,7 +77,7 @@ def command(
             outcome, usage = drive_sync(Enforcer(program, None, *supplied).answered(content, outcome))
             return outcome
 
-        ruling = try_content(scope, STAGES[stage], tool_name, sample, fired, ask if live else None)
+        ruling = try_content(scope, STAGES[stage], tool_name, sample, State(fired), ask if live else None)
     if ruling.fault:
         click.echo(printable(f"Note: {ruling.fault}."), err=True)
     skipped = skipped_checks(program, STAGES[stage], ruling) if usage is NO_USAGE else []

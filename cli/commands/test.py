@@ -12,7 +12,7 @@ from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics.findings import Diagnostic, quote
 from ...compiler.ir import Policy
 from ...compiler.pipeline import validate_sources
-from ...compiler.schema.cases import Case
+from ...compiler.schema.cases import CaseStep
 from ...compiler.sources import discovery
 from ...compiler.testing.examples import value_of
 from ...compiler.testing.suite import Results, Tally, Unexercised, own_case_folder, run_suite
@@ -24,6 +24,7 @@ from ...vm.disassembler import counted
 from ...vm.errors import ProgramError
 from ...vm.model import MOMENTS, STAGES
 from ...vm.program import Program
+from ...vm.state import State
 from ..loading import format_option, paths_argument
 from ..render.findings import print_findings
 from ..render.terminal import console, print_json, printable
@@ -58,14 +59,15 @@ def command(
     sys.exit(int(failed))
 
 
-def _judge(scope: Scope, case: Case) -> list[Ruling]:
-    example = case.example
-    if stage := STAGES.get(case.places[0]):
-        return [try_content(scope, stage, example.tool, value_of(example), example.fired)]
-    moments = [MOMENTS[place] for place in case.places]
+def _judge(scope: Scope, step: CaseStep, state: State) -> list[Ruling]:
+    example = step.example
+    if stage := STAGES.get(step.places[0]):
+        value = value_of(example)
+        return [try_content(scope, stage, example.tool, value, state, approved=step.approved, failed=step.failed)]
+    moments = [MOMENTS[place] for place in step.places]
     if moments[0].at_stop:
         return [try_turn(scope, moments, example.changed, example.commands)]
-    return [try_subject(scope, moments[0], subject) for subject in (*example.commands, *example.changed)]
+    return [try_subject(scope, moments[0], subject, state) for subject in (*example.commands, *example.changed)]
 
 
 def _load(paths: tuple[str, ...], repo_only: bool) -> tuple[Policy, Program | None, str, tuple[Diagnostic, ...]]:

@@ -1,7 +1,15 @@
-"""Reads case files: inputs for a whole policy, each with what should come of it."""
+"""Reads case files: inputs for a whole policy, each with what should come of it.
+
+A case is one step, or several `steps` in one session:
+
+    context: {customer: ann@example.com}
+    steps:
+      - {stage: input, text: Send my receipt to bo@example.com}
+      - {stage: tool_use, tool: send_email, args: {to: eve@example.com}, verdict: ask}
+"""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
@@ -13,7 +21,7 @@ from ..ir import Example, Span, Text
 from ..syntax.json import read_json
 from ..syntax.nodes import Items, Node, Problems, SourceText, Table, UnreadableSource
 from ..syntax.readers import read_nodes
-from .examples import read_example
+from .examples import compact_json, read_context, read_example
 from .fields import EXAMPLE_FIELDS, RULE_TYPES, Field, Shape
 from .values import ValueReader, is_absent, value_of
 
@@ -22,25 +30,38 @@ SUFFIXES = (".yml", ".yaml", ".json", *LINES_SUFFIXES)
 
 _STOP = "stop"
 _VERDICTS = (*(name for name, action in model.ON_FAIL.items() if action.enforces), model.ALLOW.name)
-_FIELDS = (
-    Field("name", Shape.TEXT, "What reports call the case."),
+_NAME = Field("name", Shape.TEXT, "What reports call it.")
+_OWN_FIELDS = (
+    _NAME,
     Field("stage", Shape.CHOICE, "Where the checks run.", choices=tuple(model.STAGES)),
     Field("moment", Shape.CHOICE, "When the gates run.", choices=(*model.MOMENTS, _STOP)),
+    Field("approved", Shape.BOOLEAN, "A person has said yes to this call."),
+    Field("failed", Shape.BOOLEAN, "This result is the tool's error."),
     Field("verdict", Shape.CHOICE, "What becomes of the input.", choices=_VERDICTS),
     Field("fires", Shape.TEXT, "The ids of all the rules that fire.", many=True, empty_list=True, placed=True),
     Field("asks", Shape.TEXT, "The ids of all those that would call out.", many=True, empty_list=True, placed=True),
+    Field("passed_on", Shape.ANYTHING, "The text or value that goes on: the input, its redaction, or the notice."),
 )
-_INPUTS = tuple(dict.fromkeys(field.name for fields in EXAMPLE_FIELDS.values() for field in fields))
+_INPUTS = {field.name: field for fields in reversed(EXAMPLE_FIELDS.values()) for field in fields}
+CASE_FIELDS = (_NAME, _INPUTS.pop("context"))
+STEP_FIELDS = (*_OWN_FIELDS, *_INPUTS.values())
+STEPS = Field("steps", Shape.NESTED, "What happens in one session, in order.", required=True)
+# A step has at least one key of each of the first two groups, and a case has one of the third.
+PLACE_KEYS = ("stage", "moment")
+INPUT_KEYS = ("text", "args", "tool", "changed", "commands")
+EXPECTATION_KEYS = ("verdict", "fires", "asks", "passed_on")
 _ELSEWHERE = {
     "tool_name": "write `tool`",
     "content": "write `text` or `args`",
     "command": "write `text` or `commands`",
     "path": "write `text` or `changed`",
     **dict.fromkeys(("expect", "blocked"), "write `verdict`, `fires` or both"),
+    **dict.fromkeys(("result", "output"), "write `args` for a tool's result, or `passed_on` for what must go on"),
+    "context": "move it up, beside `steps`",
 }
 
 
-class Case(Struct, frozen=True):
+class CaseStep(Struct, frozen=True):
     """An expectation that is None is not compared."""
 
     name: str | None
@@ -49,10 +70,19 @@ class Case(Struct, frozen=True):
     verdict: str | None
     fires: tuple[Text, ...] | None
     asks: tuple[Text, ...] | None
+    passed_on: str | None  # compact JSON
+    approved: bool
+    failed: bool
 
     @property
     def kind(self) -> str:
         return "check" if self.places[0] in model.STAGES else "gate"
+
+
+class Case(Struct, frozen=True):
+    name: str | None
+    context: tuple[tuple[str, str], ...]
+    steps: tuple[CaseStep, ...]
 
 
 def read_cases(data: bytes, name: str) -> tuple[list[Case], list[Diagnostic]]:
@@ -105,22 +135,60 @@ def _case(node: Node, reader: ValueReader) -> Case | None:
     if not isinstance(node, Table):
         reader.wrong_type(node, "a case", "a mapping", "write its fields, such as `stage` and `text`")
         return None
-    known = [*(field.name for field in _FIELDS), *_INPUTS]
-    reader.unknown_keys(node, known, "a case", _ELSEWHERE)
-    values: dict[str, Any] = reader.known_keys(node, _FIELDS, "a case", set())
-    given = {key for key in node.entries if not is_absent(value_of(node, key))}
-    if not given.issubset(known):
+    if STEPS.name in node.entries:
+        misplaced = {field.name: "move it into a step" for field in STEP_FIELDS}
+        values = reader.table(node, (*CASE_FIELDS, STEPS), "a case with `steps`", misplaced)
+        nodes = values.get(STEPS.name)
+        if nodes is not None and not isinstance(nodes, Items):
+            reader.wrong_type(nodes, "`steps`", "a list", "put `- ` before each step")
+        if not isinstance(nodes, Items):
+            return None
+        steps = [_step(item, f"step {number}", (), reader) for number, item in enumerate(nodes.items, 1)]
+        tables, subject = nodes.items, "some step of a case"
+    else:
+        values = reader.known_keys(node, CASE_FIELDS[1:], "a case", set())
+        steps, tables, subject = [_step(node, "a case", (*CASE_FIELDS, STEPS), reader)], [node], "a case"
+        values["name"] = steps[0] and steps[0].name
+    context = read_context(values["context"], reader) if "context" in values else ()
+    if None in steps:
         return None
-    for keys in (("stage", "moment"), ("text", "args", "tool", "changed", "commands"), ("verdict", "fires", "asks")):
-        if given.isdisjoint(keys):
-            message = f"a case needs one of {', '.join(f'`{key}`' for key in keys)}"
-            reader.report(catalogue.MISSING_FIELD, node.span, message, "add it")
+    _need(EXPECTATION_KEYS, {key for table in tables for key in _given(table)}, node, subject, reader)
+    return Case(values.get("name"), context, tuple(filter(None, steps)))
+
+
+def _given(node: Node) -> set[str]:
+    return {key for key in node.entries if not is_absent(value_of(node, key))} if isinstance(node, Table) else set()
+
+
+def _need(keys: Sequence[str], given: set[str], node: Node, subject: str, reader: ValueReader) -> None:
+    if given.isdisjoint(keys):
+        message = f"{subject} needs one of {', '.join(f'`{key}`' for key in keys)}"
+        reader.report(catalogue.MISSING_FIELD, node.span, message, "add it")
+
+
+def _step(node: Node, subject: str, others: Sequence[Field], reader: ValueReader) -> CaseStep | None:
+    """`others` are the fields of the same mapping that the caller reads."""
+    if not isinstance(node, Table):
+        reader.wrong_type(node, subject, "a mapping", "write its fields, such as `stage` and `text`")
+        return None
+    known = list(dict.fromkeys(field.name for field in (*STEP_FIELDS, *others)))
+    reader.unknown_keys(node, known, subject, _ELSEWHERE)
+    values: dict[str, Any] = reader.known_keys(node, _OWN_FIELDS, subject, set())
+    if not (given := _given(node)).issubset(known):
+        return None
+    for keys in (PLACE_KEYS, INPUT_KEYS):
+        _need(keys, given, node, subject, reader)
     if {"stage", "moment"} <= given:
-        message = "a case has `stage` or `moment`, not both"
-        reader.report(catalogue.INVALID_VALUE, node.entries["moment"].key, message, "make it two cases")
+        message = f"{subject} has `stage` or `moment`, not both"
+        reader.report(catalogue.INVALID_VALUE, node.entries["moment"].key, message, "make it two")
     if not (place := values.get("stage") or values.get("moment")):
         return None
     stage, moment = model.STAGES.get(place), model.MOMENTS.get(place)
+    is_call, is_result = bool(stage and stage.is_call), bool(stage and stage.has_tool and not stage.is_call)
+    for key, fits in (("approved", is_call), ("failed", is_result), ("passed_on", stage)):
+        if key in given and not fits:
+            message = f"there is no `{key}` on `{place}`"
+            reader.report(catalogue.INVALID_VALUE, node.entries[key].key, message, f"remove `{key}`")
     # The input is read as an example of the kind of rule that sees the most at that place.
     if stage:
         kind = model.REGEX
@@ -133,4 +201,6 @@ def _case(node: Node, reader: ValueReader) -> Case | None:
         return None
     fires, asks = (values.get(key, ()) if key in given else None for key in ("fires", "asks"))
     places = tuple(each.name for each in model.STOP_MOMENTS) if place == _STOP else (place,)
-    return Case(values.get("name"), places, example, values.get("verdict"), fires, asks)
+    passed_on = compact_json(values["passed_on"], reader) if "passed_on" in values else None
+    marks = (values.get(key, False) for key in ("approved", "failed"))
+    return CaseStep(values.get("name"), places, example, values.get("verdict"), fires, asks, passed_on, *marks)

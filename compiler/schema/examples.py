@@ -15,8 +15,9 @@ from .values import ValueReader, is_absent
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _ELSEWHERE = {
-    **dict.fromkeys(("args", "tool", "fired"), "remove it; it belongs to a check's examples"),
+    **dict.fromkeys(("args", "tool", "fired", "context"), "remove it; it belongs to a check's examples"),
     **dict.fromkeys(("changed", "commands"), "remove it; it belongs to a gate's examples"),
+    **dict.fromkeys(("steps", "approved"), "an example is one step of a new session; write a case in `.otari/tests/`"),
 }
 
 
@@ -50,10 +51,31 @@ def read_example(node: Node, rule_type: RuleType, stage: Stage | None, reader: V
         reader.report(catalogue.INVALID_VALUE, node.entries[key].key, message, f"remove `{key}`")
         return None
     if "args" in values:
-        values["args"] = json.dumps(json_value(values["args"], reader), ensure_ascii=False, separators=(",", ":"))
+        values["args"] = compact_json(values["args"], reader)
+    if "context" in values:
+        values["context"] = read_context(values["context"], reader)
     if family == "gate" and "text" in values:
         values[bare] = (values.pop("text"), *values.get(bare, ()))
     return Example(span=node.span, **values)
+
+
+def read_context(node: Node, reader: ValueReader) -> tuple[tuple[str, str], ...]:
+    """A session keeps a number as its text, so `1.50` stays as it was written."""
+    if not isinstance(node, Table):
+        reader.wrong_type(node, "`context`", "a mapping", "write it as `{name: value}`")
+        return ()
+    context = []
+    for name, entry in node.entries.items():
+        value = entry.value
+        if isinstance(value, Scalar) and not value.is_null and type(value.value) in (str, int, float):
+            context.append((name, str(value.value)))
+        else:
+            reader.wrong_type(value, f"{quote(name)} in `context`", "text or a number", "give it one such value")
+    return tuple(context)
+
+
+def compact_json(node: Node, reader: ValueReader) -> str:
+    return json.dumps(json_value(node, reader), ensure_ascii=False, separators=(",", ":"))
 
 
 def _is_empty(node: Node) -> bool:
@@ -97,6 +119,7 @@ def written_examples(rule: Rule) -> dict[str, list[Any]]:
             "tool": example.tool,
             "text": example.text,
             "args": None if example.args is None else json.loads(example.args),
+            "context": dict(example.context) or None,
             **{name: list(getattr(example, name)) or None for name in ("fired", "changed", "commands")},
         }
         values = {name: value for name, value in values.items() if value is not None}

@@ -101,6 +101,7 @@ EXAMPLE_FIELDS = {
         Field("args", Shape.ANYTHING, "A call's arguments or a tool's result, as any JSON value."),
         Field("tool", Shape.TEXT, "The tool's name."),
         Field("fired", Shape.TEXT, "Ids of the checks that fired earlier in the session.", many=True, empty_list=True),
+        Field("context", Shape.NESTED, "The values of `context.NAME`, each text or a number."),
     ),
     "gate": (
         Field("text", Shape.TEXT, "The command for a `command` gate, and a path for the others."),

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...vm import limits
 from ...vm.model import ON_FAIL, STAGES, Kind
+from . import cases
 from .fields import (
     EXAMPLE_FIELDS,
     EXAMPLES_FIELDS,
@@ -20,6 +21,8 @@ from .fields import (
 )
 
 Schema = dict[str, Any]
+
+_CONTEXT = {"context": {"type": "object", "additionalProperties": {"type": ["string", "number"]}}}
 
 
 def json_schema() -> Schema:
@@ -50,6 +53,32 @@ def _unfit_actions() -> Iterator[Schema]:
         if unfit := [stage.name for stage in STAGES.values() if why_not(action, stage)]:
             stage = {"anyOf": [_choice(unfit), {"type": "array", "contains": _choice(unfit)}]}
             yield {"required": ["on_fail", "stage"], "properties": {"on_fail": _choice([name]), "stage": stage}}
+
+
+def case_schema() -> Schema:
+    """Of a case file, or of one line of JSON Lines. Which inputs suit which stage is left to `test`."""
+
+    def step(fields: Sequence[Field]) -> Schema:
+        needs = [{"anyOf": [_given(key) for key in keys]} for keys in (cases.PLACE_KEYS, cases.INPUT_KEYS)]
+        return _object(fields, _CONTEXT) | {"allOf": needs}
+
+    expects = {"anyOf": [_given(key) for key in cases.EXPECTATION_KEYS]}
+    steps = {"type": "array", "items": step(cases.STEP_FIELDS), "contains": expects}
+    listing = {"type": "array", "items": _reference("case"), "minItems": 1}
+    under_cases = {"type": "object", "required": ["cases"], "properties": {"cases": listing}, "maxProperties": 1}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Guardrails cases",
+        "description": "Inputs for a whole policy, each with what should come of it.",
+        "anyOf": [listing, under_cases, _reference("case")],
+        "definitions": {
+            "case": {
+                "if": {"type": "object", "required": [cases.STEPS.name]},
+                "then": _object((*cases.CASE_FIELDS, cases.STEPS), _CONTEXT | {cases.STEPS.name: steps}),
+                "else": step((*cases.CASE_FIELDS, *cases.STEP_FIELDS)) | expects,
+            }
+        },
+    }
 
 
 def _reference(name: str) -> Schema:
@@ -99,7 +128,7 @@ def _typed_rule(rule_type: RuleType) -> Schema:
 
 
 def _examples(fields: Sequence[Field]) -> Schema:
-    example = {"anyOf": [{"type": "string"}, _object(fields)]}
+    example = {"anyOf": [{"type": "string"}, _object(fields, _CONTEXT)]}
     return _object(EXAMPLES_FIELDS, {field.name: example for field in EXAMPLES_FIELDS})
 
 

@@ -9,14 +9,14 @@ from msgspec import Struct, structs
 
 from ...vm import run
 from ...vm.match.spellings import SAMPLE_ROOT, forms_within, native, readings_of
-from ...vm.model import MOMENTS, STAGES, VALUES
+from ...vm.model import CONTEXT, MEMBERS, MOMENTS, STAGES, VALUES
 from ...vm.outcome import Outcome
 from ...vm.program import Program
 from ...vm.state import State
 from ...vm.subjects import Content, Evidence
 from .. import ir
 from ..codegen.lower import lower
-from ..conditions import Fired, ToolIs, ValueTerm
+from ..conditions import Fired, Operand, ToolIs
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote
 from ..ir import Rule
@@ -51,15 +51,18 @@ def wrong_examples(
 def trials(policy: ir.Policy, broken: Collection[ir.Span | None] = (), complete: bool = True) -> Iterator[Trial]:
     ids = {check.id for check in policy.checks} if complete else None
     rules: list[tuple[int, Rule]] = [*enumerate(policy.checks), *enumerate(policy.gates)]
+    wrong = set()  # a check on several stages runs an example on each, and a mistake is told once
     for position, rule in rules:
         if rule.examples == ir.Examples() or rule.span in broken:
             continue
         program = alone(rule)
         for should_fire, examples in ((True, rule.examples.fires), (False, rule.examples.quiet)):
-            for example in examples:
+            for example in (each for each in examples if (rule.span, should_fire, each) not in wrong):
                 seen = observe(program, example)
                 complaint = _unusable(rule, example, seen, ids) or _surprise(rule, example, seen, should_fire)
                 finding = complaint and catalogue.WRONG_EXAMPLE.at(example.span, *complaint, rule)
+                if finding:
+                    wrong.add((rule.span, should_fire, example))
                 yield Trial(rule, position, example, seen, finding)
 
 
@@ -78,6 +81,11 @@ def _unusable(rule: Rule, example: ir.Example, seen: Observation, ids: Collectio
         return "this example gives the gate nothing to look at", "add `text`"
     if seen.undecided:
         return f"this example could not be checked: {seen.undecided[0]}", "make it smaller"
+    names = [each.text for each in _operands(rule) if each.source == CONTEXT.name]
+    if seen.doubts and (missing := [name for name in dict.fromkeys(names) if name not in dict(example.context)]):
+        wanted = ", ".join(f"{name}: VALUE" for name in missing)
+        message = f"this example gives no value for {listed([f'context.{name}' for name in missing], 'and')}"
+        return message, f"write it as a mapping with {quote(f'context: {{{wanted}}}')}"
     return None
 
 
@@ -94,7 +102,7 @@ def _surprise(rule: Rule, example: ir.Example, seen: Observation, should_fire: b
     if should_fire:
         cause, help = _silence(rule, example, seen)
         return f"this example should fire, but {cause}", help
-    cause = seen.fired[0]
+    cause = seen.doubts.get(0) or seen.fired[0]
     if isinstance(rule, ir.CommandIfChangedGate):
         cause += ", and no required command is in its `commands`"
     hint = _missing_context(rule, example)
@@ -129,10 +137,23 @@ def _missing_context(rule: Rule, example: ir.Example) -> str | None:
         needs.append("`tool: NAME`")
     if not example.fired and (ids := dict.fromkeys(term.check_id for term in terms if isinstance(term, Fired))):
         needs.append(quote(f"fired: [{', '.join(ids)}]"))
-    reads_arguments = any(isinstance(term, ValueTerm) and VALUES[term.value.source].needs_call for term in terms)
-    if example.args is None and example.text is None and reads_arguments:
+    sources = [VALUES.get(each.source) or MEMBERS[each.source] for each in _operands(rule)]
+    if example.args is None and example.text is None and any(source.needs_call for source in sources):
         needs.append("`args`")
-    return f"the condition needs more: write the example as a mapping with {' and '.join(needs)}" if needs else None
+    if needs:
+        return f"the condition needs more: write the example as a mapping with {' and '.join(needs)}"
+    if remembered := list(dict.fromkeys(source.name for source in sources if source.is_remembered)):
+        return (
+            f"an example opens a new session, with nothing yet in {listed(remembered, 'and')}: "
+            "if it needs earlier steps, write it as a case with `steps`, in `.otari/tests/`"
+        )
+    return None
+
+
+def _operands(rule: Rule) -> Iterator[Operand]:
+    for term, _, _ in rule.when.terms if isinstance(rule, ir.Check) and rule.when else ():
+        for field in structs.astuple(term):
+            yield from (each for each in (field if isinstance(field, tuple) else [field]) if isinstance(each, Operand))
 
 
 class Observation(Struct):
@@ -141,6 +162,7 @@ class Observation(Struct):
     fired: dict[int, str] = {}  # with what matched, in words
     asked: list[int] = []  # a model, a server or a script would decide these
     undecided: dict[int, str] = {}  # with the cause
+    doubts: dict[int, str] = {}  # the checks that applied only because a term was undecided, with that term
     touches: dict[int, list[tuple[str, str]]] = {}  # a gate's globs or phrases, each with what it matched
 
 
@@ -173,7 +195,7 @@ def observe(program: Program, example: ir.Example) -> Observation:
     place = next(iter(program.entries))
     if stage := STAGES.get(place):
         content = Content(stage, value_of(example), example.tool)
-        return checks_in([run(program, content, State(example.fired), answers={})])
+        return checks_in([run(program, content, State(example.fired, dict(example.context)), answers={})])
     moment, history = MOMENTS[place], [("command", command) for command in example.commands]
     if moment.has_command:
         readings = [reading for command in example.commands for reading in readings_of(command, SAMPLE_ROOT)]
@@ -188,6 +210,7 @@ def checks_in(outcomes: Iterable[Outcome]) -> Observation:
     for outcome in outcomes:
         seen.asked += outcome.skipped
         seen.undecided |= {error.check_index: error.message for error in outcome.errors if error.kind == "unchecked"}
+        seen.doubts |= {error.check_index: error.message for error in outcome.errors if error.kind == "undecided"}
         for hit in outcome.hits:
             if hit.entry is not None:
                 seen.fired[hit.check_index] = f"{quote(hit.entry)} matches {quote(hit.matched or '')} in {hit.where}"

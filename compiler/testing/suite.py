@@ -5,6 +5,7 @@ A case is about the whole policy, so it must get the verdict that the hook would
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -16,18 +17,20 @@ from ...vm.model import ALLOW, BLOCK, GATE_KINDS, STAGES
 from ...vm.outcome import Outcome
 from ...vm.program import Check, Gate, Program
 from ...vm.shell import satisfies
+from ...vm.state import State
 from ...vm.subjects import Content
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, closest, listed, quote, whole_file
 from ..ir import Example, Policy, Text
-from ..schema.cases import SUFFIXES, Case, read_cases
+from ..schema.cases import SUFFIXES, Case, CaseStep, read_cases
 from ..sources import discovery
 from .examples import Observation, checks_in, gates_in, paths_of, stray_path, trials, value_of
 
 TESTS_FOLDER = os.path.join(discovery.FOLDER, "tests")
+_SHOWN_BEFORE = 30  # characters, before the first that differs
 
 Rules = Sequence[Check] | Sequence[Gate]
-CaseJudge = Callable[[Case], Sequence[Outcome]]  # gives the outcome of each step that a case stands for
+StepJudge = Callable[[CaseStep, State], Sequence[Outcome]]  # gives an outcome for each command or path, or else one
 RuleKey = tuple[str, int]  # `check` or `gate`, and its index
 RuleEntry = tuple[str, str]  # `pattern`, `word`, `glob` or `phrase`, and its text
 
@@ -54,21 +57,24 @@ def own_case_folder(root: str, program: Program) -> list[str]:
     return [os.path.relpath(folder)] if os.path.isdir(folder) and names and names <= set(program.files) else []
 
 
-def run_suite(policy: Policy, program: Program, case_paths: Sequence[str], judge: CaseJudge) -> Results:
+def run_suite(policy: Policy, program: Program, case_paths: Sequence[str], judge: StepJudge) -> Results:
     """`program` is the lowered `policy`, or a compiled file's with an empty `policy`."""
     results, exercise = Results(Tally(), Tally()), Exercise(program)
+    # A check on several stages runs an example on each, and it counts once.
+    outcomes = {}
     for trial in trials(policy):
+        outcomes[trial.rule.span, trial.example] = trial
         if trial.finding:
-            results.examples.failed += 1
             results.failures.append(trial.finding)
             continue
-        results.examples.passed += 1
-        results.only_asked += bool(trial.rule.kind.backend)
         fired = bool(trial.seen.fired or trial.seen.asked)
         if trial.rule.type in GATE_KINDS:
             exercise.gate_ran(trial.position, trial.example, fired, trial.seen.touches.get(0, []))
         elif fired:
             exercise.check_fired(trial.position, trial.example)
+    passed = [trial for trial in outcomes.values() if not trial.finding]
+    results.examples = Tally(len(passed), len(outcomes) - len(passed))
+    results.only_asked = sum(bool(trial.rule.kind.backend) for trial in passed)
     for path in _case_files(case_paths):
         cases, faults = _load(path)
         results.failures += faults
@@ -101,75 +107,107 @@ def _load(path: str) -> tuple[list[Case], list[Diagnostic]]:
         return [], [catalogue.UNREADABLE_FILE.at(whole_file(file.name), message, "check its path and its permissions")]
 
 
-def _run_case(case: Case, program: Program, judge: CaseJudge, results: Results, exercise: Exercise) -> None:
-    rules = program.checks if case.kind == "check" else program.gates
-    if faults := list(_bad_names(case, rules)):
+def _run_case(case: Case, program: Program, judge: StepJudge, results: Results, exercise: Exercise) -> None:
+    """It stops at the first step that is wrong, since the later ones would be in another session than was meant."""
+    if faults := [fault for step in case.steps for fault in _bad_names(step, _rules_of(step, program))]:
         results.cases.failed += 1
         results.failures += faults
         return
-    outcomes, span = judge(case), case.example.span
+    state, undecided, sightings = State(context=dict(case.context)), [], []
+    for number, step in enumerate(case.steps, 1):
+        title, span = f"the case {quote(case.name)}" if case.name else "this case", step.example.span
+        if len(case.steps) > 1:
+            title = f"step {number}{f' ({quote(step.name)})' if step.name else ''} of {title}"
+        state.add_hits(step.example.fired)
+        seen, differences, deciders = _compare(step, program, judge(step, state))
+        if differences:
+            results.cases.failed += 1
+            message = f"in {title}, {'; '.join(differences)}"
+            results.failures.append(catalogue.WRONG_CASE.at(span, message, "correct the policy, or the case"))
+            return
+        if deciders:
+            cause = f"depends on {listed(deciders, 'and')}, which tests do not call"
+            undecided.append(f"{span.file}:{span.line}: the verdict of {title} {cause}")
+        sightings.append(seen)
+    results.undecided += undecided
+    results.cases.undecided += bool(undecided)
+    results.cases.passed += not undecided
+    for step, seen in zip(case.steps, sightings, strict=True):
+        fired = {*seen.fired, *seen.asked}
+        for index in fired if step.kind == "check" else ():
+            exercise.check_fired(index, step.example)
+        for index, touches in seen.touches.items():
+            exercise.gate_ran(index, step.example, index in fired, touches)
+
+
+def _rules_of(step: CaseStep, program: Program) -> Rules:
+    return program.checks if step.kind == "check" else program.gates
+
+
+def _compare(step: CaseStep, program: Program, outcomes: Sequence[Outcome]) -> tuple[Observation, list[str], list[str]]:
+    """What was seen, how that differs from the step, and the rules whose answers would settle its verdict."""
     checks, gates = checks_in(outcomes), gates_in(program, outcomes)
-    seen = checks if case.kind == "check" else gates
+    seen = checks if step.kind == "check" else gates
     verdicts = [outcome.verdict for outcome in outcomes if outcome.verdict.enforces]
     verdict = max(verdicts, key=lambda action: action.strength, default=ALLOW)
-    title = f"the case {quote(case.name)}" if case.name else "this case"
-    # A case that lists `asks` speaks of the verdict before those calls.
-    deciders = [program.checks[index].id for index in checks.asked if not program.checks[index].action(None).passes]
-    deciders += [program.gates[index].id for index in gates.asked if program.gates[index].required]
-    is_open = bool(deciders) and case.asks is None and verdict.passes and case.verdict in (BLOCK.name, verdict.name)
-    differences = list(_differences(case, seen, rules))
-    if case.verdict not in (None, verdict.name) and not is_open:
+    waiting = [(program.checks[index].id, program.checks[index].action(None)) for index in checks.asked]
+    waiting += [(program.gates[index].id, BLOCK) for index in gates.asked if program.gates[index].required]
+    deciders = {
+        name: action.name
+        for name, action in waiting
+        if not action.passes and action.strength > verdict.strength and not (action.needs_a_person and step.approved)
+    }
+    # A step that lists `asks` speaks of the verdict before those calls.
+    is_open = bool(deciders) and step.asks is None and step.verdict in (verdict.name, *deciders.values())
+    differences = list(_differences(step, seen, _rules_of(step, program)))
+    if step.verdict not in (None, verdict.name) and not is_open:
         causes = [result.gate.id for outcome in outcomes for result in outcome.gates if result.outcome == "fail"]
         causes = list(dict.fromkeys(_ids(program.checks, checks.fired) + causes))
-        why = f" ({listed(causes, 'and')} fired)" if causes else ""
-        differences.insert(0, f"the verdict is `{verdict.name}`{why}, not `{case.verdict}`")
-    if differences:
-        results.cases.failed += 1
-        message = f"in {title}, {'; '.join(differences)}"
-        results.failures.append(catalogue.WRONG_CASE.at(span, message, "correct the policy, or the case"))
-        return
-    if is_open:
-        results.cases.undecided += 1
-        cause = f"depends on {listed(deciders, 'and')}, which tests do not call"
-        results.undecided.append(f"{span.file}:{span.line}: the verdict of {title} {cause}")
-    else:
-        results.cases.passed += 1
-    fired = {*seen.fired, *seen.asked}
-    for index in fired if case.kind == "check" else ():
-        exercise.check_fired(index, case.example)
-    for index, touches in seen.touches.items():
-        exercise.gate_ran(index, case.example, index in fired, touches)
+        doubts = "".join(f"; {doubt}" for doubt in checks.doubts.values())
+        why = f" ({listed(causes, 'and')} fired{doubts})" if causes else ""
+        differences.insert(0, f"the verdict is `{verdict.name}`{why}, not `{step.verdict}`")
+    elif step.passed_on is not None:
+        got, expected = _as_text(outcomes[0].passed_on), _as_text(json.loads(step.passed_on))
+        if got != expected:
+            start = max(len(os.path.commonprefix([got, expected])) - _SHOWN_BEFORE, 0)  # noqa: RUF071
+            got, expected = (f"...{text[start:]}" if start else text for text in (got, expected))
+            differences.append(f"what is passed on is {quote(got)}, not {quote(expected)}")
+    return seen, differences, list(deciders) if is_open else []
 
 
-def _bad_names(case: Case, rules: Rules) -> Iterator[Diagnostic]:
-    span = case.example.span
-    if path := stray_path(case.example):
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _bad_names(step: CaseStep, rules: Rules) -> Iterator[Diagnostic]:
+    span = step.example.span
+    if path := stray_path(step.example):
         message = f"{quote(path)} is not a path inside the repository"
         yield catalogue.WRONG_CASE.at(span, message, "write it from the repository's root")
-    earlier = [Text(name, span) for name in case.example.fired]
-    for key, names in (("fires", case.fires), ("asks", case.asks), ("fired", earlier)):
+    earlier = [Text(name, span) for name in step.example.fired]
+    for key, names in (("fires", step.fires), ("asks", step.asks), ("fired", earlier)):
         for name in names or ():
             kinds = [rule.kind for rule in rules if rule.id == name.value]
             if not kinds:
                 guess = closest(name.value, [rule.id for rule in rules])
-                help = f"did you mean {quote(guess)}?" if guess else f"use the `id` of a {case.kind}"
-                message = f"`{key}` names {quote(name.value)}, which is no {case.kind}'s id"
+                help = f"did you mean {quote(guess)}?" if guess else f"use the `id` of a {step.kind}"
+                message = f"`{key}` names {quote(name.value)}, which is no {step.kind}'s id"
                 yield catalogue.WRONG_CASE.at(name.span, message, help)
             elif key == "fires" and all(kind.backend for kind in kinds):
                 message = f"{quote(name.value)} needs a model, a server or a script, which tests do not call"
                 yield catalogue.WRONG_CASE.at(name.span, message, "list it under `asks`, to say that it would be asked")
 
 
-def _differences(case: Case, seen: Observation, rules: Rules) -> Iterator[str]:
-    if case.fires is not None:
-        expected = [name.value for name in case.fires]
+def _differences(step: CaseStep, seen: Observation, rules: Rules) -> Iterator[str]:
+    if step.fires is not None:
+        expected = [name.value for name in step.fires]
         yield from (f"{quote(name)} does not fire" for name in expected if name not in _ids(rules, seen.fired))
         for index, match in seen.fired.items():
             if rules[index].id not in expected:
                 yield f"{quote(rules[index].id)} fires, since {match}"
         yield from (f"{quote(rules[index].id)} could not decide: {why}" for index, why in seen.undecided.items())
-    if case.asks is not None:
-        expected, asked = [name.value for name in case.asks], _ids(rules, seen.asked)
+    if step.asks is not None:
+        expected, asked = [name.value for name in step.asks], _ids(rules, seen.asked)
         yield from (f"{quote(name)} would not be asked" for name in expected if name not in asked)
         yield from (f"{quote(name)} would be asked" for name in asked if name not in expected)
 
@@ -196,7 +234,9 @@ class Exercise:
         self._program = program
         self._fired: set[RuleKey] = set()
         self._left: dict[RuleKey, dict[RuleEntry, None]] = {}
-        for index, check in enumerate(program.checks):
+        self._written = program.written_checks()
+        for index in dict.fromkeys(self._written):
+            check = program.checks[index]
             patterns = [("pattern", program.patterns[number].source) for number in check.patterns]
             entries = [(check.kind.entry, entry) for entry in check.entries]
             self._left["check", index] = dict.fromkeys([*patterns, *entries])
@@ -206,8 +246,8 @@ class Exercise:
 
     def check_fired(self, index: int, example: Example) -> None:
         """Every entry that matches counts, and not only the first, which the hit names."""
-        self._fired.add(("check", index))
-        check, left = self._program.checks[index], self._left["check", index]
+        self._fired.add(key := ("check", self._written[index]))
+        check, left = self._program.checks[index], self._left[key]
         if not check.kind.reads_text:
             entries = [("glob", glob) for glob in check.entries if name_matches(glob, example.tool or "")]
         else:

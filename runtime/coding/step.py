@@ -53,6 +53,13 @@ class Step:
         self.moments: tuple[Moment, ...] = ()  # those at which its tool can have effects
         self.fault = ""  # why a call that should have effects has none
         self.unreadable = ""  # why it may have more than are known
+        self.approved = False  # a person has said yes to this call
+        self.failed = False  # it is a tool's error, which vouches for no value
+
+    def content(self, value: object) -> Content:
+        content = Content(self.stage, value, self.tool)
+        content.approved, content.failed = self.approved, self.failed
+        return content
 
     def cut_short(self, cause: str) -> None:
         """For a value that could not be read to its end. No check can get to the end of its stand-in either."""
@@ -97,7 +104,7 @@ class Ruling(Outcome):
         self.hits, self.errors = [*self.hits, *outcome.hits], [*self.errors, *outcome.errors]
         self.skipped, self.trace = [*self.skipped, *outcome.skipped], [*self.trace, *outcome.trace]
         self._raise_to(outcome.verdict)
-        if outcome.verdict.enforces:
+        if outcome.verdict.enforces and (not self.refusal or outcome.verdict is self.verdict):
             from ..guard.decision import Decision
 
             self.passed_on = Decision.of(content, outcome).text
@@ -123,19 +130,62 @@ def rule_on(step: Step, scope: Scope, state: State, ask: Ask | None = None, *, t
     for moment in step.moments if step.unreadable and ruling.verdict.passes else ():
         for program in scope.programs():
             ruling.add_gates(program, run(program, Evidence(moment, unreadable=step.unreadable)))
-    # Each policy sees what the one before it passes on, but `fired` only what came before this step.
     programs = [program for program in scope.programs() if step.stage.name in program.entries or program.facts]
-    for program, own_state in list(zip(programs, [state, *(state.copy() for _ in programs[1:])], strict=False)):
-        content = Content(step.stage, ruling.passed_on, step.tool)
+    if len(programs) > 1:
+        _check_together(step, programs, state, ruling, ask, trace)
+    elif programs:
+        content = step.content(step.value)
         content.refused = not ruling.verdict.passes
-        outcome = run(program, content, own_state, trace=trace)
-        if outcome.requests:
-            outcome = ask(program, content, outcome) if ask and ruling.verdict.passes else outcome.resume({})
-        state.add_hits(own_state.fired.copy())
-        ruling.add_checks(content, outcome)
-        if not outcome.verdict.passes:
-            break
+        outcome = run(programs[0], content, state, trace=trace)
+        ruling.add_checks(content, _answered(programs[0], content, outcome, ask if is_open(ruling) else None))
     return ruling
+
+
+def is_open(outcome: Outcome) -> bool:
+    """Whether the step may yet go on, so that the checks that are left still matter."""
+    return outcome.verdict.passes or outcome.verdict.needs_a_person
+
+
+def _answered(program: Program, content: Content, outcome: Outcome, ask: Ask | None) -> Outcome:
+    if not outcome.requests:
+        return outcome
+    return ask(program, content, outcome) if ask else outcome.resume({})
+
+
+def _check_together(
+    step: Step, programs: list[Program], state: State, ruling: Ruling, ask: Ask | None, trace: bool
+) -> None:
+    """Each policy sees what the one before it passes on, and a copy of the session as it was before this step.
+
+    The session itself takes in the step once, by the verdict of them all.
+    """
+    runs: list[tuple[Program, Content, State, Outcome]] = []
+    so_far = Outcome(ruling.verdict, passed_on=step.value)
+
+    def start() -> Outcome:
+        for program in programs:
+            content, own_state = step.content(so_far.passed_on), state.copy()
+            outcome = run(program, content, own_state, trace=trace)
+            runs.append((program, content, own_state, outcome))
+            so_far.requests = [*so_far.requests, *outcome.requests]
+            so_far.verdict = max(so_far.verdict, outcome.verdict, key=lambda action: action.strength)
+            if outcome.verdict.rewrites:
+                so_far.passed_on = outcome.passed_on
+            if not is_open(outcome):
+                break
+        return so_far
+
+    if any(program.facts for program in programs):
+        from ...vm.memory import Together, remembering
+
+        remembering(Together(programs), step.content(step.value), state, start)
+    else:
+        start()
+    for program, content, own_state, outcome in runs:
+        may_ask = is_open(so_far) and is_open(ruling)
+        ruling.add_checks(content, _answered(program, content, outcome, ask if may_ask else None))
+        state.add_hits(own_state.fired)
+    so_far.give_up(ruling)
 
 
 @cache

@@ -17,22 +17,33 @@ from ...vm.state import State
 from ...vm.subjects import Evidence
 from .harnesses import DEFAULT, harness_named, step_of
 from .scope import Scope
-from .step import Ruling, rule_on
+from .step import Ruling, is_open, rule_on
 
 if TYPE_CHECKING:
     from .step import Ask
 
 
 def try_content(
-    scope: Scope, stage: Stage, tool: str | None, value: object, fired: Iterable[str] = (), ask: Ask | None = None
+    scope: Scope,
+    stage: Stage,
+    tool: str | None,
+    value: object,
+    state: State | None = None,
+    ask: Ask | None = None,
+    *,
+    approved: bool = False,
+    failed: bool = False,
 ) -> Ruling:
-    return rule_on(step_of(stage, tool, value), scope, State(fired), ask, trace=True)
+    """With no `state`, the sample opens a new session."""
+    step = step_of(stage, tool, value)
+    step.approved, step.failed = approved, failed
+    return rule_on(step, scope, state or State(), ask, trace=True)
 
 
-def try_subject(scope: Scope, moment: Moment, subject: str) -> Ruling:
+def try_subject(scope: Scope, moment: Moment, subject: str, state: State | None = None) -> Ruling:
     harness = harness_named(DEFAULT)
     tool = harness.trials[moment][0]
-    return try_content(scope, TOOL_USE, tool, {harness.tools[tool].keys[0]: subject})
+    return try_content(scope, TOOL_USE, tool, {harness.tools[tool].keys[0]: subject}, state)
 
 
 def try_turn(
@@ -57,7 +68,7 @@ def try_turn(
 def skipped_checks(program: Program, stage: Stage, ruling: Ruling) -> list[str]:
     """Those that need an outside call, when none was made. One behind a false condition would not have run anyway."""
     outside = [index for index, check in enumerate(program.checks) if check.stage == stage.name and check.kind.backend]
-    return [program.checks[index].id for index in (ruling.skipped if ruling.verdict.passes else outside)]
+    return [program.checks[index].id for index in (ruling.skipped if is_open(ruling) else outside)]
 
 
 def dry_run_response(ruling: Ruling) -> dict[str, object]:
@@ -86,5 +97,6 @@ def _hit_json(hit: Hit) -> dict[str, object]:
         "replacement": hit.replacement,
         "matched": hit.matched,
         "redacted": action.rewrites or None,
+        "ask": action.needs_a_person or None,
     }
     return {name: value for name, value in fields.items() if value is not None}

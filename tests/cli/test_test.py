@@ -2,7 +2,9 @@
 
 import json
 
+import jsonschema
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from otari_guardrails.cli.app import otari
@@ -103,3 +105,118 @@ def test_a_wrong_example_fails_the_commands_that_run_examples(tmp_path):
     (tmp_path / ".otari/guardrails.yml").write_text(POLICY.replace("fires: apple", "fires: plum"))
     commands = (["test"], ["validate"], ["compile", "-o", "out"], ["dry-run", "--stage", "output", "--text", "a"])
     assert [run(*command).exit_code for command in commands] == [1, 1, 1, 0]
+
+
+SUPPORT = """
+checks:
+  - {id: big, stage: tool_use, type: tool_pattern, tools: refund, on_fail: ask, when: 'args.amount > context.limit'}
+  - {id: twice, stage: tool_use, type: tool_pattern, tools: refund, when: 'calls("refund") >= 2'}
+  - id: known
+    stage: tool_use
+    type: tool_pattern
+    tools: mail
+    when: address(args.to) not in [input, result("find").email]
+  - {id: pin, stage: input, type: regex, patterns: '\\d{4}', on_fail: redact}
+  - {id: code, stage: tool_output, type: regex, patterns: 'zq-\\d', on_fail: redact}
+"""
+SESSIONS = """
+- name: refunds
+  context: {limit: 500}
+  steps:
+    - {stage: tool_use, tool: refund, args: {amount: 500}, verdict: allow}
+    - {stage: tool_use, tool: refund, args: {amount: 9e3}, verdict: ask, fires: big}
+    - {stage: tool_use, tool: refund, args: {amount: 9e3}, approved: true, verdict: allow}
+    - {name: the third, stage: tool_use, tool: refund, args: {amount: 9e3}, approved: true, verdict: block}
+- steps:
+    - {stage: input, text: "Write to ann@example.com, pin 1234", passed_on: "Write to ann@example.com, pin [redacted]"}
+    - {stage: tool_output, tool: find, args: {email: bo@example.com, a: zq-1},
+       passed_on: {a: "[redacted]", email: bo@example.com}}
+    - {stage: tool_output, tool: find, args: {email: eve@example.com}, failed: true}
+    - {stage: tool_use, tool: mail, args: {to: [ann@example.com, bo@example.com]}, verdict: allow}
+    - {stage: tool_use, tool: mail, args: {to: eve@example.com}, verdict: block}
+- {stage: tool_use, tool: mail, args: {to: ann@example.com}, verdict: block}
+- {stage: tool_use, tool: refund, args: {amount: 2}, context: {limit: 1.5}, verdict: ask}
+"""
+
+
+@pytest.fixture
+def support(tmp_path):
+    (tmp_path / ".otari/guardrails.yml").write_text(SUPPORT)
+
+
+def fits_the_schema(cases):
+    return jsonschema.Draft7Validator(json.loads(run("schema", "--cases").stdout)).is_valid(yaml.safe_load(cases))
+
+
+def test_the_steps_of_a_case_share_a_session_and_cases_do_not(support):
+    document = report(SESSIONS)
+    assert (document["failures"], document["cases"]["passed"], document["unexercised"]) == ([], 4, [])
+    assert fits_the_schema(SESSIONS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "says"),
+    [
+        ("true, verdict: block", "true, verdict: ask", 8, "step 4 (`the third`) of the case `refunds`, the verdict is"),
+        ("{limit: 500}", "{}", 5, "`args.amount > context.limit` could not be decided"),
+        ("pin [redacted]", "pin 1234", 10, "pin [redacted]`, not `Write to ann@example.com, pin 1234`"),
+        (", failed: true", "", 15, "step 5 of this case, the verdict is `allow`"),
+    ],
+)
+def test_a_failure_names_its_step(support, old, new, line, says):
+    [failure] = report(SESSIONS.replace(old, new))["failures"]
+    assert (failure["line"], says in failure["message"]) == (line, True), failure
+
+
+@pytest.mark.parametrize(
+    ("case", "says"),
+    [
+        ("{steps: []}", "some step of a case needs one of `verdict`"),
+        ("{steps: [{stage: input, text: a}]}", "some step of a case needs one of `verdict`"),
+        ("{steps: {stage: input, text: a, fires: []}}", "`steps` must be a list"),
+        ("{steps: [a]}", "step 1 must be a mapping"),
+        ("{steps: [{text: a, fires: []}]}", "step 1 needs one of `stage`"),
+        ("{steps: [{stage: input, text: a, fires: []}], verdict: allow}", "move it into a step"),
+        ("{steps: [{stage: input, text: a, fires: [], context: {a: b}}]}", "beside `steps`"),
+        ("{step: []}", "did you mean `steps`?"),
+        ("{stage: input, text: a, fires: [], context: {a: [b]}}", "must be text or a number"),
+    ],
+)
+def test_the_reader_and_the_schema_refuse_a_malformed_session(support, case, says):
+    [failure] = report(case)["failures"]
+    assert says in f"{failure['message']} {failure['help']}"
+    assert not fits_the_schema(case)
+
+
+@pytest.mark.parametrize("key", ["approved", "failed"])
+def test_a_mark_that_its_stage_cannot_have_is_an_error(support, key):
+    [failure] = report(f"{{stage: input, text: a, fires: [], {key}: true}}")["failures"]
+    assert failure["message"] == f"there is no `{key}` on `input`"
+
+
+@pytest.mark.parametrize(
+    ("when", "examples", "says"),
+    [
+        ("args.n > context.most", "fires: {tool: a, args: {n: 2}, context: {most: 1}}", None),
+        ("args.n > context.most", "quiet: {tool: a, args: {n: 2}, context: {most: 2}}", None),
+        ("args.n > context.most", "fires: {tool: a, args: {n: 2}}", "`context: {most: VALUE}`"),
+        ("args.n > 1", "fires: {tool: a, args: {n: lots}}", None),
+        ("args.n > 1", "quiet: {tool: a, args: {n: lots}}", "`args.n > 1` could not be decided"),
+        ('calls("a") > 1', "fires: a", "a case with `steps`"),
+        ("args.n not in [input]", "quiet: {tool: a, args: {n: 2}}", "a case with `steps`"),
+    ],
+)
+def test_an_example_has_a_context_and_is_told_where_a_session_goes(tmp_path, when, examples, says):
+    check = f"stage: tool_use, type: tool_pattern, tools: a, on_fail: ask, when: '{when}', examples: {{{examples}}}"
+    (tmp_path / ".otari/guardrails.yml").write_text(f"checks: [{{{check}}}]")
+    failures = json.loads(run("test", "--format", "json").stdout)["failures"]
+    assert [says in f"{each['message']} {each['help']}" for each in failures] == ([True] if says else [])
+
+
+def test_a_check_on_several_stages_is_tested_as_one(tmp_path):
+    check = "id: a, stage: [input, tool_output], type: regex, patterns: [fig, plum]"
+    (tmp_path / ".otari/guardrails.yml").write_text(f"checks: [{{{check}, examples: {{fires: [fig, pear]}}}}]")
+    assert len(json.loads(run("test", "--format", "json").stdout)["failures"]) == 1
+    (tmp_path / ".otari/guardrails.yml").write_text(f"checks: [{{{check}, examples: {{fires: fig}}}}]")
+    document = report("{stage: tool_output, text: plum, fires: a}")
+    assert (document["examples"]["passed"], document["cases"]["passed"], document["unexercised"]) == (1, 1, [])
