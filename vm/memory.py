@@ -148,7 +148,7 @@ def take_back(program: Program | Together, state: State, call: Content) -> None:
             state.counted.pop(name, None)
 
 
-def close_call(program: Program, state: State, tool_name: str) -> None:
+def close_call(program: Program | Together, state: State, tool_name: str) -> None:
     """For a call that has no result to learn from."""
     with state.lock:
         for fact in program.facts_of(tool_name):
