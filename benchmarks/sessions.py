@@ -28,8 +28,9 @@ CALLS = {
 }
 
 
-def session_after(steps: int) -> Session:
-    checks = [{"stage": "tool_use", "type": "tool_pattern", "tools": [tool], "when": when} for tool, when in RULES]
+def session_after(steps: int, every_tool: bool = False) -> Session:
+    rule = {"stage": "tool_use", "type": "tool_pattern"}
+    checks = [rule | {"tools": ["*" if every_tool else tool], "when": when} for tool, when in RULES]
     session = Guard.load({"checks": checks}).session(context={"customer": "bo@customer.example"})
     for step in range(steps // 4):
         session.input_sync(f"Please refund order A-{step}, and tell ann{step}@customer.example once that is done.")
@@ -47,6 +48,8 @@ def main() -> None:
         call = partial(short.tool_use_sync, tool, arguments)
         assert not call().hits and not long.tool_use_sync(tool, arguments).hits, "the call does not pass"
         report_within(f"Ten rules, a call of `{tool}`, against 12 patterns", *side_by_side(call, patterns), 4)
+    call = partial(session_after(100, every_tool=True).tool_use_sync, "refund", CALLS["refund"])
+    report_within("The refund, where all ten rules cover every tool", *side_by_side(call, patterns), 4)
     refunds = [partial(session.tool_use_sync, "refund", CALLS["refund"]) for session in (long, short)]
     report_within("A decision after 10,000 steps, against after 100", *side_by_side(*refunds), 1.3)
     size = len(json.dumps(long.state))

@@ -23,12 +23,12 @@ from .subjects import Content
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from .machine import Machine
     from .outcome import Answer, Outcome
-    from .program import Program
+    from .program import Fact, Program
     from .state import State
     from .subjects import Evidence
 
@@ -43,8 +43,8 @@ def run(
     trace: bool = False,
 ) -> Outcome:
     """`mode` overrides that of each rule's file. With `answers`, even none, the run does not suspend."""
-    if program.facts and state is not None and type(subject) is Content:
-        return _remembering()(program, subject, state, partial(_run, program, subject, state, mode, answers, trace))
+    if program.facts and state is not None and type(subject) is Content and (facts := program.facts_in(subject)):
+        return _remembering()(facts, subject, state, partial(_run, program, subject, state, mode, answers, trace))
     return _run(program, subject, state, mode, answers, trace)
 
 
@@ -97,7 +97,7 @@ def _machine_for(checks: bool) -> Callable[..., Machine]:
 
 
 @cache
-def _remembering() -> Callable[[Program, Content, State, Callable[[], Outcome]], Outcome]:
+def _remembering() -> Callable[[Sequence[Fact], Content, State, Callable[[], Outcome]], Outcome]:
     from .memory import remembering
 
     return remembering

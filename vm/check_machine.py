@@ -6,14 +6,12 @@ redact are marked and then replaced together; and last, unless that has blocked,
 
 from __future__ import annotations
 
-from functools import cache, partial
-
 from . import opcodes as op
 from .errors import SessionRequiredError, Unchecked
 from .machine import Machine
 from .match.checks import Match, matches_of
 from .model import ALLOW, BLOCK, LOG, VERDICTS
-from .outcome import CheckError, Hit, Outcome, Request
+from .outcome import CLEAN, CheckError, Hit, Outcome, Request
 from .program import Check
 from .state import State
 from .subjects import Content
@@ -21,7 +19,7 @@ from .text.redaction import Redaction
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from typing import ClassVar
 
     from .machine import Instructions
@@ -59,6 +57,8 @@ class CheckMachine(Machine):
         self._blocked = bool(self._leak and not self._leak.action(mode).passes)
 
     def outcome(self, suspended: bool = False) -> Outcome:
+        if not (self._hits or self._errors or self._leak or self.calls) and self.trace is None:
+            return CLEAN
         hits, verdict = self._hits, ALLOW
         if self._leak:
             hits = [*hits, Hit(-1, self._leak, self._leak.action(self._mode), None)]
@@ -94,14 +94,18 @@ class CheckMachine(Machine):
         self._errors.append(CheckError(index, self.program.checks[index], kind, message))
 
     def _if_match(self, index: int, _: int) -> bool:
-        sightings = self.candidates.get(index)
-        self._match = sightings and sightings.first(index, self.subject)
+        self._match = self.candidates[index].first(index, self.subject)
         return self._match is not None
 
-    def _if_term(self, index: int, _: int, opcode: int) -> bool:
-        term = self.program.terms[index]
-        holds = _terms()[opcode](self.program, term, self.subject, self._state or State())
+    def _if_term(self, index: int, _: int) -> bool:
+        test = self.program.tests.get(index)
+        if test is None:
+            from .conditions import prepared  # a policy with no condition never loads what terms need
+
+            test = prepared(self.program, index)
+        holds = test(self.subject, self._state or State())
         if holds is None:
+            term = self.program.terms[index]
             if self._undecided is None or self._undecided.place != term.place:
                 self._undecided = term
             return not term.negated
@@ -205,17 +209,7 @@ class CheckMachine(Machine):
     }
 
 
-CheckMachine.INSTRUCTIONS |= {
-    opcode: partial(CheckMachine._if_term, opcode=opcode) for opcode, row in op.OPCODES.items() if row.a == "term"
-}
-
-
-@cache
-def _terms() -> dict[int, Callable[[Program, Term, Content, State], bool | None]]:
-    """A policy with no condition never loads what terms need."""
-    from .conditions import TERMS
-
-    return TERMS
+CheckMachine.INSTRUCTIONS |= {opcode: CheckMachine._if_term for opcode, row in op.OPCODES.items() if row.a == "term"}
 
 
 def armed_checks(program: Program, stage: Stage, tool_name: str | None, state: State | None) -> list[int]:
@@ -227,5 +221,5 @@ def armed_checks(program: Program, stage: Stage, tool_name: str | None, state: S
         **{opcode: lambda *_: None for opcode in (op.SCAN_TOOL, op.SCAN_TEXT, op.SCAN_WORDS, op.IF_MATCH)},
         **{opcode: lambda _, index, __: armed.append(index) for opcode in (op.HIT, op.REDACT, op.QUEUE)},
     }
-    probe.start(entry.start, {-1: None}, False)
+    probe.start(entry.start, dict.fromkeys(entry.rules), False)
     return armed

@@ -2,6 +2,7 @@
 
 A term is true, false or undecided, which is None. `args.amount > 500` is undecided on `"lots"`. The machine then takes
 whichever branch makes the rule apply, and asks `holds_anyway` whether that mattered.
+Each term is turned into a function once, on first use, so that a run does not read its operands again.
 """
 
 from __future__ import annotations
@@ -18,53 +19,43 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
 
-    from .program import Program, Term
+    from .program import Fact, Program, Term
     from .state import State
     from .subjects import Content
 
     # None stands for a value that could not be read as what the term needs.
     Values = Sequence[str | None]
+    Test = Callable[[Content, State], bool | None]
+    ValueTest = Callable[[str, State], bool | None]
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
-def _arguments(term: Term, content: Content, state: State) -> list[str]:
-    return content.values(term.path)
-
-
 def _addresses(term: Term, content: Content, state: State) -> Values:
-    each: list[Values] = [addresses_in(text) or (None,) for text in content.values(term.path)]
-    return [address for addresses in each for address in addresses]
+    found: list[str | None] = []
+    for text in content.values(term.path):
+        found += addresses_in(text) or [None]
+    return found
 
 
 def _domains(term: Term, content: Content, state: State) -> Values:
     return [address and address.rpartition("@")[2] for address in _addresses(term, content, state)]
 
 
-def _hosts(term: Term, content: Content, state: State) -> Values:
-    return [host_in(text) for text in content.values(term.path)]
-
-
-def _context(term: Term, content: Content, state: State) -> Values:
-    return [state.context.get(term.name)]
-
-
-def _calls(term: Term, content: Content, state: State) -> Values:
-    return [state.sums.get(term.fact.key, "0")]
-
-
 def _total(term: Term, content: Content, state: State) -> Values:
-    total = added(state.sums.get(term.fact.key, "0"), share_of(term.fact, content))
-    return [None if total is None else str(total)]
+    total = state.sums.get(term.fact.key, "0")
+    if term.name == content.tool_name or name_matches(term.name, content.tool_name or ""):
+        return [added(total, share_of(term.fact, content))]
+    return [total]
 
 
 _VALUES: dict[str, Callable[[Term, Content, State], Values]] = {
-    model.ARGS.name: _arguments,
+    model.ARGS.name: lambda term, content, state: content.values(term.path),
     model.ADDRESS.name: _addresses,
     model.DOMAIN.name: _domains,
-    model.HOST.name: _hosts,
-    model.CONTEXT.name: _context,
-    model.CALLS.name: _calls,
+    model.HOST.name: lambda term, content, state: list(map(host_in, content.values(term.path))),
+    model.CONTEXT.name: lambda term, content, state: [state.context.get(term.name)],
+    model.CALLS.name: lambda term, content, state: [state.sums.get(term.fact.key, "0")],
     model.TOTAL.name: _total,
 }
 
@@ -80,67 +71,87 @@ def _combined(answers: Iterable[bool | None], decisive: bool) -> bool | None:
     return result
 
 
-def _over_values(test: Callable[[Program, Term, str, State], bool | None]) -> Callable[..., bool | None]:
-    def term_holds(program: Program, term: Term, content: Content, state: State) -> bool | None:
-        values = _VALUES[term.value](term, content, state)
-        if len(values) == 1:
-            return None if values[0] is None else test(program, term, values[0], state)
-        answers = (None if value is None else test(program, term, value, state) for value in values)
-        return bool(values) and _combined(answers, not term.every)
-
-    return term_holds
-
-
-def _is(program: Program, term: Term, value: str, state: State) -> bool:
+def _fits(program: Program, term: Term) -> ValueTest:
     if term.pattern is not None:
-        return program.scanners.pattern(term.pattern).search(value) is not None
-    return name_matches(term.text.lower() if term.lowers else term.text, value)
+        pattern = program.scanners.pattern(term.pattern)
+        return lambda value, state: pattern.search(value) is not None
+    glob = term.text.lower() if term.lowers else term.text
+    return lambda value, state: name_matches(glob, value)
 
 
-def _compares(program: Program, term: Term, value: str, state: State) -> bool | None:
-    kind, written = term.members[0]
-    limit = state.context.get(written, "") if kind == model.CONTEXT.name else written
-    left, right = number_in(value), number_in(limit)
-    return None if left is None or right is None else _COMPARISONS[term.operator](left, right)
+def _compares(program: Program, term: Term) -> ValueTest:
+    (kind, written), compare = term.members[0], _COMPARISONS[term.operator]
+    is_given, constant = kind == model.CONTEXT.name, number_in(written)
+
+    def test(value: str, state: State) -> bool | None:
+        number, limit = number_in(value), number_in(state.context.get(written, "")) if is_given else constant
+        return None if number is None or limit is None else compare(number, limit)
+
+    return test
 
 
-def _is_in(program: Program, term: Term, value: str, state: State) -> bool | None:
-    found = _combined((_is_member(term, at, value, state) for at in range(len(term.members))), True)
-    return None if found is None else found == (term.operator == "in")
+def _among(program: Program, term: Term) -> ValueTest:
+    def written(source: model.Source) -> list[str]:
+        return [member[1] for member in term.members if member[0] == source.name]
+
+    globs = [glob.lower() if term.lowers else glob for glob in written(model.GLOB)]
+    texts, globs = {glob for glob in globs if "*" not in glob}, [glob for glob in globs if "*" in glob]
+    numbers, names = set(map(number_in, written(model.NUMBER))) - {None}, written(model.CONTEXT)
+    facts, inside = [fact for fact in term.member_facts if fact.source.is_remembered], term.operator == "in"
+
+    def test(value: str, state: State) -> bool | None:
+        if value in texts or (numbers and number_in(value) in numbers):
+            return inside
+        for glob in globs:
+            if name_matches(glob, value):
+                return inside
+        found = _is_known(value, facts, state) if facts else False
+        if names and not found:
+            found = _combined([found, *(_is_given(value, state.context.get(name), term) for name in names)], True)
+        return None if found is None else found == inside
+
+    return test
 
 
-def _is_member(term: Term, at: int, value: str, state: State) -> bool | None:
-    member = term.members[at]
-    if member[0] == model.GLOB.name:
-        return name_matches(member[1].lower() if term.lowers else member[1], value)
-    if member[0] == model.NUMBER.name:
-        return number_in(value) == number_in(member[1])
-    if member[0] == model.CONTEXT.name:
-        if (known := state.context.get(member[1])) is None:
-            return None
-        return value == (known.lower() if term.lowers else known) or (
-            number_in(known) is not None and comparable(value) == comparable(known)
-        )
-    key = term.member_facts[at].key
-    return digest(comparable(value)) in state.sets.get(key, ()) or (None if key in state.overflowed else False)
+def _is_known(value: str, facts: Sequence[Fact], state: State) -> bool | None:
+    wanted = digest(comparable(value))
+    for fact in facts:
+        if wanted in state.sets.get(fact.key, ()):
+            return True
+    return None if state.overflowed and any(fact.key in state.overflowed for fact in facts) else False
 
 
-def _tool(program: Program, term: Term, content: Content, state: State) -> bool:
-    return content.tool_name is not None and name_matches(term.text, content.tool_name)
+def _is_given(value: str, given: str | None, term: Term) -> bool | None:
+    if given is None:
+        return None
+    return value == (given.lower() if term.lowers else given) or (
+        number_in(given) is not None and comparable(value) == comparable(given)
+    )
 
 
-def _fired(program: Program, term: Term, content: Content, state: State) -> bool:
-    return term.text in state.fired
+_VALUE_TESTS = {op.IF_ARG: _fits, op.IF_IS: _fits, op.IF_COMPARE: _compares, op.IF_IN: _among}
 
 
-TERMS: dict[int, Callable[[Program, Term, Content, State], bool | None]] = {
-    op.IF_TOOL: _tool,
-    op.IF_FIRED: _fired,
-    op.IF_ARG: _over_values(_is),
-    op.IF_IS: _over_values(_is),
-    op.IF_COMPARE: _over_values(_compares),
-    op.IF_IN: _over_values(_is_in),
-}
+def _test_of(program: Program, opcode: int, term: Term) -> Test:
+    if opcode == op.IF_TOOL:
+        return lambda content, state: content.tool_name is not None and name_matches(term.text, content.tool_name)
+    if opcode == op.IF_FIRED:
+        return lambda content, state: term.text in state.fired
+    values_of, test = _VALUES[term.value], _VALUE_TESTS[opcode](program, term)
+
+    def holds(content: Content, state: State) -> bool | None:
+        values = values_of(term, content, state)
+        if len(values) == 1:
+            return None if values[0] is None else test(values[0], state)
+        return bool(values) and _combined((None if v is None else test(v, state) for v in values), not term.every)
+
+    return holds
+
+
+def prepared(program: Program, index: int) -> Test:
+    if index not in program.tests:
+        program.tests[index] = _test_of(program, program.term_opcodes[index], program.terms[index])
+    return program.tests[index]
 
 
 def holds_anyway(program: Program, start: int, end: int, content: Content, state: State) -> bool:
@@ -148,6 +159,6 @@ def holds_anyway(program: Program, start: int, end: int, content: Content, state
     at = start
     while at < end:
         opcode, a, b = program.code[at]
-        holds = opcode != op.JUMP and TERMS[opcode](program, program.terms[a], content, state)
+        holds = opcode != op.JUMP and prepared(program, a)(content, state)
         at = at + 1 if (program.terms[a].negated if holds is None else holds) else b
     return at == end

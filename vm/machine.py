@@ -13,7 +13,7 @@ A dry run gives no answers. So it takes the same instructions as a live agent, a
 from __future__ import annotations
 
 from .errors import Unchecked
-from .opcodes import AWAIT, IF_ANY, JUMP, RETURN, SCAN_COMMAND, SCAN_TOOL
+from .opcodes import AWAIT, IF_ANY, IF_MATCH, JUMP, RETURN, SCAN_COMMAND, SCAN_TOOL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +55,9 @@ class Machine:
                     trace.append(at)
                 opcode, a, b = code[at]
                 at += 1
-                if opcode in instructions:
+                if opcode == IF_MATCH and a not in self.candidates:
+                    at = b
+                elif opcode in instructions:
                     if instructions[opcode](self, a, b) is False:
                         at = b
                 elif opcode == RETURN:

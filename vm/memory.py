@@ -15,8 +15,7 @@ from itertools import islice
 
 from . import limits
 from .errors import Unchecked
-from .match.globs import name_matches
-from .model import CALLS, FROM_INPUT, RESULT
+from .model import CALLS, FROM_INPUT, RESULT, TOOL_OUTPUT, TOTAL
 from .subjects import Content
 from .text.operands import addresses_in, comparable, number_in, written_values
 from .text.values import utf8
@@ -38,43 +37,45 @@ def digest(value: str) -> str:
     return b2a_base64(blake2b(utf8(value), digest_size=12).digest(), newline=False).decode()
 
 
-def added(stored: str | None, amount: Decimal | None) -> Decimal | None:
+def added(total: str | None, amount: Decimal | None) -> str | None:
     """None if either is unknown, or the sum has too many digits to be exact."""
     try:
-        return None if stored is None or amount is None else _EXACT.add(Decimal(stored), amount)
+        return None if total is None or amount is None else str(_EXACT.add(Decimal(total), amount))
     except DecimalException:
         return None
 
 
 def share_of(fact: Fact, call: Content) -> Decimal | None:
-    """What a call adds to a count or a total. None if its amount is no number."""
-    if call.tool_name is None or not name_matches(fact.glob, call.tool_name):
-        return _ZERO
+    """What a call of one of its tools adds to a count or a total. None if its amount is no number."""
     if fact.source is CALLS:
         return _ONE
-    share: Decimal | None = _ZERO
-    for amount in map(number_in, call.values(fact.path)):
-        share = None if share is None or amount is None else added(str(share), max(amount, _ZERO))
+    share = _ZERO
+    try:
+        for text in call.values(fact.path):
+            if (amount := number_in(text)) is None:
+                return None
+            if amount > _ZERO:
+                share = amount if share is _ZERO else _EXACT.add(share, amount)
+    except (DecimalException, Unchecked):
+        return None
     return share
 
 
-def remembering(program: Program | Together, content: Content, state: State, run: Callable[[], Outcome]) -> Outcome:
+def remembering(facts: Sequence[Fact], content: Content, state: State, run: Callable[[], Outcome]) -> Outcome:
     stage = content.place
     if stage.is_call:
         with state.lock:
             outcome = run()
             if outcome.verdict.passes and not content.refused and not content.cancelled:
-                _count(program, content, state)
-                undo = partial(take_back, program, state, content)
+                _count(facts, content, state)
                 if outcome.requests:
-                    outcome.on_end = lambda end: None if end is not None and end.verdict.passes else undo()
+                    outcome.on_end = partial(_settle, facts, content, state)
         return outcome
-    learns = FROM_INPUT.name in program.facts if stage.is_input else program.facts_of(content.tool_name or "")
-    if not learns or content.is_aside or not (stage.is_input or stage.has_tool):
+    if content.is_aside or all(fact.source in (CALLS, TOTAL) for fact in facts):
         return run()
     with suppress(Unchecked):
         content.views()  # content that is too large for this thread must say so before anything changes
-    outcome, learn = run(), partial(_learn_input if stage.is_input else _learn_result, program, content, state)
+    outcome, learn = run(), partial(_learn_input if stage.is_input else _learn_result, facts, content, state)
     if outcome.requests:
         outcome.on_end = learn
     elif not content.cancelled:
@@ -87,10 +88,9 @@ class Together:
 
     def __init__(self, programs: Sequence[Program]) -> None:
         self._programs = programs
-        self.facts = {key: fact for program in programs for key, fact in program.facts.items()}
 
-    def facts_of(self, tool_name: str) -> list[Fact]:
-        return list({fact.key: fact for program in self._programs for fact in program.facts_of(tool_name)}.values())
+    def facts_in(self, content: Content) -> list[Fact]:
+        return list({fact.key: fact for program in self._programs for fact in program.facts_in(content)}.values())
 
 
 def is_counted(state: State, call: Content, nth: int) -> bool:
@@ -101,47 +101,52 @@ def is_counted(state: State, call: Content, nth: int) -> bool:
 def count_past(program: Program, state: State, call: Content, nth: int) -> None:
     """Counts a call of a history, unless it may be counted already. Like a live one, it is open until its result."""
     with state.lock:
-        _count(program, call, state, adds=not is_counted(state, call, nth) and "counted" not in state.overflowed)
+        is_new = not is_counted(state, call, nth) and "counted" not in state.overflowed
+        _count([fact for fact in program.facts_in(call) if is_new or fact.source is RESULT], call, state)
 
 
 def _name_of(call: Content) -> str:
     return digest(f"{call.call_id}\0{call.tool_name}")
 
 
-def _shares(program: Program | Together, call: Content) -> dict[str, Decimal | None]:
-    shares = {}
-    for fact in program.facts_of(call.tool_name or ""):
-        if fact.source is not RESULT:
-            try:
-                shares[fact.key] = share_of(fact, call)
-            except Unchecked:
-                shares[fact.key] = None
-    return shares
-
-
-def _count(program: Program | Together, call: Content, state: State, adds: bool = True) -> None:
-    shares = _shares(program, call) if adds else {}
-    opened = [(fact, _values_held(call)) for fact in program.facts_of(call.tool_name or "") if fact.source is RESULT]
+def _count(facts: Sequence[Fact], call: Content, state: State) -> None:
+    # Everything is read first, since reading may move the run to another thread.
+    shares, opened = {}, []
+    for fact in facts:
+        if fact.source is RESULT:
+            opened.append((fact, _values_held(call)))
+        else:
+            shares[fact.key] = share_of(fact, call)
     for key, share in shares.items():
-        state.sums[key] = None if (total := added(state.sums.get(key, "0"), share)) is None else str(total)
+        state.sums[key] = added(state.sums.get(key, "0"), share)
     for fact, (values, are_all) in opened:
         state.open_calls[fact.key] = state.open_calls.get(fact.key, 0) + 1
         _keep(state, _ARGUMENTS_OF + fact.key, values, are_all)
-    name = _name_of(call) if shares and call.call_id is not None else ""
-    if name in state.counted or (name and len(state.counted) < limits.REMEMBERED_VALUES):
+    if not shares or call.call_id is None:
+        return
+    name = _name_of(call)
+    if name in state.counted or len(state.counted) < limits.REMEMBERED_VALUES:
         state.counted[name] = state.counted.get(name, 0) + 1
-    elif name:
+    else:
         state.overflowed.add("counted")
 
 
 def take_back(program: Program | Together, state: State, call: Content) -> None:
     """For a call that was counted, and will not run."""
+    _settle(program.facts_in(call), call, state, None)
+
+
+def _settle(facts: Sequence[Fact], call: Content, state: State, end: Outcome | None) -> None:
+    if end is not None and end.verdict.passes:
+        return
     with state.lock:
-        for key, share in _shares(program, call).items():
+        for fact in facts:
+            if fact.source is RESULT:
+                _close(state, fact)
             # Other calls may have been counted since. Where this one spoilt a total, their amounts are lost.
-            total = None if share is None else added(state.sums.get(key, "0"), share.copy_negate())
-            state.sums[key] = None if total is None else str(max(total, _ZERO))
-        close_call(program, state, call.tool_name or "")
+            elif (share := share_of(fact, call)) is not None:
+                total = added(state.sums.get(fact.key, "0"), share.copy_negate())
+                state.sums[fact.key] = "0" if total and total.startswith("-") else total
         if state.counted.get(name := _name_of(call), 0) > 1:
             state.counted[name] -= 1
         else:
@@ -151,7 +156,7 @@ def take_back(program: Program | Together, state: State, call: Content) -> None:
 def close_call(program: Program | Together, state: State, tool_name: str) -> None:
     """For a call that has no result to learn from."""
     with state.lock:
-        for fact in program.facts_of(tool_name):
+        for fact in program.facts_in(Content(TOOL_OUTPUT, None, tool_name)):
             if fact.source is RESULT:
                 _close(state, fact)
 
@@ -211,7 +216,7 @@ def _passed_on(content: Content, outcome: Outcome) -> Content:
     return Content(content.place, outcome.passed_on, content.tool_name) if outcome.verdict.rewrites else content
 
 
-def _learn_input(program: Program | Together, content: Content, state: State, outcome: Outcome | None) -> None:
+def _learn_input(facts: Sequence[Fact], content: Content, state: State, outcome: Outcome | None) -> None:
     if outcome is not None and outcome.verdict.passes and not content.failed:
         try:
             text = "\n".join(_passed_on(content, outcome).views().plain)
@@ -220,8 +225,8 @@ def _learn_input(program: Program | Together, content: Content, state: State, ou
         _keep(state, FROM_INPUT.name, *written_values(text, limits.REMEMBERED_VALUES))
 
 
-def _learn_result(program: Program | Together, result: Content, state: State, outcome: Outcome | None) -> None:
-    for fact in program.facts_of(result.tool_name or ""):
+def _learn_result(facts: Sequence[Fact], result: Content, state: State, outcome: Outcome | None) -> None:
+    for fact in facts:
         if fact.source is RESULT:
             try:
                 values = _vouched_for(fact, result, outcome) if outcome is not None and outcome.verdict.passes else []

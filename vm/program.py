@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any, Self
 
+    from .conditions import Test
     from .model import Action, Kind, Source
     from .opcodes import Instruction
+    from .subjects import Content
 
 MAGIC = b"\x89OTARI"
 FORMAT_VERSION = 2
@@ -268,10 +270,16 @@ class Program:
         self.scanners = Scanners(self)
         facts = [fact for term in self.terms for fact in (term.fact, *term.member_facts) if fact.source.is_remembered]
         self.facts = {fact.key: fact for fact in facts}
+        self.tests: dict[int, Test] = {}  # for each term that a run has reached
         self.facts_of = lru_cache(maxsize=256)(self._facts_of)
 
+    def facts_in(self, content: Content) -> list[Fact]:
+        """Those that this content adds to, if it passes."""
+        if content.tool_name is not None:
+            return self.facts_of(content.tool_name)
+        return [fact for fact in self.facts.values() if fact.source is FROM_INPUT and content.place.is_input]
+
     def _facts_of(self, tool_name: str) -> list[Fact]:
-        """Those that a call or a result of this tool adds to."""
         from .match.globs import name_matches
 
         return [
@@ -287,6 +295,10 @@ class Program:
             key = (check.id, place.file, place.line, check.when, *check.entries, *sources)
             written.append(first.setdefault(key, index))
         return written
+
+    @cached_property
+    def term_opcodes(self) -> dict[int, int]:
+        return {a: code for code, a, _ in self.code if code in OPCODES and OPCODES[code].a == "term"}
 
     def condition_of(self, check: int) -> tuple[int, int]:
         """The address of the first instruction of a check's condition, and of the one that follows its last."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 # No character takes more than four bytes, so shorter text need not be measured.
 _SURELY_SMALL = limits.CONTENT_BYTES // 4
 _FEW_ARGUMENTS, _SHORT_ARGUMENT = 8, 256
+_ONLY_TEXT = frozenset([str])
 
 
 class Content:
@@ -131,12 +132,20 @@ class Content:
 
     def values(self, path: Sequence[str]) -> list[str]:
         """The arguments at or below a path, for a condition."""
-        if len(path) == 1 and type(self.data) is dict:
-            value = self.data.get(path[0])
+        if len(path) == 1 and type(data := self.data) is dict:
+            # The usual arguments need not be written out and read again.
+            value = data.get(path[0])
             if type(value) is str and len(value) < _SHORT_ARGUMENT:
                 return [value]
             if type(value) is int or type(value) is float:
                 return [spelt(value)]
+            if len(data) <= _FEW_ARGUMENTS and value is None and _ONLY_TEXT.issuperset(map(type, data)):
+                return []
+            if type(value) is list and len(value) <= _FEW_ARGUMENTS and _ONLY_TEXT.issuperset(map(type, value)):
+                return value if sum(map(len, value)) < _SHORT_ARGUMENT else self._values_in_json(path)
+        return self._values_in_json(path)
+
+    def _values_in_json(self, path: Sequence[str]) -> list[str]:
         views = self.views()
         if not views.has_fields() and views.text().lstrip().startswith("{"):
             # A host may repair them and run the call, so they must not count as missing.

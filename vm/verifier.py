@@ -191,6 +191,7 @@ def _verify_entry(program: Program, entry: Entry) -> None:
             _require(_within([a], program.scans) and program.scans[a].opcode == code, "names a wrong scan", at)
         _require(row.a != "term" or _within([a], program.terms), "names a term outside its pool", at)
         if row.a == "term":
+            _require(program.term_opcodes[a] == code, "shares its term with another opcode", at)
             _verify_term(program.terms[a], code, STAGES[name], at)
             remembers |= code == op.IF_FIRED or any(source.needs_session for source in program.terms[a].sources)
         for index in program.scans[a].rules if row.a == "scan" else [a] if row.a in ("check", "gate") else []:

@@ -178,7 +178,8 @@ def _check_together(
     if any(program.facts for program in programs):
         from ...vm.memory import Together, remembering
 
-        remembering(Together(programs), step.content(step.value), state, start)
+        content = step.content(step.value)
+        remembering(Together(programs).facts_in(content), content, state, start)
     else:
         start()
     for program, content, own_state, outcome in runs:

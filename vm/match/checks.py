@@ -7,6 +7,8 @@ and its matches, not the rules times the strings.
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from ..errors import Cancelled
 from ..model import BLOCKLIST
 from ..opcodes import SCAN_TEXT, SCAN_WORDS
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 _PUNCTUATION = frozenset('"{}[]:,\\')
 # Short strings are searched this many at a time.
 _BATCH = 128
+_USUAL_NAME = 256
 # In characters times candidates. Below it, searching everything for each candidate is quicker than another scan.
 _NOT_WORTH_SORTING = 32_768
 
@@ -58,12 +61,16 @@ class ToolScanner:
     def __init__(self, program: Program, checks: Sequence[int]) -> None:
         self._owners = [(index, glob) for index in checks for glob in program.checks[index].entries]
         self._set = NameSet([glob for _, glob in self._owners])
+        self._recent = lru_cache(maxsize=256)(self._sightings)  # an agent has few tools
 
     def scan(self, content: Content) -> dict[int, _ToolSighting]:
-        if content.tool_name is None or not (found := self._set.match(content.tool_name)):
+        if (name := content.tool_name) is None:
             return {}
-        owners = [self._owners[index] for index in sorted(found, reverse=True)]
-        return {check: _ToolSighting(glob, content.tool_name) for check, glob in owners}
+        return self._recent(name).copy() if len(name) <= _USUAL_NAME else self._sightings(name)
+
+    def _sightings(self, name: str) -> dict[int, _ToolSighting]:
+        owners = [self._owners[index] for index in sorted(self._set.match(name), reverse=True)]
+        return {check: _ToolSighting(glob, name) for check, glob in owners}
 
 
 class _ToolSighting:

@@ -31,10 +31,9 @@ _LOWER = {code: code + 32 for code in range(65, 91)}
 
 def number_in(text: str) -> Decimal | None:
     try:
-        number = Decimal(text) if len(text) <= _LONGEST else None
+        return number if len(text) <= _LONGEST and (number := Decimal(text)).is_finite() else None
     except InvalidOperation:
         return None
-    return number if number is not None and number.is_finite() else None
 
 
 def addresses_in(text: str) -> list[str] | None:
@@ -82,14 +81,15 @@ def host_in(text: str) -> str | None:
 
 def comparable(value: str) -> str:
     """A value as a session knows it. ASCII case, spacing, a URL's scheme and a number's spelling do not matter."""
-    if value[-1:].isdigit() and len(value) < 100 and (number := number_in(value)) is not None:
+    may_be_number = value[-1:].isdigit() and not value[0].isalpha() and len(value) < 100
+    if may_be_number and (number := number_in(value)) is not None:
         sign, digits, exponent = number.as_tuple()
         spelt = "".join(map(str, digits))
         # An account's number keeps its leading zeros.
         if not re.match(r"0\d", value):
             return f"{'-' * sign}{spelt.rstrip('0')}e{int(exponent) + len(spelt)}" if number else "0"
     value = " ".join((value.lower() if value.isascii() else value.translate(_LOWER)).split())
-    scheme = _SCHEME.match(value)
+    scheme = "://" in value and _SCHEME.match(value)
     return (value[scheme.end() :] if scheme else value).removesuffix("/")
 
 
