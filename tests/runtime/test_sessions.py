@@ -51,7 +51,10 @@ def test_advisory_mode_only_logs_a_question_or_an_undecided_rule():
 def test_a_comparison_is_exact():
     guard = guard_of(rule("args.amount > 9007199254740992"))
     assert verdicts(guard, 2**53, 2**53 + 1, "9007199254740992.0000000001") == ["allow", "block", "block"]
-    assert verdicts(guard_of(rule('total("pay", args.amount) > 0.3')).session(), 0.1, 0.2, 0.1)[1:] == ["allow", "block"]
+    assert verdicts(guard_of(rule('total("pay", args.amount) > 0.3')).session(), 0.1, 0.2, 0.1)[1:] == [
+        "allow",
+        "block",
+    ]
 
 
 def test_an_undecided_rule_applies_and_its_event_says_how():
@@ -113,8 +116,8 @@ def test_what_a_result_vouches_for(arguments, result, options, is_known):
 
 
 def test_a_redacted_value_is_not_known_and_no_value_is_stored():
-    hide = regex("secret", stage=["input", "tool_output"], on_fail="redact")
-    session = guard_of(rule('args.amount not in [input, result("find").id]'), hide).session()
+    hide = [regex("secret", stage=stage, on_fail="redact") for stage in ("input", "tool_output")]
+    session = guard_of(rule('args.amount not in [input, result("find").id]'), *hide).session()
     session.input_sync("plain secret")
     session.tool_output_sync("find", {"id": ["open", "secret"]})
     assert verdicts(session, "plain", "open", "secret") == ["allow", "allow", "block"]

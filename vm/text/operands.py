@@ -49,10 +49,10 @@ def addresses_in(text: str) -> list[str] | None:
         return None
     addresses = [address.lower() for _, address in found]
     # Parsers disagree on a name that looks like an address, on a stray bracket and on a line break.
-    is_clear = (
-        text.count("@") == len(addresses) and text.isprintable() and all(map(_PLAIN_ADDRESS.fullmatch, addresses))
-    )
-    return addresses if addresses and is_clear and all(address in text.lower() for address in addresses) else None
+    if text.count("@") != len(addresses) or not text.isprintable() or re.search("@[^,;@]*<", text):
+        return None
+    are_plain = all(_PLAIN_ADDRESS.fullmatch(address) and address in text.lower() for address in addresses)
+    return addresses if addresses and are_plain else None
 
 
 def host_in(text: str) -> str | None:
@@ -95,12 +95,12 @@ def comparable(value: str) -> str:
 
 def written_values(text: str, most: int) -> tuple[list[str], bool]:
     """The values that a text holds whole, the most telling last; and whether those are all, and not just `most`."""
-    words = text.split()
+    words, lowered = text.split(), text.translate(_LOWER)
     kept = words[-(most // _MOST_WORDS) :]
     runs = [" ".join(kept[at : at + size]) for size in range(_MOST_WORDS, 0, -1) for at in range(len(kept) - size + 1)]
     values = [value for run in runs for value in dict.fromkeys((run, run.strip(_ROUND_A_VALUE)))]
-    values += [number.replace(",", "") for number in _WRITTEN_NUMBER.findall(text)]
-    for found in _WRITTEN.finditer(text.translate(_LOWER)):
+    values += [number.replace(",", "") for number in _WRITTEN_NUMBER.findall(_WRITTEN.sub(" ", lowered))]
+    for found in _WRITTEN.finditer(lowered):
         # A letter of another alphabet would be part of the address.
         beside = text[max(found.start() - 1, 0) : found.start()] + text[found.end() : found.end() + 1]
         if not any(char.isalpha() and char < "\u2e80" for char in beside):
