@@ -1,5 +1,6 @@
 """A program that a release compiled runs in every later one. Never regenerate these files: add one for each format."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,12 @@ from otari_guardrails.runtime import Guard
 from otari_guardrails.vm.program import FORMAT_VERSION
 from tests.support.machine import gate_results
 
+FORMATS = Path(__file__).with_name("formats")
+
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_program_still_runs(version):
-    guard = Guard.load(Path(__file__).with_name("formats") / f"version-{version}.otarc", allow_missing_backends=True)
+    guard = Guard.load(FORMATS / f"version-{version}.otarc", allow_missing_backends=True)
     session = guard.session()
     assert "".join(session.filter(["un é", "té ki", "wi"])) == "un été [redacted]"
     assert session.output_sync("QUINCE").blocked
@@ -22,3 +25,12 @@ def test_a_stored_program_still_runs(version):
         "stop.session": {"paths": ["go.mod"], "history": list},
     }.items():
         assert gate_results(guard.program, moment, **evidence)[0].outcome == "fail"
+
+
+def test_a_stored_program_and_state_with_sums_and_sets_still_run():
+    guard = Guard.load(FORMATS / "version-2.otarc", allow_missing_backends=True)
+    session = guard.session(json.loads((FORMATS / "version-2-state.json").read_text()), {"me": "c@x.example"})
+    assert session.input_sync("a plum").text == "a [redacted]"
+    calls = [("a@x.example", 1), ("b@x.example", 1), ("d@x.example", 1), ("c@x.example", 99), ("c@x.example", 1)]
+    verdicts = [session.tool_use_sync("pay", {"to": to, "sum": amount}).verdict for to, amount in [*calls, calls[0]]]
+    assert verdicts == ["allow", "allow", "ask", "ask", "allow", "ask"]

@@ -57,7 +57,7 @@ def test_addresses(text, addresses):
         ("https://a@evil.example@acme.example", None),
         ("https:evil.example", None),
         ("https:///evil.example", None),
-        ("https://ａcme.example", None),  # noqa: RUF001
+        ("https://ａcme.example", None),
         ("http://3221225985/", None),
         ("http://0xc0.0.2.1/", None),
         ("file:///etc/hosts", None),
