@@ -211,7 +211,7 @@ def _paths(check):
 
 def _seen_by(check, value):
     if not check.fields or (fielded := _with_fields(value)) is None:
-        return parts(value, opens=check.stage != "output")
+        return parts(value, opens=check.stage.startswith("tool_"))
     return [part for path in _paths(check) for text, _ in values_at(fielded, path) for part in parts(text)]
 
 
@@ -258,7 +258,7 @@ def _number(text):
     return Fraction(text) if is_number else None
 
 
-def _leaves(value, path):
+def _texts_at(value, path):
     return [text for text, is_key in values_at(_with_fields(value), path) if not is_key]
 
 
@@ -270,9 +270,9 @@ def _values(operand, tool_name, value, past):
         return [str(sum(_stars_match(operand.text, tool) for tool, _ in past.calls))]
     if operand.source == "total":
         calls = [given for tool, given in [*past.calls, (tool_name, value)] if _stars_match(operand.text, tool)]
-        amounts = [_number(text) for given in calls for text in _leaves(given, operand.path)]
+        amounts = [_number(text) for given in calls for text in _texts_at(given, operand.path)]
         return [None if None in amounts else str(float(sum(max(amount, 0) for amount in amounts)))]
-    texts = _leaves(value, operand.path)
+    texts = _texts_at(value, operand.path)
     addresses = [address for text in texts for address in ADDRESSES.get(text, [None])]
     return {
         "args": texts,
@@ -305,8 +305,8 @@ def _is_member(member, text, past):
     if member.source == "input":
         return any(_same(text, whole) for message in past.messages for whole in _wholes(message))
     return any(
-        any(_same(text, held) for leaf in _leaves(result, member.path) for held in [leaf, *ADDRESSES.get(leaf, ())])
-        and not any(_same(text, whole) for leaf in _leaves(given, ()) for whole in _wholes(leaf))
+        any(_same(text, held) for leaf in _texts_at(result, member.path) for held in [leaf, *ADDRESSES.get(leaf, ())])
+        and not any(_same(text, whole) for leaf in _texts_at(given, ()) for whole in _wholes(leaf))
         for tool, result, given in past.results
         if _stars_match(member.text, tool)
     )

@@ -66,6 +66,11 @@ def test_text(config, text):
     assert_same_outcome(config, "output", None, text)
 
 
+@given(some.configs("input", some.text_rules, ["block", "log", "redact", "redact"]), some.texts | some.coded_texts)
+def test_input(config, text):
+    assert_same_outcome(config, "input", None, text)
+
+
 FIRED = st.sets(st.just("c0"))
 
 
