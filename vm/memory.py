@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from _blake2 import blake2b
 from binascii import b2a_base64
+from collections import Counter
 from contextlib import suppress
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
 from functools import partial
@@ -153,12 +154,41 @@ def _settle(facts: Sequence[Fact], call: Content, state: State, end: Outcome | N
             state.counted.pop(name, None)
 
 
+def reopen_call(program: Program, state: State, call: Content) -> None:
+    """For a call that is counted, and has one more result."""
+    with state.lock:
+        _count(program, call, state, adds=False)
+
+
 def close_call(program: Program | Together, state: State, tool_name: str) -> None:
     """For a call that has no result to learn from."""
     with state.lock:
         for fact in program.facts_in(Content(TOOL_OUTPUT, None, tool_name)):
             if fact.source is RESULT:
                 _close(state, fact)
+
+
+def merged(base: State, branches: Sequence[State]) -> State:
+    """For sessions that were restored from one state and went on apart: that state, with the changes of each."""
+    state = base.copy()
+    for branch in branches:
+        state.fired |= branch.fired
+        state.overflowed |= branch.overflowed
+        for key, total in branch.sums.items():
+            before = base.sums.get(key, "0")
+            change = None if before is None else added(total, Decimal(before).copy_negate())
+            new = added(state.sums.get(key, "0"), change)
+            state.sums[key] = None if new is None else str(max(new, _ZERO))
+        for part in ("counted", "open_calls"):
+            counts = Counter(getattr(state, part))
+            counts.update(getattr(branch, part))
+            setattr(state, part, dict(counts - Counter(getattr(base, part))))
+        for key, members in base.sets.items():
+            for member in members.keys() - branch.sets.get(key, {}).keys():
+                drop(state, key, member)
+        for key, members in branch.sets.items():
+            keep(state, key, {member: None for member in members if member not in base.sets.get(key, ())})
+    return state
 
 
 def _values_held(call: Content) -> tuple[list[str], bool]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from ...vm.model import FROM_INPUT, INPUT, RESULT, STAGES, TOOL_OUTPUT, TOOL_USE, Stage
+from ...vm.model import CONTEXT, FROM_INPUT, INPUT, RESULT, STAGES, TOOL_OUTPUT, TOOL_USE, Stage
 from ..guard.decision import Decision
 from ..guard.guard import Guard, Session
 
@@ -74,7 +74,16 @@ def watches(guard: Guard, stage: Stage) -> bool:
 
 def needs_history(guard: Guard) -> bool:
     """If not, an adapter has nothing to review and nothing to store."""
-    return watches(guard, INPUT) or watches(guard, TOOL_OUTPUT) or remembers(guard)
+    return watches(guard, INPUT) or enforces(guard, TOOL_OUTPUT) or remembers(guard)
+
+
+def context_in(holder: object, guard: Guard) -> dict[str, object]:
+    """The values of the policy's `context.NAME`s, from a host's mapping or object, which may hold much else."""
+    terms = guard.program.terms
+    names = [term.name for term in terms if term.value == CONTEXT.name]
+    names += [member[1] for term in terms for member in term.members if member[0] == CONTEXT.name]
+    values = {name: holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def enforces(guard: Guard, stage: Stage) -> bool:

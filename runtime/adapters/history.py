@@ -3,7 +3,7 @@
 A history can have anything in it: what was checked a moment ago, what the host loaded from elsewhere, the unredacted
 message that the framework stored. So an adapter lists the history before each request, and sends what comes back:
 
-    conversation = Conversation(setup.session(stored_state, context))
+    conversation = Conversation(setup.session(stored_state, context_in(host_context, guard)))
     review = await drive(conversation.review([Message("my card is 4111…")]))
     review.changes      {0: "my card is [redacted]"}, by place in the list
     review.notice       if it is set, do not ask the model: this is the reply
@@ -23,7 +23,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ...vm import memory, run
-from ...vm.model import BLOCK, INPUT, OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE, Stage
+from ...vm.model import BLOCK, INPUT, OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE, VERDICTS, Stage
 from ...vm.outcome import Hit
 from ...vm.program import Check
 from ...vm.subjects import Content
@@ -33,8 +33,8 @@ from ..guard.enforcer import Enforcer
 from ..guard.guard import Session
 from .common import changed, needs_history
 
-# Sets of digests in the session's state. These two have the ids of live calls whose results no review has met yet.
-_RUNNING, _ANSWERED = "history: running", "history: answered"
+# Sets of digests in the session's state. These have the ids of live calls whose results no review has met yet.
+_RUNNING, _ANSWERED, _UNRUN = "history: running", "history: answered", "history: not run"
 # These have items. The first ends in the policy's digest, and the last in the notice.
 _CHECKED, _REDACTED, _WITHHELD = "history: checked by ", "history: redacted", "history: withheld as "
 
@@ -95,7 +95,7 @@ class _Policy:
 
     def __init__(self, enforcer: Enforcer) -> None:
         checks, mode = enforcer.program.checks, enforcer.mode
-        self.checked = _CHECKED + memory.digest(f"{mode}{enforcer.program.to_bytes()!r}")
+        self.digest = memory.digest(f"{mode}{enforcer.program.to_bytes()!r}")
         self.notices: set[str] = set()
         self.starts: list[tuple[str, Check]] = []  # a notice can go on to give a cause
         for index, check in enumerate(checks):
@@ -116,6 +116,7 @@ class Conversation:
         self.session = session
         self._enforcer, self._state = session.workings()
         self._policy = _policy_of(self._enforcer)
+        self.policy_digest = self._policy.digest
         self.needs_history = needs_history(session)
 
     def tool_use(self, call: AgentCall, approved: bool = False) -> Steps[Decision]:
@@ -125,12 +126,20 @@ class Conversation:
         decision = yield from self._decide(content)
         if not decision.blocked:
             self._note(_RUNNING, call.id)
+            self._forget(_ANSWERED, call.id)
+        elif not VERDICTS[decision.verdict].needs_a_person:
+            self._note(_ANSWERED, call.id)
         return decision
 
-    def take_back(self, call: AgentCall) -> None:
-        """For a call that passed with these arguments, and then was paused or rejected. Otherwise it does nothing."""
+    def take_back(self, call: AgentCall, answered: bool = False) -> None:
+        """For a call that passed with these arguments, and then was paused or rejected. Otherwise it does nothing.
+
+        Pass `answered` if its result is in the history and looks like that of a call that ran.
+        """
         if self._forget(_RUNNING, call.id):
             memory.take_back(self._enforcer.program, self._state, _content_of(call))
+            if answered:
+                self._note(_UNRUN, call.id)
 
     def tool_output(self, call: AgentCall, value: object, failed: bool = False, aside: bool = False) -> Steps[Decision]:
         """Call it once for each result if `watches(guard, TOOL_OUTPUT)`. Any further part, such as an artifact, is an
@@ -138,9 +147,22 @@ class Conversation:
         """
         content = Content(TOOL_OUTPUT, value, call.tool)
         content.failed, content.is_aside = failed, aside
+        if not aside and self.is_answered(call):
+            # A retry. Its first result closed the call, and this one must not vouch for the arguments either.
+            memory.reopen_call(self._enforcer.program, self._state, _content_of(call))
         decision = yield from self._decide(content)
-        self._note(_ANSWERED, call.id)
+        if not aside:
+            self._note(_ANSWERED, call.id)
         return decision
+
+    def is_answered(self, call: AgentCall) -> bool:
+        return memory.digest(str(call.id)) in self._state.sets.get(_ANSWERED, ())
+
+    def finish(self, call: AgentCall) -> None:
+        """For a call that may have ended with asides alone. A review then trusts its result, as after `tool_output`."""
+        if not self.is_answered(call) and self._forget(_RUNNING, call.id):
+            memory.close_call(self._enforcer.program, self._state, call.tool)
+        self._note(_ANSWERED, call.id)
 
     def review(self, items: Sequence[Item]) -> Steps[Revision]:
         """`items` are oldest first. A change may be written back to the history, and need not be."""
@@ -180,6 +202,8 @@ class Conversation:
     def _result(self, result: AgentResult, call: AgentCall, name: str, repeats: Counter[object]) -> Steps[Decision]:
         content = Content(TOOL_OUTPUT, result.value, call.tool)
         ran = result.ran and not (isinstance(result.value, str) and result.value.startswith(NOT_RUN))
+        if not self._has_met(name) and self._forget(_UNRUN, call.id):
+            ran = False
         repeats[call.id, call.tool] += ran
         if self._has_met(name):
             return (yield from self._later_look(content, name))
@@ -214,7 +238,7 @@ class Conversation:
         content.failed = content.is_aside = True
         for key in self._sets_with(_WITHHELD, name):
             return Decision(key.removeprefix(_WITHHELD), blocked=True)
-        if not self._sets_with(self._policy.checked, name):
+        if not self._sets_with(_CHECKED + self.policy_digest, name):
             return (yield from self._first_look(content))
         if self._sets_with(_REDACTED, name):
             # A state holds no text, so the redaction is made again, with no judge and no event.
@@ -258,7 +282,7 @@ class Conversation:
             return [key for key, names in self._state.sets.items() if name in names and key.startswith(prefix)]
 
     def _settle(self, name: str, decision: Decision) -> None:
-        keys = [self._policy.checked]
+        keys = [_CHECKED + self.policy_digest]
         if changed(decision):
             keys.append(_WITHHELD + decision.text if decision.blocked else _REDACTED)
         if (old := self._sets_with("history: ", name)) != keys:
