@@ -13,7 +13,7 @@ from . import model
 from . import opcodes as op
 from .match.globs import name_matches
 from .memory import added, digest, share_of
-from .text.operands import addresses_in, comparable, host_in, number_in
+from .text.operands import addresses_in, comparable, host_in, number_in, readable_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _addresses(term: Term, content: Content, state: State) -> Values:
 
 
 def _domains(term: Term, content: Content, state: State) -> Values:
-    return [address and address.rpartition("@")[2] for address in _addresses(term, content, state)]
+    return [address and readable_name(address.rpartition("@")[2]) for address in _addresses(term, content, state)]
 
 
 def _total(term: Term, content: Content, state: State) -> Values:
@@ -71,11 +71,17 @@ def _combined(answers: Iterable[bool | None], decisive: bool) -> bool | None:
     return result
 
 
+def _as_compared(text: str, term: Term) -> str:
+    if not term.lowers:
+        return text
+    return text.lower() if term.value == model.ADDRESS.name else readable_name(text.lower())
+
+
 def _fits(program: Program, term: Term) -> ValueTest:
     if term.pattern is not None:
         pattern = program.scanners.pattern(term.pattern)
         return lambda value, state: pattern.search(value) is not None
-    glob = term.text.lower() if term.lowers else term.text
+    glob = _as_compared(term.text, term)
     return lambda value, state: name_matches(glob, value)
 
 
@@ -94,7 +100,7 @@ def _among(program: Program, term: Term) -> ValueTest:
     def written(source: model.Source) -> list[str]:
         return [member[1] for member in term.members if member[0] == source.name]
 
-    globs = [glob.lower() if term.lowers else glob for glob in written(model.GLOB)]
+    globs = [_as_compared(glob, term) for glob in written(model.GLOB)]
     texts, globs = {glob for glob in globs if "*" not in glob}, [glob for glob in globs if "*" in glob]
     numbers, names = set(map(number_in, written(model.NUMBER))) - {None}, written(model.CONTEXT)
     facts, inside = [fact for fact in term.member_facts if fact.source.is_remembered], term.operator == "in"
@@ -124,7 +130,7 @@ def _is_known(value: str, facts: Sequence[Fact], state: State) -> bool | None:
 def _is_given(value: str, given: str | None, term: Term) -> bool | None:
     if given is None:
         return None
-    return value == (given.lower() if term.lowers else given) or (
+    return value == _as_compared(given, term) or (
         number_in(given) is not None and comparable(value) == comparable(given)
     )
 

@@ -71,6 +71,13 @@ def test_one_outsider_among_many(when, blocked):
     assert guard.tool_use_sync("pay", {"to": ["x@evil.example", "a@example.com"]}).blocked == blocked
 
 
+@pytest.mark.parametrize("listed", ["*.Bücher.example", "*.xn--bcher-kva.example"])
+def test_both_spellings_of_a_host_are_one(listed):
+    guard = guard_of(rule(f'host(args.amount) in ["{listed}"]'))
+    urls = [f"https://www.{name}.example/" for name in ("bücher", "xn--bcher-kva", "bucher")]
+    assert verdicts(guard, *urls) == ["block", "block", "allow"]
+
+
 def test_only_calls_that_pass_count_and_nothing_is_taken_off():
     session = guard_of(rule('total("pay", args.amount) > 100', on_fail="ask")).session()
     assert verdicts(session, 60, 60, -60, 40, 1) == ["allow", "ask", "allow", "allow", "ask"]

@@ -31,6 +31,8 @@ def test_text_that_is_no_number(text):
         ("e@evil.example a@x.example", None),
         ("a@x.example\r\nBcc: e@evil.example", None),
         ("a@x.example, root", None),
+        ("e%evil.example@x.example", None),
+        ("=?utf-8?q?e=40evil.example=2c?=@x.example", None),
         ("nobody", None),
     ],
 )
@@ -61,6 +63,10 @@ def test_addresses(text, addresses):
         ("http://3221225985/", None),
         ("http://0xc0.0.2.1/", None),
         ("file:///etc/hosts", None),
+        ("file://acme.example/etc/hosts", None),
+        ("https://acme.example/ https://evil.example", None),
+        ("https://xn--bcher-kva.example/", "bücher.example"),
+        ("https://BÜCHER.example/", "bücher.example"),
         ("/a/path", None),
     ],
 )

@@ -12,14 +12,16 @@ from decimal import Decimal, InvalidOperation
 
 _LONGEST = 16_384
 _LABELS = r"[\w-]+(?:\.[\w-]+)*"
-_ADDRESS = rf"[\w!#$%&'*+/=?^`{{|}}~.-]+@{_LABELS}"
+# Without `%` and `!`, by which some relays send mail on, and `?`, which could start an encoded word.
+_ADDRESS = rf"[\w#$&'*+/=^`{{|}}~.-]+@{_LABELS}"
+_SCHEMES_WITH_NO_HOST = ("file", "data", "javascript", "vbscript", "mailto")
 _PLAIN_URL = re.compile(r"(?i)https?://((?:[a-z0-9-]+\.)*[a-z][a-z0-9-]*)(?:[/?#][!-\[\]-~]*)?")
 # `acme.example/a`, which browsers and curl take for a URL.
 _WITHOUT_SCHEME = re.compile(r"[\w-]+(?:\.[\w-]+)+\.?(?::[0-9]+)?(?:[/?#]|\Z)")
 _PLAIN_ADDRESS = re.compile(_ADDRESS)
 
 _MOST_WORDS = 8
-_ROUND_A_VALUE = "\"'`“”‘’«»()[]{}<>*_,;:.!?"
+_ROUND_A_VALUE = "\"'`“”‘’«»()[]{}<>*_#,;:.!?"
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://")
 # ASCII only, so that Chinese or Japanese text beside a value is no part of it.
 _WRITTEN = re.compile(
@@ -57,7 +59,7 @@ def addresses_in(text: str) -> list[str] | None:
 
 def host_in(text: str) -> str | None:
     if (plain := _PLAIN_URL.fullmatch(text)) and "0x" not in (host := plain[1].lower()):
-        return host
+        return readable_name(host)
     from ipaddress import ip_address
     from urllib.parse import urlsplit
 
@@ -68,6 +70,8 @@ def host_in(text: str) -> str | None:
         # Browsers take a backslash for a slash and drop tabs and line breaks. Other clients do not.
         if not text.isprintable() or re.search(r"[\\ ]|@.*@", parts.netloc) or len(text) > _LONGEST:
             return None
+        if parts.scheme in _SCHEMES_WITH_NO_HOST or "://" in text.partition(" ")[2]:
+            return None
         if "[" in parts.netloc or re.fullmatch(r"[0-9]+|0x[0-9a-f]*", host.rpartition(".")[2]):
             is_whole = re.fullmatch(r"(?:[^][]*@)?(?:\[[^]%]*\]|[0-9.]+)(?::[0-9]*)?", parts.netloc)
             return str(ip_address(host)) if is_whole else None
@@ -76,7 +80,19 @@ def host_in(text: str) -> str | None:
             return None
     except ValueError:
         return None
-    return host if re.fullmatch(_LABELS, host) else None
+    return readable_name(host) if re.fullmatch(_LABELS, host) else None
+
+
+def readable_name(name: str) -> str:
+    """`xn--bcher-kva.example` and `bücher.example` are one name."""
+    try:
+        return re.sub(r"(?<![^.])xn--[a-z0-9-]+(?![^.])", _decoded, name) if "xn--" in name else name
+    except UnicodeError:
+        return name
+
+
+def _decoded(label: re.Match[str]) -> str:
+    return label[0].encode().decode("idna")
 
 
 def comparable(value: str) -> str:
