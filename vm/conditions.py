@@ -71,17 +71,18 @@ def _combined(answers: Iterable[bool | None], decisive: bool) -> bool | None:
     return result
 
 
-def _as_compared(text: str, term: Term) -> str:
-    if not term.lowers:
+def as_compared(text: str, value: str) -> str:
+    """A glob or a context's text, in the form that values of this source have."""
+    if not model.VALUES[value].lowers:
         return text
-    return text.lower() if term.value == model.ADDRESS.name else readable_name(text.lower())
+    return text.lower() if value == model.ADDRESS.name else readable_name(text.lower())
 
 
 def _fits(program: Program, term: Term) -> ValueTest:
     if term.pattern is not None:
         pattern = program.scanners.pattern(term.pattern)
         return lambda value, state: pattern.search(value) is not None
-    glob = _as_compared(term.text, term)
+    glob = as_compared(term.text, term.value)
     return lambda value, state: name_matches(glob, value)
 
 
@@ -100,7 +101,7 @@ def _among(program: Program, term: Term) -> ValueTest:
     def written(source: model.Source) -> list[str]:
         return [member[1] for member in term.members if member[0] == source.name]
 
-    globs = [_as_compared(glob, term) for glob in written(model.GLOB)]
+    globs = [as_compared(glob, term.value) for glob in written(model.GLOB)]
     texts, globs = {glob for glob in globs if "*" not in glob}, [glob for glob in globs if "*" in glob]
     numbers, names = set(map(number_in, written(model.NUMBER))) - {None}, written(model.CONTEXT)
     facts, inside = [fact for fact in term.member_facts if fact.source.is_remembered], term.operator == "in"
@@ -130,7 +131,7 @@ def _is_known(value: str, facts: Sequence[Fact], state: State) -> bool | None:
 def _is_given(value: str, given: str | None, term: Term) -> bool | None:
     if given is None:
         return None
-    return value == _as_compared(given, term) or (
+    return value == as_compared(given, term.value) or (
         number_in(given) is not None and comparable(value) == comparable(given)
     )
 

@@ -146,18 +146,22 @@ def _settle(facts: Sequence[Fact], call: Content, state: State, end: Outcome | N
                 _close(state, fact)
             # Other calls may have been counted since. Where this one spoilt a total, their amounts are lost.
             elif (share := share_of(fact, call)) is not None:
-                total = added(state.sums.get(fact.key, "0"), share.copy_negate())
-                state.sums[fact.key] = "0" if total and total.startswith("-") else total
+                _adjust(state, fact.key, share.copy_negate())
         if state.counted.get(name := _name_of(call), 0) > 1:
             state.counted[name] -= 1
         else:
             state.counted.pop(name, None)
 
 
+def _adjust(state: State, key: str, change: Decimal | None) -> None:
+    total = added(state.sums.get(key, "0"), change)
+    state.sums[key] = "0" if total and total.startswith("-") else total
+
+
 def reopen_call(program: Program, state: State, call: Content) -> None:
     """For a call that is counted, and has one more result."""
     with state.lock:
-        _count(program, call, state, adds=False)
+        _count([fact for fact in program.facts_in(call) if fact.source is RESULT], call, state)
 
 
 def close_call(program: Program | Together, state: State, tool_name: str) -> None:
@@ -177,8 +181,7 @@ def merged(base: State, branches: Sequence[State]) -> State:
         for key, total in branch.sums.items():
             before = base.sums.get(key, "0")
             change = None if before is None else added(total, Decimal(before).copy_negate())
-            new = added(state.sums.get(key, "0"), change)
-            state.sums[key] = None if new is None else str(max(new, _ZERO))
+            _adjust(state, key, None if change is None else Decimal(change))
         for part in ("counted", "open_calls"):
             counts = Counter(getattr(state, part))
             counts.update(getattr(branch, part))

@@ -188,10 +188,6 @@ class Term(Record):
     every: bool = False  # it holds only if every value makes it hold
 
     @cached_property
-    def lowers(self) -> bool:
-        return VALUES[self.value].lowers
-
-    @cached_property
     def sources(self) -> list[Source]:
         return [VALUES[self.value], *(MEMBERS[member[0]] for member in self.members)]
 
