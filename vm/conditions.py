@@ -12,12 +12,14 @@ import operator
 from . import model
 from . import opcodes as op
 from .match.globs import name_matches
-from .memory import added, digest, share_of
+from .memory import ZERO, added, digest, numbers_at, share_of
 from .text.operands import addresses_in, comparable, host_in, number_in, readable_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
+    from decimal import Decimal
+    from typing import TypeVar
 
     from .program import Fact, Program, Term
     from .state import State
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
     # None stands for a value that could not be read as what the term needs.
     Values = Sequence[str | None]
+    Numbers = Sequence[Decimal | None]
+    Value = TypeVar("Value")
     Test = Callable[[Content, State], bool | None]
     ValueTest = Callable[[str, State], bool | None]
 
@@ -42,11 +46,19 @@ def _domains(term: Term, content: Content, state: State) -> Values:
     return [address and readable_name(address.rpartition("@")[2]) for address in _addresses(term, content, state)]
 
 
-def _total(term: Term, content: Content, state: State) -> Values:
-    total = state.sums.get(term.fact.key, "0")
-    if term.name == content.tool_name or name_matches(term.name, content.tool_name or ""):
-        return [added(total, share_of(term.fact, content))]
-    return [total]
+def _sum(term: Term, content: Content, state: State) -> Numbers:
+    total = state.sums.get(term.fact.key, ZERO)
+    if term.fact.source is model.TOTAL and name_matches(term.name, content.tool_name or ""):
+        total = added(total, share_of(term.fact, content))
+    return (total,)
+
+
+def _spelt_sum(term: Term, content: Content, state: State) -> Values:
+    return [None if total is None else str(total) for total in _sum(term, content, state)]
+
+
+def _as_numbers(term: Term, content: Content, state: State) -> Numbers:
+    return [None if text is None else number_in(text) for text in _VALUES[term.value](term, content, state)]
 
 
 _VALUES: dict[str, Callable[[Term, Content, State], Values]] = {
@@ -55,8 +67,14 @@ _VALUES: dict[str, Callable[[Term, Content, State], Values]] = {
     model.DOMAIN.name: _domains,
     model.HOST.name: lambda term, content, state: list(map(host_in, content.values(term.path))),
     model.CONTEXT.name: lambda term, content, state: [state.context.get(term.name)],
-    model.CALLS.name: lambda term, content, state: [state.sums.get(term.fact.key, "0")],
-    model.TOTAL.name: _total,
+    model.CALLS.name: _spelt_sum,
+    model.TOTAL.name: _spelt_sum,
+}
+# What a comparison can have without going through text.
+_NUMBERS: dict[str, Callable[[Term, Content, State], Numbers]] = {
+    model.ARGS.name: lambda term, content, state: numbers_at(content, term.path),
+    model.CALLS.name: _sum,
+    model.TOTAL.name: _sum,
 }
 
 
@@ -86,13 +104,14 @@ def _fits(program: Program, term: Term) -> ValueTest:
     return lambda value, state: name_matches(glob, value)
 
 
-def _compares(program: Program, term: Term) -> ValueTest:
+def _compares(program: Program, term: Term) -> Callable[[Decimal, State], bool | None]:
     (kind, written), compare = term.members[0], _COMPARISONS[term.operator]
-    is_given, constant = kind == model.CONTEXT.name, number_in(written)
+    if kind == model.NUMBER.name and (constant := number_in(written)) is not None:
+        return lambda number, state: compare(number, constant)
 
-    def test(value: str, state: State) -> bool | None:
-        number, limit = number_in(value), number_in(state.context.get(written, "")) if is_given else constant
-        return None if number is None or limit is None else compare(number, limit)
+    def test(number: Decimal, state: State) -> bool | None:
+        limit = number_in(state.context.get(written, ""))
+        return None if limit is None else compare(number, limit)
 
     return test
 
@@ -136,16 +155,21 @@ def _is_given(value: str, given: str | None, term: Term) -> bool | None:
     )
 
 
-_VALUE_TESTS = {op.IF_ARG: _fits, op.IF_IS: _fits, op.IF_COMPARE: _compares, op.IF_IN: _among}
-
-
 def _test_of(program: Program, opcode: int, term: Term) -> Test:
     if opcode == op.IF_TOOL:
         return lambda content, state: content.tool_name is not None and name_matches(term.text, content.tool_name)
     if opcode == op.IF_FIRED:
         return lambda content, state: term.text in state.fired
-    values_of, test = _VALUES[term.value], _VALUE_TESTS[opcode](program, term)
+    if opcode == op.IF_COMPARE:
+        return _over_values(term, _NUMBERS.get(term.value, _as_numbers), _compares(program, term))
+    return _over_values(term, _VALUES[term.value], (_among if opcode == op.IF_IN else _fits)(program, term))
 
+
+def _over_values(
+    term: Term,
+    values_of: Callable[[Term, Content, State], Sequence[Value | None]],
+    test: Callable[[Value, State], bool | None],
+) -> Test:
     def holds(content: Content, state: State) -> bool | None:
         values = values_of(term, content, state)
         if len(values) == 1:

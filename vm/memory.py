@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .state import State
 
 _EXACT = Context(prec=100, traps=[Inexact, InvalidOperation, Overflow])
-_ZERO, _ONE = Decimal(0), Decimal(1)
+ZERO, _ONE = Decimal(0), Decimal(1)
 _ARGUMENTS_OF = "the arguments of "
 
 
@@ -38,25 +38,32 @@ def digest(value: str) -> str:
     return b2a_base64(blake2b(utf8(value), digest_size=12).digest(), newline=False).decode()
 
 
-def added(total: str | None, amount: Decimal | None) -> str | None:
+def added(total: Decimal | None, amount: Decimal | None) -> Decimal | None:
     """None if either is unknown, or the sum has too many digits to be exact."""
     try:
-        return None if total is None or amount is None else str(_EXACT.add(Decimal(total), amount))
+        return None if total is None or amount is None else _EXACT.add(total, amount)
     except DecimalException:
         return None
+
+
+def numbers_at(call: Content, path: Sequence[str]) -> Sequence[Decimal | None]:
+    whole = call.data.get(path[0]) if len(path) == 1 and type(call.data) is dict else None
+    if type(whole) is int and whole.bit_length() < 99:
+        return (Decimal(whole),)
+    return list(map(number_in, call.values(path)))
 
 
 def share_of(fact: Fact, call: Content) -> Decimal | None:
     """What a call of one of its tools adds to a count or a total. None if its amount is no number."""
     if fact.source is CALLS:
         return _ONE
-    share = _ZERO
+    share = ZERO
     try:
-        for text in call.values(fact.path):
-            if (amount := number_in(text)) is None:
+        for amount in numbers_at(call, fact.path):
+            if amount is None:
                 return None
-            if amount > _ZERO:
-                share = amount if share is _ZERO else _EXACT.add(share, amount)
+            if amount > ZERO:
+                share = amount if share is ZERO else _EXACT.add(share, amount)
     except (DecimalException, Unchecked):
         return None
     return share
@@ -119,7 +126,7 @@ def _count(facts: Sequence[Fact], call: Content, state: State) -> None:
         else:
             shares[fact.key] = share_of(fact, call)
     for key, share in shares.items():
-        state.sums[key] = added(state.sums.get(key, "0"), share)
+        state.sums[key] = added(state.sums.get(key, ZERO), share)
     for fact, (values, are_all) in opened:
         state.open_calls[fact.key] = state.open_calls.get(fact.key, 0) + 1
         _keep(state, _ARGUMENTS_OF + fact.key, values, are_all)
@@ -154,8 +161,8 @@ def _settle(facts: Sequence[Fact], call: Content, state: State, end: Outcome | N
 
 
 def _adjust(state: State, key: str, change: Decimal | None) -> None:
-    total = added(state.sums.get(key, "0"), change)
-    state.sums[key] = "0" if total and total.startswith("-") else total
+    total = added(state.sums.get(key, ZERO), change)
+    state.sums[key] = total and max(total, ZERO)
 
 
 def reopen_call(program: Program, state: State, call: Content) -> None:
@@ -179,9 +186,9 @@ def merged(base: State, branches: Sequence[State]) -> State:
         state.fired |= branch.fired
         state.overflowed |= branch.overflowed
         for key, total in branch.sums.items():
-            before = base.sums.get(key, "0")
-            change = None if before is None else added(total, Decimal(before).copy_negate())
-            _adjust(state, key, None if change is None else Decimal(change))
+            before = base.sums.get(key, ZERO)
+            change = None if before is None else added(total, before.copy_negate())
+            _adjust(state, key, change)
         for part in ("counted", "open_calls"):
             counts = Counter(getattr(state, part))
             counts.update(getattr(branch, part))

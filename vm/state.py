@@ -15,6 +15,7 @@ from _thread import RLock
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
+    from decimal import Decimal
     from typing import Any
 
 VERSION = 2
@@ -54,7 +55,7 @@ class State:
         self.fired = set(fired)  # the ids of the checks that have had a hit
         # What the host says of the session. It is given afresh each time, and is not stored.
         self.context = _as_context(context) if context is not None else {}
-        self.sums: dict[str, str | None] = {}  # None for a total that has taken in something other than a number
+        self.sums: dict[str, Decimal | None] = {}  # None for a total that has taken in something other than a number
         self.sets: dict[str, dict[str, None]] = {}  # oldest first
         self.overflowed: set[str] = set()
         self.counted: dict[str, int] = {}  # how often each call is in the sums, so that a history adds none twice
@@ -81,7 +82,10 @@ class State:
                 )
         state = cls(stored.get("fired", ()), context)
         if version > 1:
-            state.sums, state.counted, state.open_calls = (dict(stored[n]) for n in ("sums", "counted", "open_calls"))
+            from decimal import Decimal
+
+            state.sums = {key: None if total is None else Decimal(total) for key, total in stored["sums"].items()}
+            state.counted, state.open_calls = dict(stored["counted"]), dict(stored["open_calls"])
             state.sets = {key: dict.fromkeys(digests) for key, digests in stored["sets"].items()}
             state.overflowed = set(stored["overflowed"])
         return state
@@ -94,7 +98,7 @@ class State:
             return {
                 "version": VERSION,
                 "fired": sorted(self.fired),
-                "sums": dict(self.sums),
+                "sums": {key: None if total is None else str(total) for key, total in self.sums.items()},
                 "sets": {key: list(digests) for key, digests in self.sets.items()},
                 "overflowed": sorted(self.overflowed),
                 "counted": dict(self.counted),

@@ -16,9 +16,9 @@ def _with_stars(glob: str, star: str) -> str:
 
 def name_matches(glob: str, name: str) -> bool:
     """One glob over a whole name. Taking each piece at its first place can only leave more room for the next."""
-    first, *pieces = glob.split("*")
-    if not pieces:
+    if "*" not in glob:
         return name == glob
+    first, *pieces = glob.split("*")
     at, end = len(first), len(name) - len(pieces[-1])
     for piece in pieces[:-1]:
         at = name.find(piece, at, end)
