@@ -1,37 +1,43 @@
 """Guards a Pydantic AI agent: `Agent(..., capabilities=[Guardrails(guard)])`.
 
-The framework steers a run with exceptions, so one that a check changes must still steer it in the same way.
+A call that needs a person becomes one of the framework's deferred calls. It may be validated twice, or never run, so
+it is counted when it passes and taken back if it then waits or fails validation.
 """
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from ....vm.model import OUTPUT, TOOL_OUTPUT, TOOL_USE
-from ...guard.guard import Guard, Session
-from ..common import Gap, Setup, changed, enforces, needs_extra, remembers, with_checked_errors
+from ....vm.model import INPUT, OUTPUT, TOOL_OUTPUT, TOOL_USE, VERDICTS
+from ...guard.drivers import drive
+from ...guard.guard import Guard
+from ..common import Gap, Setup, context_in, enforces, has_checks, needs_extra, needs_history, with_checked_errors
+from ..history import Conversation
 
 with needs_extra("pydantic-ai"):
-    from pydantic import ValidationError
-    from pydantic_ai import CallToolsNode, RunContext, UserPromptNode, exceptions
+    from pydantic_ai import CallToolsNode, ModelRequestNode, RunContext, UserPromptNode, exceptions
     from pydantic_ai.agent import AbstractAgent, AgentRunResult
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool
-    from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
-    from pydantic_ai.models import Model
-    from pydantic_ai.tools import DeferredToolRequests, ToolApproved, ToolDenied
+    from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturn, UserPromptPart
+    from pydantic_ai.models import Model, ModelRequestContext
+    from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApproved, ToolDefinition, ToolDenied
 
+    from . import private
+    from .history import call_of
     from .model import GuardedModel, native_gaps
-    from .private import DeferralAware, ValidationDeferral, takes_deferred_calls
+    from .private import DeferralAware, ValidationDeferral
+    from .results import ResultChecks
+    from .session import CALLERS, RunSession
 
 __all__ = ["Guardrails"]
 
 Handler = Callable[[Any], Awaitable[object]]
-_STATE_KEY = "otari_guardrails"
+# In a message's metadata it has the session's state, and in that of a deferred call, the notice.
+_KEY = "otari_guardrails"
 _CONTROL_FLOW = (
     exceptions.ApprovalRequired,
     exceptions.CallDeferred,
@@ -39,10 +45,12 @@ _CONTROL_FLOW = (
     exceptions.SkipToolValidation,
     ValidationDeferral,
 )
-_REALTIME = Gap("realtime", (OUTPUT,), "a realtime session's speech passes through no model request")
+_REALTIME = Gap("realtime", (INPUT, OUTPUT), "a realtime session's speech passes through no model request")
 _DEFERRED_HANDLER = Gap(
-    "deferred_handler", (TOOL_OUTPUT,), "results that a capability supplies for deferred calls pass through no hook"
+    "deferred_handler", (TOOL_OUTPUT,), "results that a capability supplies for deferred calls reach events unchecked"
 )
+# Set while the other capabilities are offered our questions, since that comes back through our own hook.
+_OFFERING: ContextVar[bool] = ContextVar("otari_offering", default=False)
 
 
 class _Unguarded(AbstractCapability[Any]):
@@ -50,15 +58,17 @@ class _Unguarded(AbstractCapability[Any]):
 
 
 class Guardrails(DeferralAware):
-    """Runs a guard's checks on each tool call, tool result and model response.
+    """Runs a guard's checks on each prompt, tool call, tool result and model response.
 
-    Each run gets a session of its own, unless `guard` is one. `accept_gaps` names the paths that may go unguarded, and
-    `canary` also blocks a message that repeats the system prompt.
+    Each conversation gets a session of its own, unless `guard` is one. `context.NAME` is that key or attribute of the
+    run's `deps`. `accept_gaps` names the paths that may go unguarded, and `canary` also blocks a message that repeats
+    the system prompt.
     """
 
     # The base is a dataclass, under which any two of these would be equal.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+    _run: RunSession  # only the copy that `for_run` makes has one
 
     def __init__(self, guard: Guard, *, accept_gaps: Collection[str] = (), canary: bool = False) -> None:
         self.guard, self._setup = guard, Setup(guard, accept_gaps, canary)
@@ -80,109 +90,168 @@ class Guardrails(DeferralAware):
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         if self._setup.is_empty():
             return _Unguarded()
-        paused = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
-        state = (paused.metadata or {}).get(_STATE_KEY) if paused else None
-        run = copy.copy(self)
-        run.guard = self.guard if isinstance(self.guard, Session) else self.guard.session(state)
-        run._setup = replace(self._setup, guard=run.guard)
-        return run
+        return copy.copy(self)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        gaps = [] if isinstance(ctx.model, Model) else [_REALTIME]
-        others = [other for other in ctx.capabilities.values() if not isinstance(other, Guardrails)]
-        self._setup.refuse(gaps + [_DEFERRED_HANDLER for other in others if takes_deferred_calls(other, ctx)])
+        self._refuse_gaps(ctx)
+        guards = [other for other in ctx.capabilities.values() if isinstance(other, Guardrails)]
+        place = guards.index(self) if self in guards else 0
+        context = context_in(ctx.deps, self.guard)
+        self._run = RunSession(ctx, self._setup, f"{_KEY}_{place + 1}" if place else _KEY, context)
 
-    async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
+    def _refuse_gaps(self, ctx: RunContext[Any]) -> None:
+        gaps = [] if isinstance(ctx.model, Model) else [_REALTIME]
+        if has_checks(self.guard, TOOL_OUTPUT) and _has_handler(ctx):
+            gaps.append(_DEFERRED_HANDLER)
+        self._setup.refuse(gaps)
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """Checks the history and the prompt before anything reads them, such as a resumed call or an instruction."""
+        run = self._run
+        if not isinstance(node, UserPromptNode):
+            run.messages = ctx.messages
+        elif needs_history(run.session):
+            run.history.output_tools = private.output_tools(ctx)
+            prompt = [] if node.user_prompt is None else [ModelRequest([UserPromptPart(node.user_prompt)])]
+            messages = [*ctx.messages, *prompt]
+            person_from = None if private.is_nested(ctx) else run.unseen_from
+            run.notice = await drive(run.history.open_turn(messages, person_from))
+            if prompt and isinstance(checked := messages.pop().parts[0], UserPromptPart):
+                node.user_prompt = checked.content
+                private.set_prompt(ctx, checked.content)
+            ctx.messages[:] = messages
+        return node
+
+    async def before_model_request(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> Any:
         # A reload or a capability loaded on demand can open a gap in the middle of a run.
-        await self.before_run(ctx)
+        self._refuse_gaps(ctx)
         return request_context
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
+    ) -> ModelResponse:
+        self._run.store(ctx.messages)
+        notice, self._run.notice = self._run.notice, None
+        if notice is None:
+            response: ModelResponse = await handler(request_context)
+            return response
+        if not private.answers_in_text(ctx):
+            raise exceptions.ContentFilterError(notice)
+        return ModelResponse([TextPart(notice)], finish_reason="stop")
+
+    async def prepare_model_request(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> Any:
+        """By now, history processors and other hooks have added their messages."""
+        if needs_history(self._run.session):
+            request_context.messages = list(request_context.messages)
+            await drive(self._run.history.clean(request_context.messages))
+        return request_context
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return GuardedModel(model, replace(self._setup, guard=self._run.session), self._run.stamp)
 
     def claims_deferred_calls(self) -> bool:
         return enforces(self.guard, TOOL_USE)
 
-    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        """A paused run resumes from its messages alone, so they carry what its session remembers."""
-        session = self._setup.session()
-        if session.fired and remembers(session) and isinstance(result.output, DeferredToolRequests):
-            paused = result.response
-            paused.metadata = {**(paused.metadata or {}), _STATE_KEY: session.state}
-        return result
-
-    def get_wrapper_model(self, model: Model) -> Model:
-        return GuardedModel(model, self._setup)
-
     async def wrap_tool_validate(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: object, args: Any, handler: Handler
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Handler
     ) -> Any:
         # Calls that wait for approval or run elsewhere are validated too, but never reach the execution hooks.
-        decision = await self.guard.tool_use(call.tool_name, args or {})
-        if decision.blocked:
+        conversation, item, approved = Conversation(self._run.session), call_of(call), ctx.tool_call_approved
+        if approved:
+            conversation.take_back(item)  # it may have been counted as a call that runs elsewhere
+        decision = await drive(conversation.tool_use(item, approved))
+        # The framework cannot have an external call approved.
+        can_ask = tool_def.kind != "external" and (private.can_pause(ctx) or _has_handler(ctx))
+        if decision.blocked and not (VERDICTS[decision.verdict].needs_a_person and can_ask):
             raise exceptions.ToolFailed(decision.text)
-        return await with_checked_errors(handler(args), partial(self._error, call.tool_name), _CONTROL_FLOW)
+        metadata: dict[str, Any] = {}
+        waits = tool_def.kind == "unapproved" and not approved
+        try:
+            errors = ResultChecks(self._run.session, item, ran=False).error
+            validated: Any = await with_checked_errors(handler(args), errors, _CONTROL_FLOW)
+        except exceptions.SkipToolValidation as skip:
+            validated = skip.validated_args
+        except ValidationDeferral as own:
+            waits = isinstance(own.deferral, exceptions.ApprovalRequired)
+            if not decision.blocked:
+                raise
+            validated, metadata = own.validated_args, own.deferral.metadata or {}
+        except Exception:
+            conversation.take_back(item)
+            conversation.finish(item)
+            raise
+        finally:
+            if waits:
+                conversation.take_back(item)
+        if decision.blocked:
+            raise ValidationDeferral(exceptions.ApprovalRequired({**metadata, _KEY: decision.text}), validated)
+        return validated
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        """Where the run cannot pause, a question of ours that no handler answers is refused."""
+        notices = {call_id: data[_KEY] for call_id, data in requests.metadata.items() if _KEY in data}
+        if not notices or _OFFERING.get() or private.can_pause(ctx) or ctx.root_capability is None:
+            return None
+        token = _OFFERING.set(True)
+        try:
+            results = await ctx.root_capability.handle_deferred_tool_calls(ctx, requests=requests)
+        finally:
+            _OFFERING.reset(token)
+        results = results or DeferredToolResults()
+        for call_id in notices.keys() - results.calls.keys():
+            results.approvals.setdefault(call_id, ToolDenied(notices[call_id]))
+        return results
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: object, args: object, handler: Handler
     ) -> object:
-        result = await with_checked_errors(handler(args), partial(self._error, call.tool_name), _CONTROL_FLOW)
-        return await self._result(call.tool_name, result)
+        results = ResultChecks(self._run.session, call_of(call))
+        token = CALLERS.set((*CALLERS.get(), self._run))
+        try:
+            result = await with_checked_errors(handler(args), results.error, _CONTROL_FLOW)
+        except exceptions.ApprovalRequired:
+            Conversation(results.session).take_back(results.call)
+            raise
+        finally:
+            CALLERS.reset(token)
+        return await results.value(result)
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
-        """Checks the results that the caller brought back for deferred calls."""
         if isinstance(node, UserPromptNode) and isinstance(result, CallToolsNode) and result.tool_call_results:
-            answers: dict[str, Any] = result.tool_call_results
-            for call in result.model_response.tool_calls:
-                answer = answers.get(call.tool_call_id, "skip")
-                if isinstance(answer, Exception):
-                    answers[call.tool_call_id] = await self._error(call.tool_name, answer)
-                elif isinstance(answer, ToolReturn):
-                    answers[call.tool_call_id] = await self._result(call.tool_name, answer)
-                elif not isinstance(answer, str | ToolApproved | ToolDenied):
-                    answers[call.tool_call_id] = await self._part(call.tool_name, answer)
+            await self._check_answers(result.model_response, result.tool_call_results)
+        if not isinstance(node, UserPromptNode):
+            self._run.store(ctx.messages, in_stream=not isinstance(node, ModelRequestNode | CallToolsNode))
         return result
 
-    async def _result(self, tool: str, result: object) -> object:
-        if not isinstance(result, ToolReturn):
-            return (await self.guard.tool_output(tool, result)).text
-        changes = {}
-        for field in ("return_value", "content", "metadata"):
-            if (value := getattr(result, field)) is not None:
-                decision = await self.guard.tool_output(tool, value)
-                if decision.blocked:
-                    return ToolReturn(decision.text)
-                if decision.redacted:
-                    changes[field] = decision.text
-        return replace(result, **changes) if changes else result
+    async def _check_answers(self, response: ModelResponse, answers: dict[str, Any]) -> None:
+        """The results that the caller brought back for deferred calls."""
+        for call in response.tool_calls:
+            answer = answers.get(call.tool_call_id, "skip")
+            if isinstance(answer, str | ToolApproved | ToolDenied):
+                continue
+            results = ResultChecks(self._run.session, call_of(call))
+            if self._run.is_rebuilt:
+                # It had no result in the history, so it has not been counted.
+                await drive(Conversation(results.session).tool_use(results.call, approved=True))
+            if isinstance(answer, Exception):
+                answers[call.tool_call_id] = await results.error(answer)
+            else:
+                check = results.value if isinstance(answer, ToolReturn) else results.failure
+                answers[call.tool_call_id] = await check(answer)
 
-    async def _part(self, tool: str, part: Any) -> Any:
-        decision = await self.guard.tool_output(tool, part.content)
-        return replace(part, content=decision.text) if changed(decision) else part
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        self._run.store(result.all_messages())
+        return result
 
-    async def _error(self, tool: str, error: Exception) -> Exception:
-        """The error itself, or what takes its place and steers the run in the same way."""
-        for signal, field in ((exceptions.ToolRetryError, "tool_retry"), (exceptions.ToolFailedError, "tool_failed")):
-            if isinstance(error, signal):
-                part = await self._part(tool, getattr(error, field))
-                return error if part is getattr(error, field) else signal(part)
-        if isinstance(error, exceptions.SkipToolExecution):
-            result = await self._result(tool, error.result)
-            return error if result is error.result else exceptions.SkipToolExecution(result)
-        if isinstance(error, ValidationError):
-            # The model is sent these details, whereas the error's own message shortens each input.
-            decision = await self.guard.tool_output(tool, error.json(include_url=False))
-            return exceptions.ModelRetry(decision.text) if changed(decision) else error
-        decision = await self.guard.tool_output(tool, error)
-        checked: Exception = _withheld(error, decision.text) if decision.blocked else decision.text
-        return checked
+    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> AgentRunResult[Any]:
+        """The messages of a run that failed can still be captured and continued."""
+        if "_run" in vars(self):
+            self._run.store(self._run.messages)
+        raise error
 
 
-def _withheld(error: Exception, notice: str) -> Exception:
-    """An error that says only `notice`, and has the type of `error` where that can be built from a message."""
-    if isinstance(error, exceptions.ToolRetriesExceeded):
-        return exceptions.ToolRetriesExceeded(notice, error.tool_name, error.max_retries, error.last_cause)
-    for signal in (exceptions.ModelRetry, exceptions.ToolFailed):
-        if isinstance(error, signal):
-            return signal(notice)
-    with suppress(Exception):
-        if notice in str(twin := type(error)(notice)):
-            return twin
-    return RuntimeError(notice)
+def _has_handler(ctx: RunContext[Any]) -> bool:
+    others = [other for other in ctx.capabilities.values() if not isinstance(other, Guardrails)]
+    return any(private.takes_deferred_calls(other, ctx) for other in others)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -16,10 +16,11 @@ from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.settings import ModelSettings
 
 from ....vm.model import TOOL_USE
-from ...guard.drivers import Steps, drive
+from ...guard.drivers import Steps, drive, drive_sync
 from ...guard.guard import Session
 from ..common import TOOL_STAGES, Gap, Setup, changed, enforces
 from ..reply import GuardedReply, Role
+from .history import History
 from .private import Mirror
 
 # The agent runs the first two itself, as function tools. The third only finds the agent's own tools.
@@ -36,9 +37,25 @@ def native_gaps(tools: Iterable[object]) -> list[Gap]:
 
 
 class GuardedModel(WrapperModel):
-    def __init__(self, wrapped: Model, setup: Setup) -> None:
+    def __init__(self, wrapped: Model, setup: Setup, stamp: Callable[[StreamedResponse], None]) -> None:
         super().__init__(wrapped)
-        self._setup, self._session = setup, setup.session()
+        self._setup, self._session, self._stamp = setup, setup.session(), stamp
+
+    def prepare_messages(
+        self, messages: list[ModelMessage], model_request_parameters: ModelRequestParameters | None = None
+    ) -> list[ModelMessage]:
+        """A compaction writes its summary after the last hook. Any older one is known, and costs no second check."""
+        messages = list(messages)
+        for at, message in enumerate(messages):
+            if any(isinstance(part, ai.CompactionPart) for part in message.parts):
+                parts: Any = [self._summary(it) if isinstance(it, ai.CompactionPart) else it for it in message.parts]
+                messages[at] = replace(message, parts=parts)
+        return super().prepare_messages(messages, model_request_parameters)
+
+    def _summary(self, part: ai.CompactionPart) -> object:
+        alone: list[ModelMessage] = [ai.ModelRequest([part])]
+        drive_sync(History(self._session).clean(alone))
+        return alone[0].parts[0]
 
     async def request(
         self,
@@ -61,6 +78,7 @@ class GuardedModel(WrapperModel):
     ) -> AsyncGenerator[StreamedResponse]:
         self._refuse_gaps(model_settings, model_request_parameters)
         async with super().request_stream(messages, model_settings, model_request_parameters, run_context) as source:
+            self._stamp(source)
             reply = _PartsReply(self._session, self._prompt(messages), source.model_request_parameters)
             tools = model_request_parameters.function_tools if enforces(self._session, TOOL_USE) else []
             external = {tool.name for tool in tools if tool.kind == "external"}
@@ -72,6 +90,7 @@ class GuardedModel(WrapperModel):
             finally:
                 if reply.is_checked and (held is None or held.settled is None):
                     reply.cut_off(reply.texts_of(source.get()))
+                self._stamp(source)
 
     def _refuse_gaps(self, settings: ModelSettings | None, parameters: ModelRequestParameters) -> None:
         if native_gaps(parameters.native_tools):

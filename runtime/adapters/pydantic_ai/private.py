@@ -1,4 +1,4 @@
-"""The parts of Pydantic AI that are not public: how a stream is built, and how a capability takes deferred calls."""
+"""What Pydantic AI keeps private: how a stream is built, deferred calls, and what a run knows of itself."""
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator
@@ -6,6 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from pydantic_ai import RunContext
+from pydantic_ai._run_context import _TOOL_FUNCTION_RUN_CONTEXT
+from pydantic_ai._tool_status import FINAL_RESULT_PROCESSED
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponseStreamEvent
 from pydantic_ai.models import StreamedResponse
@@ -15,8 +17,40 @@ from ..common import require_private
 
 require_private(AbstractCapability, "_handles_deferred_tool_calls")
 require_private(StreamedResponse, "_get_event_iterator", "_response_without_parts")
+require_private(RunContext, "_output_submitter", "_enclosing_runs")
 
 ValidationDeferral = _ValidationDeferral
+FINAL_RESULT = FINAL_RESULT_PROCESSED
+
+
+def is_nested(ctx: RunContext[Any]) -> bool:
+    """Whether a tool or a hook of another run started this one."""
+    return bool(ctx._enclosing_runs) or _TOOL_FUNCTION_RUN_CONTEXT.get() is not None
+
+
+def run_settings(ctx: RunContext[Any]) -> Any:
+    submitter: Any = ctx._output_submitter
+    return submitter.ctx.deps
+
+
+def can_pause(ctx: RunContext[Any]) -> bool:
+    """Whether `DeferredToolRequests` is among the run's output types. A realtime session has none."""
+    return ctx._output_submitter is not None and bool(run_settings(ctx).output_schema.allows_deferred_tools)
+
+
+def answers_in_text(ctx: RunContext[Any]) -> bool:
+    schema = run_settings(ctx).output_schema
+    return schema.text_processor is not None and schema.object_def is None
+
+
+def output_tools(ctx: RunContext[Any]) -> set[str]:
+    toolset = run_settings(ctx).output_schema.toolset
+    return set(toolset.processors) if toolset else set()
+
+
+def set_prompt(ctx: RunContext[Any], prompt: object) -> None:
+    """Instructions and tools read it as `ctx.prompt`."""
+    run_settings(ctx).prompt = prompt
 
 
 def takes_deferred_calls(capability: AbstractCapability[Any], ctx: RunContext[Any]) -> bool:

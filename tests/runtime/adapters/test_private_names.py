@@ -25,6 +25,9 @@ PRIVATE = {
         "_FailureHandlingFunctionToolInvoker.prepare_arguments",
     ],
     "agents": ["Handoff._agent_ref", "Model._reports_dispatch"],
+    "pydantic_ai": ["RunContext._output_submitter", "RunContext._enclosing_runs"],
+    "pydantic_ai._run_context": ["_TOOL_FUNCTION_RUN_CONTEXT.get"],
+    "pydantic_ai._tool_status": ["FINAL_RESULT_PROCESSED"],
     "pydantic_ai.tool_manager": ["_ValidationDeferral"],
     "pydantic_ai.capabilities": ["AbstractCapability._handles_deferred_tool_calls"],
     "pydantic_ai.models": [
