@@ -335,6 +335,15 @@ async def test_a_handler_is_asked_once_for_each_call(way):
     assert (asked, sorted(talk.sent)) == (list("0123456789"), list("012"))
 
 
+async def test_a_question_after_text_is_skipped_by_run_stream_alone():
+    talk = Talk(ASK, limit(1), way=by_run_stream, output_type=PAUSES)
+    assert await talk.say("Go.", ["Let me.", *sends("skipped")]) == "Let me."
+    talk.way = by_events
+    await talk.say("Go.", ["Let me.", *sends("asked")])
+    await talk.answer(True)
+    assert talk.sent == ["asked"]
+
+
 async def test_a_hook_that_skips_validation_does_not_skip_the_question():
     class Skips(AbstractCapability):
         async def before_tool_validate(self, ctx, *, call, tool_def, args):
