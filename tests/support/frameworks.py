@@ -68,3 +68,11 @@ class Run:
 
     def everything(self):
         return "\n".join([*self.requests, "".join(self.deltas), self.events, self.history, self.final])
+
+
+def recorder(ran):
+    def tool(text: str) -> str:
+        ran.append(text)
+        return f"result of {text}"
+
+    return tool

@@ -1,56 +1,36 @@
 """Guards a LangChain agent: `create_agent(..., middleware=[GuardrailsMiddleware(guard)])`.
 
-A middleware object serves many runs at once. So a run's memory lives in its state, where a checkpoint carries it over
-a pause, and each hook makes a session from that.
+A middleware object serves many conversations at once. So each hook opens its `Thread` from the graph's state.
 """
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, NotRequired
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from ...guard.drivers import Steps, drive, drive_sync
-from ...guard.guard import Guard, Session
-from ..common import Setup, needs_extra, remembers
+from ...guard.guard import Guard
+from ..common import Setup, needs_extra, needs_history
 
 with needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, AgentState
-    from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, PrivateStateAttr
+    from langchain.agents.middleware import AgentMiddleware, hook_config
+    from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
     from langchain.tools.tool_node import ToolCallRequest
-    from langchain_core.messages import ToolMessage
+    from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
     from langgraph.types import Command
 
+    from .calls import admitted, ask_about_reply, asks, release_unrun, rule_on_reply
     from .model import ModelCall
     from .private import require_hiding
-    from .tools import WithheldError, checked_tool_call
+    from .thread import GraphState, Thread, Threads
+    from .tools import WithheldError, checked_run, is_subagent
+    from .transcript import call_of, reviewed
 
 __all__ = ["GuardrailsMiddleware", "WithheldError"]
 
 # It gives a result or an awaitable, as its hook is sync or async.
 Handler = Callable[[Any], Any]
-_FIRED = "guardrails_fired"
-
-
-def _merge_fired(old: list[str], new: list[str]) -> list[str]:
-    """An empty list starts a new run."""
-    return sorted({*old, *new}) if new else []
-
-
-class _GraphState(AgentState[Any]):
-    # LangGraph would start a plain `list` as `[]`, and so put the key in every state.
-    guardrails_fired: NotRequired[Annotated[list[str] | None, PrivateStateAttr, _merge_fired]]
-
-
-@dataclass
-class _Memory:
-    """The session of the calls that are under way on one state. It holds that state's list, so the id stays unique."""
-
-    fired: list[str]
-    session: Session
+Update = dict[str, Any] | None
 
 
 class _Unattached(AgentMiddleware[Any, Any, Any]):
@@ -58,28 +38,37 @@ class _Unattached(AgentMiddleware[Any, Any, Any]):
 
 
 class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
-    """Runs a guard's checks on an agent's tool calls, tool results and replies. List it last."""
+    """Runs a guard's checks on an agent's input, tool calls, tool results and replies. List it last."""
 
-    state_schema = _GraphState
+    state_schema = GraphState
 
     def __new__(cls, guard: Guard | None = None, *, canary: bool = False, **options: object) -> Any:
         if not isinstance(guard, Guard):
             return super().__new__(cls)
         if Setup(guard, (), canary).is_empty():
             return _Unattached()
-        return super().__new__(_Stepless if cls is GuardrailsMiddleware and not _keeps_state(guard) else cls)
+        if cls is GuardrailsMiddleware and not asks(guard):
+            return super().__new__(_Unasking if needs_history(guard) else _Stepless)
+        return super().__new__(cls)
 
     def __init__(self, guard: Guard, *, accept_gaps: Collection[str] = (), canary: bool = False) -> None:
-        self._guard, self._setup = guard, Setup(guard, accept_gaps, canary)
-        self._memories: WeakValueDictionary[int, _Memory] = WeakValueDictionary()
-        self._lock = threading.RLock()
+        self._setup = Setup(guard, accept_gaps, canary)
+        self._threads = Threads(self._setup, self.name)
         require_hiding()
 
-    def before_agent(self, state: Mapping[str, object], runtime: object) -> dict[str, Any] | None:
-        return {_FIRED: []} if _keeps_state(self._guard) or state.get(_FIRED) else None
+    @hook_config(can_jump_to=["end"])
+    def before_agent(self, state: Mapping[str, Any], runtime: object) -> Update:
+        return drive_sync(self._before_agent(state, runtime))
 
-    async def abefore_agent(self, state: Mapping[str, object], runtime: object) -> dict[str, Any] | None:
-        return self.before_agent(state, runtime)
+    @hook_config(can_jump_to=["end"])
+    async def abefore_agent(self, state: Mapping[str, Any], runtime: object) -> Update:
+        return await drive(self._before_agent(state, runtime))
+
+    def after_model(self, state: Mapping[str, Any], runtime: object) -> Update:
+        return drive_sync(self._after_model(state, runtime))
+
+    async def aafter_model(self, state: Mapping[str, Any], runtime: object) -> Update:
+        return await drive(self._after_model(state, runtime))
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
         return drive_sync(self._model_call(request, handler))
@@ -93,50 +82,75 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
         return await drive(self._tool_call(request, handler))
 
+    def _before_agent(self, state: Mapping[str, Any], runtime: object) -> Steps[Update]:
+        """Other middleware may show the history to a model of its own, as a summary does, so it is mended first."""
+        thread = Thread(self._threads, state, runtime)
+        changes, notice = yield from _review(thread, state["messages"], state)
+        if notice is None:
+            return thread.update() | _storing(list(changes.values())) or None
+        ending = {"jump_to": "end"} | ({"structured_response": None} if "structured_response" in state else {})
+        return thread.update() | _storing([*changes.values(), AIMessage(notice)]) | ending
+
     def _model_call(self, request: ModelRequest[Any], handler: Handler) -> Steps[object]:
-        with self._session(request.state) as session:
-            response = yield from ModelCall(self._setup, session, request).run(handler)
-        if (session.fired or _FIRED not in request.state) and _keeps_state(self._guard):
-            return ExtendedModelResponse(response, Command(update={_FIRED: sorted(session.fired)}))
-        return response
+        thread, messages = Thread(self._threads, request.state, request.runtime), request.messages
+        changes, notice = yield from _review(thread, messages, request.state)
+        if changes:
+            request = request.override(messages=[changes.get(at, message) for at, message in enumerate(messages)])
+        if notice is None:
+            response = yield from ModelCall(self._setup, thread.conversation.session, request).run(handler)
+            yield from rule_on_reply(thread, response.result)
+        else:
+            response = ModelResponse([AIMessage(notice)])
+        # Earlier middleware may have made a message for this request alone.
+        stored = [new for at, new in changes.items() if messages[at] in request.state["messages"]]
+        update = thread.update() | _storing(stored)
+        return ExtendedModelResponse(response, Command(update=update)) if update else response
+
+    def _after_model(self, state: Mapping[str, Any], runtime: object) -> Steps[Update]:
+        thread = Thread(self._threads, state, runtime)
+        messages = yield from ask_about_reply(thread, state["messages"])
+        return thread.update() | _storing(messages) or None
 
     def _tool_call(self, request: ToolCallRequest, handler: Handler) -> Steps[object]:
-        with self._session(request.state) as session:
-            known = session.fired
-            outcome = yield from checked_tool_call(session, request, handler, self._lock)
-        if session.fired == known or not _keeps_state(self._guard):
-            return outcome
-        update = {_FIRED: sorted(session.fired)}
-        if isinstance(outcome, ToolMessage):
-            return Command(update={"messages": [outcome], **update})
-        if isinstance(outcome, Command) and outcome.graph is None and isinstance(outcome.update, dict):
-            return replace(outcome, update={**outcome.update, **update})
-        return outcome
-
-    @contextmanager
-    def _session(self, state: Mapping[str, Any]) -> Iterator[Session]:
-        fired = state.get(_FIRED) if _keeps_state(self._guard) else None
-        if fired is None:
-            yield self._setup.session()
-            return
-        # Parallel calls are given the same list, and each must see the others' hits before any of them returns.
-        with self._lock:
-            memory = self._memories.setdefault(id(fired), _Memory(fired, self._guard.session({"fired": list(fired)})))
+        thread = Thread(self._threads, request.state, request.runtime, is_tool_call=True)
+        asked = call_of(request.tool_call)
         try:
-            yield memory.session
+            call = yield from admitted(thread, asked)
+            if isinstance(call, ToolMessage):
+                return call
+            if call is not asked:
+                tool = next(
+                    (tool for tool in [request.tool, *request.runtime.tools] if tool and tool.name == call.tool), None
+                )
+                edited: Any = {**request.tool_call, "name": call.tool, "args": call.arguments}
+                request = request.override(tool_call=edited, tool=tool)  # type: ignore[arg-type]
+            return (yield from checked_run(thread.conversation, request, handler))
         finally:
-            # In place as well, since a hook that raises can return no update.
-            with self._lock:
-                fired.extend(memory.session.fired.difference(fired))
+            thread.write_branch()
 
 
-class _Stepless(GuardrailsMiddleware):
-    """With no memory to clear at the start of a run, it adds no step to the graph."""
+class _Unasking(GuardrailsMiddleware):
+    """Each hook that is not a wrapper is a step in the graph, so a policy gets only those that it needs."""
 
-    before_agent = AgentMiddleware.before_agent  # type: ignore[assignment]
-    abefore_agent = AgentMiddleware.abefore_agent  # type: ignore[assignment]
+    after_model = AgentMiddleware.after_model  # type: ignore[assignment]
+    aafter_model = AgentMiddleware.aafter_model  # type: ignore[assignment]
     name = GuardrailsMiddleware.__name__
 
 
-def _keeps_state(guard: Guard) -> bool:
-    return not isinstance(guard, Session) and remembers(guard)
+class _Stepless(_Unasking):
+    before_agent = AgentMiddleware.before_agent  # type: ignore[assignment]
+    abefore_agent = AgentMiddleware.abefore_agent  # type: ignore[assignment]
+
+
+def _review(thread: Thread, messages: list[Any], state: Mapping[str, Any]) -> Steps[tuple[dict[int, Any], str | None]]:
+    if thread.ruled:
+        release_unrun(thread, state["messages"])
+    if not thread.conversation.needs_history:
+        return {}, None
+    typed = set() if is_subagent() else {message.id for message in state["messages"]}
+    return (yield from reviewed(thread.conversation, messages, typed))
+
+
+def _storing(messages: list[BaseMessage]) -> dict[str, Any]:
+    """A message takes the place of the stored one that has its id."""
+    return {"messages": messages} if messages else {}

@@ -17,7 +17,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables.config import RunnableConfig, ensure_config, var_child_runnable_config
 from langchain_core.tools import Tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
-from langgraph._internal._constants import CONFIG_KEY_STREAM
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_SEND, CONFIG_KEY_STREAM
 from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
@@ -30,6 +30,16 @@ class TracedAs(BaseChatModel):
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         return getattr(self.real, "_get_ls_params", super()._get_ls_params)(stop=stop, **kwargs)
+
+
+def can_pause() -> bool:
+    """With no checkpointer, `interrupt` ends a run that nobody can resume."""
+    return bool(ensure_config().get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER))
+
+
+def write_state(key: str, value: object) -> None:
+    """A `Command` would hide a tool's message from earlier middleware, and a hook that raises could return none."""
+    ensure_config()["configurable"][CONFIG_KEY_SEND]([(key, value)])
 
 
 @contextmanager

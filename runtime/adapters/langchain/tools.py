@@ -1,11 +1,11 @@
-"""The tool stages in LangChain. The real tool runs unseen, and the run's callbacks hear of a checked run instead."""
+"""The `tool_output` stage in LangChain. The real tool runs unseen, and the run's callbacks hear of a checked run instead."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from contextvars import copy_context
+from contextlib import nullcontext
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,34 +13,36 @@ from typing import Any
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.runnables.config import ensure_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, Send
 
-from ....vm.model import TOOL_OUTPUT, TOOL_USE
-from ...guard.decision import Decision
+from ....vm.model import TOOL_OUTPUT
 from ...guard.drivers import Steps
-from ...guard.guard import Session
-from ..common import enforces, has_checks
+from ..common import enforces, watches
+from ..history import Conversation
+from .calls import refusal
 from .private import hidden
+from .transcript import call_of
+
+_in_a_tool = ContextVar("in_a_tool", default=False)
+# The parts of an envelope that lead to a result's content. They come last, so that a withheld result vouches for nothing.
+_TO_CONTENT = ("update", "messages", "content")
 
 
 class WithheldError(RuntimeError):
     """Raised in place of a tool's exception that a check blocked. Its message is the notice."""
 
 
-def checked_tool_call(
-    session: Session, request: ToolCallRequest, handler: Callable[[Any], Any], lock: AbstractContextManager[object]
-) -> Steps[object]:
-    call, entry = request.tool_call, session.program.entries.get(TOOL_USE.name)
+def is_subagent() -> bool:
+    """Whether this agent runs inside a tool, so that a model wrote its prompt."""
+    *parents, _ = ensure_config().get("configurable", {}).get("checkpoint_ns", "").split("|")
+    return _in_a_tool.get() or any(parent.partition(":")[0] == "tools" for parent in parents)
 
-    def in_turn() -> Decision:
-        # Parallel calls run on threads. They take turns, as on an event loop, unless a check waits on the network.
-        with lock if entry is not None and entry.remembers and not entry.calls else nullcontext():
-            return session.tool_use_sync(call["name"], call["args"])
 
-    decision = yield in_turn, partial(session.tool_use, call["name"], call["args"])
-    if decision.blocked:
-        return _refusal(request, decision.text)
+def checked_run(conversation: Conversation, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Steps[object]:
+    """Runs a call that has passed."""
+    call, session = request.tool_call, conversation.session
     report = None
     if enforces(session, TOOL_OUTPUT):
         # In a context of its own, or LangGraph would hand the tool a writer for unchecked partial output.
@@ -48,18 +50,22 @@ def checked_tool_call(
             lambda: copy_context().run(_announce, CallbackManager, request),
             lambda: asyncio.ensure_future(_announce(AsyncCallbackManager, request)),
         )
+    token = _in_a_tool.set(True)
     try:
         with hidden(request) if report else nullcontext():
             outcome = yield partial(handler, request), partial(handler, request)
     except BaseException as error:
         outcome = error
+    _in_a_tool.reset(token)
     failed = isinstance(outcome, BaseException)
     steers = failed and (isinstance(outcome, GraphBubbleUp) or not isinstance(outcome, Exception))
-    if not steers and has_checks(session, TOOL_OUTPUT):
+    if not steers and watches(session, TOOL_OUTPUT):
         try:
-            outcome = yield from _checked_value(session, request, outcome)
+            outcome = yield from _checked_value(conversation, request, outcome, failed)
         except WithheldError as withheld:
-            outcome = withheld.with_traceback(None) if failed else _refusal(request, str(withheld))
+            outcome = withheld.with_traceback(None) if failed else refusal(call_of(call), str(withheld))
+    if not steers:
+        conversation.finish(call_of(call))
     if report:
         end = partial(report.on_tool_end, outcome, name=call["name"])
         conclude = partial(report.on_tool_error, outcome, tool_call_id=call["id"]) if failed else end
@@ -67,10 +73,6 @@ def checked_tool_call(
     if failed:
         raise outcome
     return outcome
-
-
-def _refusal(request: ToolCallRequest, notice: str) -> ToolMessage:
-    return ToolMessage(notice, tool_call_id=request.tool_call["id"], name=request.tool_call["name"], status="error")
 
 
 def _announce(manager: type[CallbackManager | AsyncCallbackManager], request: ToolCallRequest) -> Any:
@@ -87,20 +89,25 @@ def _announce(manager: type[CallbackManager | AsyncCallbackManager], request: To
     return callbacks.on_tool_start(described, str(call["args"]), inputs=call["args"], tool_call_id=call["id"])
 
 
-def _checked_value(session: Session, request: ToolCallRequest, value: object) -> Steps[object]:
+def _checked_value(
+    conversation: Conversation, request: ToolCallRequest, value: object, failed: bool, is_content: bool = False
+) -> Steps[object]:
     """The same object if it is clean, and otherwise a redacted copy. One blocked part withholds the whole."""
     # A handoff passes the history along, and that is not the tool's output.
     if value is None or (isinstance(value, BaseMessage) and value.id and value in request.state["messages"]):
         return value
+    call = call_of(request.tool_call)
     if (envelope := _opened(value)) is None:
-        name = request.tool_call["name"]
-        decision = yield partial(session.tool_output_sync, name, value), partial(session.tool_output, name, value)
+        decision = yield from conversation.tool_output(call, value, failed, aside=not is_content)
         if decision.blocked:
             raise WithheldError(decision.text)
         return decision.text
     (parts, rebuild), changes = envelope, {}
-    for key, part in parts.items():
-        if (checked := (yield from _checked_value(session, request, part))) is not part:
+    is_result = isinstance(value, ToolMessage) and value.tool_call_id == call.id
+    failed = failed or getattr(value, "status", None) == "error"
+    for key, part in sorted(parts.items(), key=lambda entry: entry[0] in _TO_CONTENT):
+        checked = yield from _checked_value(conversation, request, part, failed, is_result and key == "content")
+        if checked is not part:
             changes[key] = checked
     return rebuild(changes) if changes else value
 

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import pytest
 
 
@@ -11,3 +13,13 @@ def no_telemetry(monkeypatch):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(params=["openai_agents", "pydantic_ai", "langchain"])
+def driver(request):
+    return import_module(f"tests.support.drivers.{request.param}")
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def streamed(request):
+    return request.param

@@ -3,13 +3,12 @@
 import subprocess
 import sys
 from functools import partial
-from importlib import import_module
 
 import pytest
 
 from otari_guardrails.runtime import Guard
 from otari_guardrails.vm import model
-from tests.support.frameworks import Call
+from tests.support.frameworks import Call, recorder
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
 pytestmark = pytest.mark.anyio
@@ -18,27 +17,9 @@ DONE = ["All ", "done."]
 SPLIT = ["The id is ", KEY[:7], KEY[7:13], KEY[13:], " as you asked."]
 
 
-@pytest.fixture(params=["openai_agents", "pydantic_ai", "langchain"])
-def driver(request):
-    return import_module(f"tests.support.drivers.{request.param}")
-
-
-@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
-def streamed(request):
-    return request.param
-
-
 @pytest.fixture
 def run(driver, streamed):
     return partial(driver.run, streamed=streamed)
-
-
-def recorder(ran):
-    def tool(text: str) -> str:
-        ran.append(text)
-        return f"result of {text}"
-
-    return tool
 
 
 def leaks(text: str) -> str:

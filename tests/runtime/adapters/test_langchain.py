@@ -178,7 +178,7 @@ def test_provider_tools_are_a_gap():
     )
 
 
-def test_a_session_outlasts_a_pause_but_not_its_run():
+def test_a_session_outlasts_a_pause_and_its_run():
     sent = []
 
     @tool(description="Asks.")
@@ -194,11 +194,13 @@ def test_a_session_outlasts_a_pause_but_not_its_run():
         {"stage": "tool_use", "type": "tool_pattern", "tools": ["send"], "when": 'fired("saw-key")'},
     )
     turns = [[Call("read", "a"), Call("ask", "a")], [Call("send", "resumed")], ["Done."], [Call("send", "next")], ["."]]
+    turns += [[Call("send", "another thread")], ["."]]
     agent = agent_of(guard, turns, [with_artifact, ask, send])
     assert agent.invoke(ASK, THREAD)["__interrupt__"][0].value == "Go on?"
     agent.invoke(Command(resume="yes"), THREAD)
     agent.invoke(ASK, THREAD)
-    assert sent == ["next"]
+    agent.invoke(ASK, {"configurable": {"thread_id": "2"}})
+    assert sent == ["another thread"]
 
 
 def test_a_hit_in_an_exception_is_remembered():

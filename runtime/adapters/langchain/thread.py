@@ -1,0 +1,155 @@
+"""Keeps a conversation's session in the graph's state, so that the checkpointer keeps it with the thread.
+
+A step that runs alone writes a whole `Saved`. Tool calls run side by side, and after a pause some go on in another
+process, which cannot see what the finished ones wrote. So each writes a `Branch`, and the next step merges them.
+"""
+
+from __future__ import annotations
+
+import json
+import threading
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Annotated, Any, NotRequired
+from uuid import uuid4
+
+import msgspec
+from langchain.agents.middleware import AgentState
+from langchain.agents.middleware.types import PrivateStateAttr
+
+from ....vm.memory import merged
+from ....vm.state import State
+from ...guard.guard import Session
+from ..common import Setup, context_in, needs_history
+from ..history import AgentCall, Conversation
+from .private import write_state
+
+KEY = "guardrails"
+
+
+def _updated(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    return {name: entry for name, entry in (old | new).items() if entry is not None}
+
+
+class GraphState(AgentState[Any]):
+    # LangGraph would start a plain `dict` as `{}`, and so put the key in every state.
+    guardrails: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr, _updated]]
+    # Where the checkpoints of release 0.1.0 have their hits.
+    guardrails_fired: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
+
+
+class Ruled(msgspec.Struct):
+    """What was decided of one of the model's latest calls. With no `notice` it passed, and is counted."""
+
+    id: str
+    tool: str
+    arguments: str  # as JSON, since middleware may change the call's own in place
+    policy: str
+    notice: str | None = None
+    waits: bool = False
+
+    @property
+    def call(self) -> AgentCall:
+        return AgentCall(self.id, self.tool, json.loads(self.arguments))
+
+    def is_about(self, call: AgentCall) -> bool:
+        return (self.id, self.tool, self.arguments) == (call.id, call.tool, as_json(call.arguments))
+
+
+class Saved(msgspec.Struct):
+    session: dict[str, Any] | None  # None where the caller keeps the session
+    ruled: list[Ruled]
+
+
+class Branch(msgspec.Struct):
+    session: dict[str, Any]
+    name: str
+    number: int  # of the branches with one name, the last holds what the others do
+    step: str
+
+
+def as_json(arguments: object) -> str:
+    return json.dumps(arguments, default=repr)
+
+
+@dataclass
+class _Step:
+    """The session that the tool calls of one step share in this process."""
+
+    session: Session
+    name: str = field(default_factory=lambda: uuid4().hex)
+    numbers: count[int] = field(default_factory=count)
+
+
+class Threads:
+    """Opens the threads of one middleware, whose `name` keeps its entries apart from another's."""
+
+    def __init__(self, setup: Setup, name: str) -> None:
+        self.setup, self.name = setup, name
+        self.steps: dict[str, _Step] = {}
+        self.lock = threading.RLock()
+
+
+class Thread:
+    """One hook's view of a conversation. Raises ValueError if what is stored is damaged."""
+
+    def __init__(self, threads: Threads, state: Mapping[str, Any], runtime: Any, is_tool_call: bool = False) -> None:
+        self._name, self._lock, guard = threads.name, threads.lock, threads.setup.guard
+        self._keeps_session = needs_history(guard) and not isinstance(guard, Session)
+        self._saved, self._branches = self._read(state)
+        self.ruled = list(self._saved.ruled) if self._saved else []
+        self._step: _Step | None = None
+
+        def restored() -> Session:
+            stored = self._stored_session(state) if self._keeps_session else None
+            return threads.setup.session(stored, context_in(getattr(runtime, "context", None), guard))
+
+        if is_tool_call and self._keeps_session:
+            last = state["messages"][-1]
+            self._step_key = key = f"{runtime.execution_info.checkpoint_id} {id(last)}"
+            with self._lock:
+                if key not in threads.steps:
+                    threads.steps[key] = _Step(restored())
+                    weakref.finalize(last, threads.steps.pop, key, None)
+                self._step = threads.steps[key]
+        else:
+            for branch in self._branches.values():
+                threads.steps.pop(branch.step, None)
+        self.conversation = Conversation(self._step.session if self._step else restored())
+
+    def _read(self, state: Mapping[str, Any]) -> tuple[Saved | None, dict[str, Branch]]:
+        if KEY not in state:
+            return None, {}
+        try:
+            entries = msgspec.convert(state[KEY], dict[str, dict[str, Any]])
+            saved = msgspec.convert(entries.get(self._name), Saved | None)
+            own = {name: entry for name, entry in entries.items() if name.startswith(f"{self._name} ")}
+            return saved, msgspec.convert(own, dict[str, Branch])
+        except msgspec.ValidationError as problem:
+            raise ValueError(f"the session's state, under `{KEY}` in this thread, is damaged: {problem}") from None
+
+    def _stored_session(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        base = self._saved.session if self._saved else None
+        if base is None:
+            base = {"fired": state.get("guardrails_fired") or []}
+        elif "version" not in base:
+            raise ValueError(f"the session's state, under `{KEY}` in this thread, is damaged: it has no `version`")
+        latest = {branch.name: branch.session for branch in sorted(self._branches.values(), key=lambda b: b.number)}
+        if len(latest) < 2:
+            return next(iter(latest.values()), base)
+        return merged(State.from_json(base), [State.from_json(session) for session in latest.values()]).as_json()
+
+    def update(self) -> dict[str, Any]:
+        """For a step that runs alone."""
+        saved = Saved(self.conversation.session.state if self._keeps_session else None, self.ruled)
+        if not self._branches and saved == (self._saved or Saved(None, [])):
+            return {}
+        return {KEY: {self._name: msgspec.to_builtins(saved), **dict.fromkeys(self._branches)}}
+
+    def write_branch(self) -> None:
+        if self._step is not None:
+            with self._lock:
+                branch = Branch(self._step.session.state, self._step.name, next(self._step.numbers), self._step_key)
+            write_state(KEY, {f"{self._name} {branch.name} {branch.number}": msgspec.to_builtins(branch)})
