@@ -113,20 +113,13 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _tool_call(self, request: ToolCallRequest, handler: Handler) -> Steps[object]:
         thread = Thread(self._threads, request.state, request.runtime, is_tool_call=True)
-        asked = call_of(request.tool_call)
         try:
-            call = yield from admitted(thread, asked)
-            if isinstance(call, ToolMessage):
-                return call
-            if call is not asked:
-                tool = next(
-                    (tool for tool in [request.tool, *request.runtime.tools] if tool and tool.name == call.tool), None
-                )
-                edited: Any = {**request.tool_call, "name": call.tool, "args": call.arguments}
-                request = request.override(tool_call=edited, tool=tool)  # type: ignore[arg-type]
-            return (yield from checked_run(thread.conversation, request, handler))
-        finally:
-            thread.write_branch()
+            outcome = yield from _admitted_run(thread, request, handler)
+        except BaseException:
+            thread.skip_branch()
+            raise
+        thread.write_branch()
+        return outcome
 
 
 class _Unasking(GuardrailsMiddleware):
@@ -140,6 +133,18 @@ class _Unasking(GuardrailsMiddleware):
 class _Stepless(_Unasking):
     before_agent = AgentMiddleware.before_agent  # type: ignore[assignment]
     abefore_agent = AgentMiddleware.abefore_agent  # type: ignore[assignment]
+
+
+def _admitted_run(thread: Thread, request: ToolCallRequest, handler: Handler) -> Steps[object]:
+    asked = call_of(request.tool_call)
+    call = yield from admitted(thread, asked)
+    if isinstance(call, ToolMessage):
+        return call
+    if call is not asked:
+        tools: dict[str, Any] = {tool.name: tool for tool in [*request.runtime.tools, request.tool] if tool}
+        edited: Any = {**request.tool_call, "name": call.tool, "args": call.arguments}
+        request = request.override(tool_call=edited, tool=tools.get(call.tool))  # type: ignore[arg-type]
+    return (yield from checked_run(thread.conversation, request, handler))
 
 
 def _review(thread: Thread, messages: list[Any], state: Mapping[str, Any]) -> Steps[tuple[dict[int, Any], str | None]]:

@@ -22,7 +22,7 @@ from ...guard.guard import Guard
 from ..history import AgentCall, Conversation
 from .private import can_pause
 from .thread import Ruled, Thread, as_json
-from .transcript import call_of
+from .transcript import call_of, latest_reply
 
 _ALLOWED: list[Literal["approve", "edit", "reject", "respond"]] = ["approve", "edit", "reject"]
 _Answer = Annotated[ApproveDecision | EditDecision | RejectDecision, Field(discriminator="type")]
@@ -60,7 +60,7 @@ def release_unrun(thread: Thread, messages: Sequence[BaseMessage]) -> None:
 
 def ask_about_reply(thread: Thread, messages: Sequence[BaseMessage]) -> Steps[list[BaseMessage]]:
     """The messages to store: the reply, if the person has edited a call of it, and the refusals."""
-    reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    reply = latest_reply(messages)
     calls = list(reply.tool_calls) if reply else []
     unplaced, waiting = {at: call_of(call) for at, call in enumerate(calls)}, {}
     for index, ruled in enumerate(thread.ruled):
@@ -120,8 +120,8 @@ def _answers(waiting: Sequence[Ruled]) -> list[Any]:
         review_configs=[{"action_name": ruled.tool, "allowed_decisions": list(_ALLOWED)} for ruled in waiting],
     )
     answers = Annotated[list[_Answer], Field(min_length=len(waiting), max_length=len(waiting))]
-    schema = TypedDict("HITLResponse", {"decisions": answers})  # type: ignore[misc]  # noqa: UP013
-    return list(interrupt(request, response_schema=schema)["decisions"])
+    HITLResponse = TypedDict("HITLResponse", {"decisions": answers})  # noqa: UP013
+    return list(interrupt(request, response_schema=HITLResponse)["decisions"])
 
 
 def _question(ruled: Ruled) -> str:

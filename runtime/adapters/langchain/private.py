@@ -38,7 +38,7 @@ def can_pause() -> bool:
 
 
 def write_state(key: str, value: object) -> None:
-    """A `Command` would hide a tool's message from earlier middleware, and a hook that raises could return none."""
+    """A `Command` would hide a tool's message from earlier middleware."""
     ensure_config()["configurable"][CONFIG_KEY_SEND]([(key, value)])
 
 

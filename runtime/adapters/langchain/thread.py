@@ -7,6 +7,7 @@ process, which cannot see what the finished ones wrote. So each writes a `Branch
 from __future__ import annotations
 
 import json
+import operator
 import threading
 import weakref
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ from ...guard.guard import Session
 from ..common import Setup, context_in, needs_history
 from ..history import AgentCall, Conversation
 from .private import write_state
+from .transcript import latest_reply
 
 KEY = "guardrails"
 
@@ -37,7 +39,7 @@ class GraphState(AgentState[Any]):
     # LangGraph would start a plain `dict` as `{}`, and so put the key in every state.
     guardrails: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr, _updated]]
     # Where the checkpoints of release 0.1.0 have their hits.
-    guardrails_fired: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
+    guardrails_fired: NotRequired[Annotated[list[str] | None, PrivateStateAttr, operator.add]]
 
 
 class Ruled(msgspec.Struct):
@@ -67,7 +69,6 @@ class Branch(msgspec.Struct):
     session: dict[str, Any]
     name: str
     number: int  # of the branches with one name, the last holds what the others do
-    step: str
 
 
 def as_json(arguments: object) -> str:
@@ -80,7 +81,11 @@ class _Step:
 
     session: Session
     name: str = field(default_factory=lambda: uuid4().hex)
+    has_raised: bool = False  # a call could not write its branch, and earlier middleware may have let the run go on
     numbers: count[int] = field(default_factory=count)
+
+    def branch(self) -> Branch:
+        return Branch(self.session.state, self.name, next(self.numbers))
 
 
 class Threads:
@@ -88,7 +93,7 @@ class Threads:
 
     def __init__(self, setup: Setup, name: str) -> None:
         self.setup, self.name = setup, name
-        self.steps: dict[str, _Step] = {}
+        self.steps: dict[int, _Step] = {}  # by the `id` of the reply that made the calls
         self.lock = threading.RLock()
 
 
@@ -101,22 +106,22 @@ class Thread:
         self._saved, self._branches = self._read(state)
         self.ruled = list(self._saved.ruled) if self._saved else []
         self._step: _Step | None = None
+        self._unwritten: list[Branch] = []
 
         def restored() -> Session:
             stored = self._stored_session(state) if self._keeps_session else None
             return threads.setup.session(stored, context_in(getattr(runtime, "context", None), guard))
 
+        reply = latest_reply(state["messages"])
         if is_tool_call and self._keeps_session:
-            last = state["messages"][-1]
-            self._step_key = key = f"{runtime.execution_info.checkpoint_id} {id(last)}"
+            reply = reply or state["messages"][-1]
             with self._lock:
-                if key not in threads.steps:
-                    threads.steps[key] = _Step(restored())
-                    weakref.finalize(last, threads.steps.pop, key, None)
-                self._step = threads.steps[key]
-        else:
-            for branch in self._branches.values():
-                threads.steps.pop(branch.step, None)
+                if id(reply) not in threads.steps:
+                    threads.steps[id(reply)] = _Step(restored())
+                    weakref.finalize(reply, threads.steps.pop, id(reply), None)
+                self._step = threads.steps[id(reply)]
+        elif (ended := threads.steps.pop(id(reply), None)) and ended.has_raised:
+            self._unwritten.append(ended.branch())
         self.conversation = Conversation(self._step.session if self._step else restored())
 
     def _read(self, state: Mapping[str, Any]) -> tuple[Saved | None, dict[str, Branch]]:
@@ -136,7 +141,8 @@ class Thread:
             base = {"fired": state.get("guardrails_fired") or []}
         elif "version" not in base:
             raise ValueError(f"the session's state, under `{KEY}` in this thread, is damaged: it has no `version`")
-        latest = {branch.name: branch.session for branch in sorted(self._branches.values(), key=lambda b: b.number)}
+        branches = sorted([*self._branches.values(), *self._unwritten], key=lambda branch: branch.number)
+        latest = {branch.name: branch.session for branch in branches}
         if len(latest) < 2:
             return next(iter(latest.values()), base)
         return merged(State.from_json(base), [State.from_json(session) for session in latest.values()]).as_json()
@@ -148,8 +154,13 @@ class Thread:
             return {}
         return {KEY: {self._name: msgspec.to_builtins(saved), **dict.fromkeys(self._branches)}}
 
+    def skip_branch(self) -> None:
+        """For a call that raises. LangGraph takes a task that has written anything to be done, and never retries it."""
+        if self._step is not None:
+            self._step.has_raised = True
+
     def write_branch(self) -> None:
         if self._step is not None:
             with self._lock:
-                branch = Branch(self._step.session.state, self._step.name, next(self._step.numbers), self._step_key)
+                branch = self._step.branch()
             write_state(KEY, {f"{self._name} {branch.name} {branch.number}": msgspec.to_builtins(branch)})

@@ -1,4 +1,4 @@
-"""The `tool_output` stage in LangChain. The real tool runs unseen, and the run's callbacks hear of a checked run instead."""
+"""The `tool_output` stage in LangChain. The real tool runs unseen, and the run's callbacks hear of a checked one."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from .private import hidden
 from .transcript import call_of
 
 _in_a_tool = ContextVar("in_a_tool", default=False)
-# The parts of an envelope that lead to a result's content. They come last, so that a withheld result vouches for nothing.
+# These parts lead to a result's content. They come last, so that a withheld result vouches for nothing.
 _TO_CONTENT = ("update", "messages", "content")
 
 

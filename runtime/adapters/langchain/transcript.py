@@ -21,6 +21,10 @@ def call_of(call: Any) -> AgentCall:
     return AgentCall(str(call["id"]), call["name"], call["args"])
 
 
+def latest_reply(messages: Sequence[BaseMessage]) -> AIMessage | None:
+    return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+
+
 def reviewed(
     conversation: Conversation, messages: Sequence[BaseMessage], typed: Collection[str | None]
 ) -> Steps[tuple[dict[int, BaseMessage], str | None]]:

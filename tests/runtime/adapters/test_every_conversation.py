@@ -92,9 +92,9 @@ async def test_a_judge_sees_each_message_and_result_once_and_its_block_lasts(cha
     class Judge:
         asked = 0
 
-        async def complete(self, *question, **options):
+        async def complete(self, prompt):
             self.asked += 1
-            return Reply(json.dumps({"verdict": "block" if "heron" in repr([question, options]) else "allow"}))
+            return Reply(json.dumps({"verdict": "block" if "heron" in prompt.user else "allow"}))
 
     judge, check = Judge(), {"type": "llm_judge", "prompt": "No birds.", "on_error": "block"}
     guard = Guard.load({"checks": [check | {"stage": stage} for stage in ("input", "tool_output")]}, judge=judge)
