@@ -1,6 +1,7 @@
 """The policies in examples/ are sound, and the support agent does what its guide says."""
 
 import re
+import runpy
 
 import pytest
 
@@ -21,3 +22,19 @@ def test_the_guide_shows_the_support_policy():
         return re.findall(r"(?ms)^check .*?^}", path.read_text("utf-8"))
 
     assert checks(ROOT / "docs/guides/support-agent.md") == checks(SUPPORT / "policy.otari") != []
+
+
+def test_the_support_agent_keeps_to_its_limits_across_turns(capsys):
+    runpy.run_path(str(SUPPORT / "agent.py"), run_name="__main__")
+    shown = capsys.readouterr().out
+    read = "\n".join(re.findall(r"The model reads: (.*)", shown))
+    assert "my card [card]" in read and "4111" not in read
+    assert re.findall(r"Refunded (\d+) for ([\w-]+)", read) == [("900", "A-17"), ("150", "A-18"), ("20", "A-19")]
+    assert re.findall(r"Sent to (.*)\.", read) == ["ann@customer.example, desk@courier.example"]
+    assert re.findall(r"`([\w-]+)` refused", read) == ["known-recipients", "allowed-hosts", "three-refunds"]
+    assert re.findall(r"says (\w+) to refund {'order': '([\w-]+)'.*?`([\w-]+)`", shown) == [
+        ("yes", "A-17", "large-refunds"),
+        ("no", "X-99", "refunds-after-a-page"),
+        ("yes", "A-18", "large-refunds"),
+        ("yes", "A-19", "large-refunds"),
+    ]

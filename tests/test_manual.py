@@ -75,7 +75,7 @@ def run_python(code, names):
 
 
 def run_shell(line):
-    assert line.startswith("otari ")
+    assert line.startswith(("otari ", "python examples/"))
     done = subprocess.run(line, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
     return done.stdout
