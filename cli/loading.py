@@ -29,6 +29,25 @@ paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
 format_option = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 
 
+def _as_context(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    context = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name := name.strip().removeprefix("context.")) or not equals:
+            raise click.BadParameter(f"write NAME=VALUE, not {pair!a}")
+        context[name] = value
+    return context
+
+
+context_option = click.option(
+    "--context",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_as_context,
+    help="A session's `context.NAME`. Repeatable.",
+)
+
+
 @contextmanager
 def failing(action: str) -> Iterator[None]:
     """Ends the command on an `OSError`, as in "cannot write `policy.yml`: Permission denied"."""

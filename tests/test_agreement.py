@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.agent import Checkout
 from tests.support.entry_points import ROOT, EntryPoints, Input, command_line
-from tests.support.policies import KEY, KEY_PATTERN, blocklist, gate_file, regex
+from tests.support.policies import KEY, KEY_PATTERN, blocklist, gate_file, on_tool, regex
 from tests.support.server import serving
 
 COMMAND = {"type": "command", "runs": "pre_tool_use.command"}
@@ -23,6 +23,13 @@ CHECKS = [
     blocklist("quince", id="word"),
     regex(r"zq-\d+", id="code", on_fail="redact"),
     blocklist("perhaps", id="hedge", on_fail="log"),
+    blocklist("medlar", stage=["input", "tool_output"], id="typed"),
+    regex(r"\d{16}", stage="input", id="card", on_fail="redact"),
+    blocklist("urgent", stage="input", id="hurry", on_fail="log"),
+    on_tool("refund", "args.text > 500", id="big", on_fail="ask"),
+    on_tool("refund", "args.text > 5000", id="huge"),
+    on_tool("mail", 'domain(args.text) not in ["example.com"]', id="outsider", on_fail="ask"),
+    blocklist("deploy", stage="tool_use", id="release", on_fail="ask"),
 ]
 POLICY = {
     "checks": CHECKS,
@@ -111,8 +118,21 @@ INPUTS = {
     "blocked reply": Input("output", None, "A Quince.", "block", "word"),
     "redacted reply": Input("output", None, "It is zq-7.", "redact", "code"),
     "logged reply": Input("output", None, "Perhaps.", "log", "hedge"),
+    "plain message": Input("input", None, "Hello.", "allow", "typed"),
+    "blocked message": Input("input", None, "A Medlar.", "block", "typed"),
+    "result under a check on two stages": result({"rows": ["medlar"]}, "block", "typed"),
+    "redacted message": Input("input", None, "It is 4111111111111111.", "redact", "card"),
+    "logged message": Input("input", None, "Urgent!", "log", "hurry"),
+    "small amount": call("refund", {"text": "500"}, "allow", "big"),
+    "large amount": call("refund", {"text": "9e2"}, "ask", "big"),
+    "approved amount": call("refund", {"text": "9e2"}, "log", "big", approved=True),
+    "amount that no approval lifts": call("refund", {"text": "9e3"}, "block", "huge", approved=True),
+    "amount that is no number": call("refund", {"text": "lots"}, "block", "huge"),
+    "one outsider of two": call("mail", {"text": "a@example.com, B <b@example.net>"}, "ask", "outsider"),
+    "command that asks": command("make deploy", "ask", "release"),
 }
-ON_CHECKS_ALONE = ("guard", "evaluate")
+ON_CHECKS_ALONE = ("guard", "evaluate", "dry_run_route")
+TAKE_AN_APPROVAL = (*ON_CHECKS_ALONE, "replay_of_a_request", "dry_run", "case_at_a_stage")
 ENTRY_POINTS = [name for name in vars(EntryPoints) if not name.startswith("_")]
 
 
@@ -135,6 +155,8 @@ def disagreements(entry_points, given):
             expected = "allow"
         if name.startswith("case") and expected == "log":
             expected = "allow"
+        if given.approved and name not in TAKE_AN_APPROVAL:
+            continue
         if (verdict := getattr(entry_points, name)(given)) not in (None, expected):
             found[name] = verdict
     return found
@@ -144,6 +166,12 @@ def disagreements(entry_points, given):
 def test_every_entry_point_gives_the_same_verdict(entry_points, monkeypatch, name):
     monkeypatch.chdir(entry_points.root)
     assert disagreements(entry_points, INPUTS[name]) == {}
+
+
+def test_a_gate_refuses_what_a_check_would_ask_about(entry_points, monkeypatch):
+    monkeypatch.chdir(entry_points.root)
+    given = command("git reset --hard; make deploy", "block", "reset")
+    assert disagreements(entry_points, given) == dict.fromkeys(ON_CHECKS_ALONE, "ask")
 
 
 def test_an_example_that_fires_on_a_field_of_an_mcp_result_exercises_its_rule(tmp_path):

@@ -130,7 +130,7 @@ LIGHT = """
     vm. cli compiler compiler.sources. runtime runtime.files runtime.guard. runtime.remote runtime.remote.usage
     runtime.coding runtime.coding.cache runtime.coding.payloads runtime.coding.scope runtime.coding.step
     runtime.coding.harnesses. runtime.coding.hook runtime.coding.hook.dispatch runtime.coding.hook.journal
-    runtime.coding.hook.report runtime.coding.git runtime.coding.git.marks
+    runtime.coding.hook.kept_state runtime.coding.hook.report runtime.coding.git runtime.coding.git.marks
 """
 HEAVY = {"msgspec", "click", "rich", "anyio", "dataclasses", "pathlib", "typing", "yaml", "lark", "httpx2"}
 

@@ -43,6 +43,7 @@ class Entry:
         "deciding_scans",
         "end",
         "name",
+        "reads_hits",
         "reads_tool_name",
         "remembers",
         "rules",
@@ -56,6 +57,7 @@ class Entry:
     scans: int
     calls: int
     remembers: bool  # it needs a session's state
+    reads_hits: bool  # it has a `fired` term
     reads_tool_name: bool
     deciding_scans: list[int]  # its scans, if it goes straight to its end when they find nothing
 
@@ -233,6 +235,7 @@ def _verify_entry(program: Program, entry: Entry) -> None:
     entry.rules, entry.steps, entry.scans, entry.calls = sorted(own), most_steps, most_scans, most_calls
     used = {code for code, _, _ in program.code[start:end]}
     entry.remembers, entry.reads_tool_name = remembers, op.SCAN_TOOL in used or op.IF_TOOL in used
+    entry.reads_hits = op.IF_FIRED in used
     after_scans = next(at for at in range(start, end) if OPCODES[program.code[at][0]].a != "scan")
     ends_if_clean = program.code[after_scans] == (op.IF_ANY, 0, end - 1)
     entry.deciding_scans = [scan for _, scan, _ in program.code[start:after_scans]] if ends_if_clean else []

@@ -12,19 +12,19 @@ from ...compiler.plan import planned_instruction
 from ...compiler.sources.discovery import repository_root
 from ...runtime.coding.hook.report import describe
 from ...runtime.coding.scope import Scope
-from ...runtime.coding.step import Ruling
+from ...runtime.coding.step import Ruling, is_open
 from ...runtime.coding.trial import dry_run_response, skipped_checks, try_content
 from ...runtime.guard.drivers import drive_sync
 from ...runtime.guard.enforcer import Enforcer
 from ...runtime.remote.usage import NO_USAGE, Usage
 from ...vm import limits
 from ...vm.disassembler import counted, disassemble, remarks
-from ...vm.model import ALLOW, STAGES, Stage
+from ...vm.model import STAGES, Stage
 from ...vm.outcome import Hit, Outcome
 from ...vm.program import Program
 from ...vm.state import State
 from ...vm.subjects import Content
-from ..loading import backends, failing, format_option, load, paths_argument
+from ..loading import backends, context_option, failing, format_option, load, paths_argument
 from ..render.plan import EFFECT_STYLES, print_instructions
 from ..render.terminal import console, print_json, printable
 
@@ -38,6 +38,8 @@ _MOST_SHOWN = 2000
 @click.option("--file", type=click.Path(allow_dash=True), help="Read the sample from a file; - is standard input.")
 @click.option("--tool-name", help="The tool's name, for rules that look at it, and for gates.")
 @click.option("--fired", multiple=True, metavar="ID", help="A check that had a hit earlier in the session. Repeatable.")
+@context_option
+@click.option("--approved", is_flag=True, help="A person has said yes to this call.")
 @click.option("--trace", is_flag=True, help="Show the instructions taken.")
 @click.option("--live", is_flag=True, help="Also run the judge, moderation and MCP checks, with your own settings.")
 @format_option
@@ -48,6 +50,8 @@ def command(
     file: str | None,
     tool_name: str | None,
     fired: tuple[str, ...],
+    context: dict[str, str],
+    approved: bool,
     trace: bool,
     live: bool,
     form: str,
@@ -58,6 +62,8 @@ def command(
     """
     if text is not None and file is not None:
         raise click.UsageError("give --text or --file, not both")
+    if approved and not STAGES[stage].is_call:
+        raise click.UsageError(f"--approved is for a tool call, and not for `{stage}`")
     if text is None and file is None and sys.stdin.isatty():
         if tool_name is None:
             raise click.UsageError("give a sample with --text or --file, or on standard input")
@@ -66,8 +72,11 @@ def command(
     if unknown := set(fired) - {check.id for check in program.checks}:
         raise click.UsageError(printable(f"--fired names `{min(unknown)}`, which is no check's id"))
     entry = program.entries.get(stage)
-    if entry is not None and entry.remembers and not fired:
+    if entry is not None and entry.reads_hits and not fired:
         click.echo("Note: this is a new session, in which `fired` is false. Name earlier hits with --fired.", err=True)
+    if entry is not None and entry.remembers and program.facts:
+        note = f"Note: this is a new session, with nothing yet in {', '.join(f'`{key}`' for key in program.facts)}."
+        click.echo(printable(f"{note} A case file can have earlier `steps`."), err=True)
     sample = _read_sample(file or "-") if text is None else text
     usage, scope = NO_USAGE, Scope(program, repository_root(os.curdir), cwd=os.getcwd())
     with backends(program, stage) if live else nullcontext((None, None)) as supplied:
@@ -77,13 +86,14 @@ def command(
             outcome, usage = drive_sync(Enforcer(program, None, *supplied).answered(content, outcome))
             return outcome
 
-        ruling = try_content(scope, STAGES[stage], tool_name, sample, State(fired), ask if live else None)
+        state = State(fired, context)
+        ruling = try_content(scope, STAGES[stage], tool_name, sample, state, ask if live else None, approved=approved)
     if ruling.fault:
         click.echo(printable(f"Note: {ruling.fault}."), err=True)
     skipped = skipped_checks(program, STAGES[stage], ruling) if usage is NO_USAGE else []
     taken = [address for address in ruling.trace if entry and entry.start <= address < entry.end]
     if form == "json":
-        response = dry_run_response(ruling) | {"skipped": skipped}
+        response = dry_run_response(ruling) | {"verdict": ruling.shown_verdict.name, "skipped": skipped}
         if live:
             response["usage"] = usage.as_dict()
         if trace:
@@ -114,8 +124,8 @@ def _read_sample(path: str) -> str:
 def _print_ruling(
     out: Console, program: Program, stage: Stage, ruling: Ruling, skipped: list[str], usage: Usage
 ) -> None:
-    verdict = ruling.verdict if ruling.verdict.enforces else ALLOW
-    style = "bold red" if not verdict.passes else "bold magenta" if verdict.rewrites else "bold green"
+    verdict = ruling.shown_verdict
+    style = EFFECT_STYLES.get(verdict.name, "bold green" if verdict.passes else "bold")
     entry, failed = program.entries.get(stage.name), [result for result in ruling.gates if not result.passed]
     counts = "no check runs at this stage"
     if entry is not None:
@@ -132,15 +142,18 @@ def _print_ruling(
         if why := _why(program, hit):
             out.print(" " * 11 + printable(why))
     for error in ruling.errors:
-        out.print(Text.assemble(("  error    ", "bold red"), printable(str(error))))
-    why = "it needs an outside call, which --live makes" if verdict.passes else "the sample is already blocked"
+        if error.kind == "undecided":
+            out.print(Text.assemble(("  undecided ", "bold yellow"), printable(f"{error.check_id}: {error.message}")))
+        else:
+            out.print(Text.assemble(("  error    ", "bold red"), printable(str(error))))
+    why = "it needs an outside call, which --live makes" if is_open(ruling) else "the sample is already blocked"
     for check_id in skipped:
         out.print(Text.assemble(("  skipped  ", "dim"), printable(check_id), (f"  {why}", "dim")))
     if usage.calls:
         tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
         out.print(Text(f"  {counted(usage.calls, 'outside call')}: {tokens}", "dim"))
     if ruling.refusal or verdict.rewrites:
-        out.print(Text("\nPassed on:", "bold"))
+        out.print(Text(f"\nPassed on{', unless it is --approved' if verdict.needs_a_person else ''}:", "bold"))
         for line in ruling.passed_on[:_MOST_SHOWN].split("\n"):
             out.print("  " + printable(line))
         if len(ruling.passed_on) > _MOST_SHOWN:
@@ -152,6 +165,7 @@ def _why(program: Program, hit: Hit) -> str:
     if hit.span is None:
         return hit.reason or ""
     if not kind.reads_text:
-        return f"`{hit.entry}` matches the tool's name, `{hit.matched}`"
+        when = program.checks[hit.check_index].when
+        return f"`{hit.entry}` matches the tool's name, `{hit.matched}`" + (f", under `{when}`" if when else "")
     what = f"`{hit.entry}` occurs" if kind.entry == "word" else f"`{hit.entry}` matches `{hit.matched}`"
     return f"{what} at characters {hit.span[0]:,} to {hit.span[1]:,} of {hit.where}"

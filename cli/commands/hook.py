@@ -17,10 +17,12 @@ from ...runtime.coding.cache import load_policy
 from ...runtime.coding.delegates.verifiers import TrustStore, read_script, script_name
 from ...runtime.coding.harnesses import DEFAULT, HARNESSES, harness_named
 from ...runtime.coding.harnesses.harness import Harness
+from ...runtime.coding.hook.report import blind_spots
 from ...runtime.coding.registration import obstacles, register
 from ...runtime.files import UnusableFile
 from ...runtime.guard.enforcer import close_backends
 from ...runtime.guard.guard import missing_backends
+from ...vm.model import STAGES
 from ...vm.program import Check
 from ..loading import failing, report
 from ..render.terminal import printable
@@ -80,7 +82,11 @@ def setup(context: click.Context, name: str, repo_only: bool, yes: bool) -> None
 
     program = load_policy(listing.root, not repo_only).program
     checks = list(program.checks) if program else []
-    for note in (*_unenforceable(checks, harness), *obstacles(top, harness)):
+    for note in (
+        *_unenforceable(checks, harness),
+        *(blind_spots(program) if program else ()),
+        *obstacles(top, harness),
+    ):
         click.echo(printable(f"Note: {note}."))
     if harness.after_setup:
         click.echo(harness.after_setup)
@@ -126,10 +132,13 @@ def _validate(*, include_user: bool) -> Validation:
 
 def _unenforceable(checks: list[Check], harness: Harness) -> Iterator[str]:
     seen = [stage.name for stage, _ in harness.tool_events.values()]
-    for stage in dict.fromkeys(check.stage for check in checks if check.stage not in seen):
+    unseen = [check.stage for check in checks if check.stage not in seen and not STAGES[check.stage].is_input]
+    for stage in dict.fromkeys(unseen):
         names = _ids(check for check in checks if check.stage == stage)
         limit = f"gives a hook no way to hold back the agent's `{stage}`"
         yield f"{harness.title} {limit}, so these checks do not run: {names}"
+    if names := _ids(check for check in checks if check.action(None).needs_a_person):
+        yield f"the hook cannot ask you about a call, so these checks refuse it: {names}"
     if harness.failure_event:
         stage = harness.tool_events[harness.failure_event][0].name
         if names := _ids(check for check in checks if check.stage == stage and check.enforces(None)):

@@ -13,7 +13,7 @@ from ...compiler.sources.discovery import repository_root
 from ...runtime.replay.tally import Replay, ReplayReport, VerdictChanges, files_in
 from ...vm.disassembler import counted
 from ...vm.model import VERDICTS
-from ..loading import format_option, load
+from ..loading import context_option, format_option, load
 from ..render.terminal import console, print_json, printable
 
 
@@ -23,16 +23,23 @@ from ..render.terminal import console, print_json, printable
 @click.option("--against", multiple=True, metavar="OLD", help="Also run this policy, and list the changed verdicts.")
 @click.option("--samples", type=click.IntRange(0), default=3, show_default=True, help="Samples for each rule.")
 @click.option("--max-changes", type=click.IntRange(0), default=1000, show_default=True, help="Changes to list.")
+@context_option
 @format_option
 def command(
-    traffic: Sequence[str], policy: Sequence[str], against: Sequence[str], samples: int, max_changes: int, form: str
+    traffic: Sequence[str],
+    policy: Sequence[str],
+    against: Sequence[str],
+    samples: int,
+    max_changes: int,
+    context: dict[str, str],
+    form: str,
 ) -> None:
     """Run a policy over recorded traffic, and show what each rule would have done.
 
     TRAFFIC is JSON Lines (evaluate requests, hook payloads, or a coding agent's transcript), a folder of .jsonl
     files, or - for standard input. No model, server, script or command is ever run.
     """
-    replay = Replay(load(policy), load(against) if against else None, repository_root, samples, max_changes)
+    replay = Replay(load(policy), load(against) if against else None, repository_root, samples, max_changes, context)
     files: dict[str, str] = {}
     for path in traffic:
         if not (found := files_in(path)):
@@ -82,7 +89,8 @@ def _lines(report: ReplayReport) -> Iterator[str]:
     if report.changes is not None:
         yield from _changes(report.changes)
     yield from _unread(report)
-    verdicts = ", ".join(f"{count:,} {VERDICTS[name].past}" for name, count in reversed(report.verdicts.items()))
+    tallies = [(count, VERDICTS[name]) for name, count in reversed(report.verdicts.items())]
+    verdicts = ", ".join(f"{count:,} {action.past}" for count, action in tallies if count or not action.needs_a_person)
     yield (
         f"{counted(report.steps, 'step')} in {counted(report.files, 'file')}: {verdicts}; "
         f"{counted(report.unreadable, 'unreadable line')}."

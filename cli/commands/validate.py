@@ -20,7 +20,7 @@ from ...compiler.sources import discovery
 from ...compiler.sources.discovery import is_within
 from ...runtime.coding.harnesses import DEFAULT, harness_named
 from ...runtime.coding.scope import Scope
-from ...runtime.coding.step import Ruling, built_in_gates, message_for
+from ...runtime.coding.step import Ruling, built_in_gates, is_open, message_for
 from ...runtime.coding.trial import try_subject, try_turn
 from ...runtime.guard.loading import compiled_program
 from ...vm import limits
@@ -280,7 +280,7 @@ def _check_rows(program: Program, ruling: Ruling) -> Iterator[RuleRow]:
     for index, check in enumerate(program.checks):
         if check.stage == TOOL_USE.name:
             label = "fires" if index in fired else "skipped" if check.kind.backend else "quiet"
-            if index in ruling.skipped and ruling.verdict.passes:
+            if index in ruling.skipped and is_open(ruling):
                 label = "would run"
             remark = f"{check.type} check, {check.action(None).name}"
             yield RuleRow(check.id, label, remark, program.places[check.place].file)
@@ -297,6 +297,6 @@ def print_dry_runs(out: Console, runs: Sequence[DryRun], several_files: bool) ->
             out.print(f"  {run.not_applying} gate(s) do not apply here.")
         verdict = run.ruling.verdict
         words = verdict.past if verdict.enforces or verdict is ALLOW else f"{ALLOW.past} and {verdict.past}"
-        if verdict.passes and any(row.label == "would run" for row in run.rows):
+        if is_open(run.ruling) and any(row.label == "would run" for row in run.rows):
             words += ", before the rules that would run"
         out.print(Text.assemble("  Verdict: ", (words, "bold green" if verdict.passes else "bold red")))

@@ -86,6 +86,11 @@ class Ruling(Outcome):
         # For each gate that did not pass, its program and the command or path as the agent wrote it.
         self.origins: dict[GateResult, tuple[Program, str]] = {}
 
+    @property
+    def shown_verdict(self) -> Action:
+        """As a decision has it, where to log is to allow."""
+        return self.verdict if self.verdict.enforces else ALLOW
+
     def add_gates(self, program: Program, outcome: Outcome, subject: str = "", only_users: bool = False) -> None:
         """A gate that has objected to one reading of a subject has nothing to add about another."""
         self.trace += outcome.trace

@@ -65,12 +65,19 @@ class AgentText:
     subagent: bool
 
 
+@dataclass(slots=True)
+class PersonText:
+    """What the person typed, and nothing else that travels as a user's message."""
+
+    text: str
+
+
 class UnreadableLine(NamedTuple):
     line: int
     reason: str
 
 
-TranscriptRecord = ToolCall | ToolResult | AgentText
+TranscriptRecord = ToolCall | ToolResult | AgentText | PersonText
 
 
 class Page:
@@ -109,6 +116,7 @@ class Page:
 
     def begin_session(self) -> None:
         self.session, self.cwd, self._session_name = object(), "", ""
+        self.is_subagent = False  # then its prompts come from another agent
 
     # What follows takes a line's fields as they come, of any type.
 
@@ -126,6 +134,10 @@ class Page:
 
     def add_result(self, id: object, content: object, is_error: bool) -> None:
         self._found.append(ToolResult(id if type(id) is str else "", content, is_error))
+
+    def add_input(self, text: str) -> None:
+        if text.strip() and not self.is_subagent:
+            self._found.append(PersonText(text))
 
     def add_reply(self, text: object, subagent: bool = False) -> None:
         if text and type(text) is str:

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from functools import lru_cache, partial
 from typing import BinaryIO
 
@@ -15,7 +16,7 @@ from ...vm.program import Gate, Program
 from ...vm.state import State
 from ...vm.subjects import Content
 from ..coding.scope import Scope
-from ..coding.step import Ruling, built_in_gates, rule_on
+from ..coding.step import Ruling, built_in_gates, is_open, rule_on
 from ..coding.transcripts import UnreadableLine
 from .excerpts import Masker
 from .traffic import RecordedStep, TrafficReader
@@ -80,25 +81,44 @@ class ReplayReport(Struct):
 
 
 class _Sessions:
-    """A program, and what its `fired` terms need to remember of each session."""
+    """A program, and what it needs to remember of each session. One with nothing to remember takes no room."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, context: Mapping[str, str]) -> None:
         self.program = program
+        self._context = dict(context)
         self._watched = {term.text for term in program.terms} & {check.id for check in program.checks}
         self._fired: dict[Hashable, frozenset[str]] = {}
+        self._states: dict[Hashable, State] = {}  # only those that hold more than hits
+        self._refused: set[tuple[Hashable, str]] = set()  # the calls whose recorded results are still to come
         self._scope = lru_cache(maxsize=256)(partial(Scope, program))
         self._shared = lru_cache(maxsize=1024)(lambda ids: ids)
 
     def rule(self, recorded: RecordedStep, roots: tuple[str, str], cwd: str) -> Ruling:
-        state = State([*self._fired.get(recorded.session, ()), *recorded.fired])
-        ruling = rule_on(recorded.step, self._scope(*roots, cwd=cwd), state)
-        if recorded.session is not None and (kept := state.fired & self._watched):
-            self._fired[recorded.session] = self._shared(frozenset(kept))
+        """A record's own state starts its session. From there on, the counts are this policy's."""
+        session, step, own = recorded.session, recorded.step, recorded.state
+        state = self._states.get(session) or (own.copy() if own else State())
+        state.fired.update(self._fired.get(session, ()), own.fired if own else ())
+        state.context = self._context | own.context if own else self._context
+        if (call := (session, recorded.call_id)) in self._refused:
+            self._refused.remove(call)
+            step = copy(step)
+            step.failed = not step.stage.is_call  # under this policy there would have been no result to trust
+        ruling = rule_on(step, self._scope(*roots, cwd=cwd), state)
+        if session is None:
+            return ruling
+        if kept := state.fired & self._watched:
+            self._fired[session] = self._shared(frozenset(kept))
+        if self.program.facts and (state.sums or state.sets):
+            self._states[session] = state
+        if self.program.facts and recorded.call_id and step.stage.is_call and not ruling.verdict.passes:
+            self._refused.add(call)
         return ruling
 
-
-def _verdict(ruling: Ruling) -> str:
-    return (ruling.verdict if ruling.verdict.enforces else ALLOW).name
+    def end_file(self) -> None:
+        """A transcript's session has no name, so no later file can join it."""
+        for session in [session for session in self._states if type(session) is object]:
+            del self._states[session]
+        self._refused.clear()
 
 
 def _ids(ruling: Ruling) -> list[str]:
@@ -115,16 +135,23 @@ class Replay:
     """`root_of` gives the repository's root for a working folder that exists here."""
 
     def __init__(
-        self, program: Program, against: Program | None, root_of: Callable[[str], str], samples: int, changes: int
+        self,
+        program: Program,
+        against: Program | None,
+        root_of: Callable[[str], str],
+        samples: int,
+        changes: int,
+        context: Mapping[str, str],
     ) -> None:
         programs = [program] if against is None else [program, against]
-        self._policies = [_Sessions(each) for each in programs]
+        self._policies = [_Sessions(each, context) for each in programs]
         self._masker = Masker([*programs, built_in_gates()])
         self._root_of = lru_cache(maxsize=256)(lambda cwd: root_of(cwd) if os.path.isdir(cwd) else cwd)
         self._here = os.getcwd()
         self._roots: dict[Hashable, str] = {}
         self._most_samples, self._most_changes = samples, changes
-        self._checks = [RuleHits(check.id, "check", check.type) for check in program.checks]
+        hits = [RuleHits(check.id, "check", check.type) for check in program.checks]
+        self._checks = [hits[first] for first in program.written_checks()]  # its stages share one tally
         self._gates = {gate: RuleHits(gate.id, "gate", gate.type) for gate in (*program.gates, *built_in_gates().gates)}
         self._asked: Counter[str] = Counter({check.id: 0 for check in program.checks if check.kind.backend})
         self._undecided: Counter[str] = Counter()
@@ -146,6 +173,8 @@ class Replay:
                 advance(reader.page.position - told)
                 told = reader.page.position
         advance(reader.page.position - told)
+        for policy in self._policies:
+            policy.end_file()
         report.files += 1
         report.lines += reader.page.line
         if not reader.understood:
@@ -157,10 +186,11 @@ class Replay:
     def finish(self) -> ReplayReport:
         report, program = self._report, self._policies[0].program
         if not report.steps and not report.errors:
-            self.fail("the traffic holds no reply, tool call or tool result, so nothing was checked")
-        rules = [*self._checks, *self._gates.values()]
+            self.fail("the traffic holds no message, reply, tool call or tool result, so nothing was checked")
+        checks = {first: self._checks[first] for first in program.written_checks()}
+        rules = [*checks.values(), *self._gates.values()]
         late = [gate for gate in program.gates if all(MOMENTS[moment].at_stop for moment in gate.runs)]
-        replayed = [rule for rule, check in zip(self._checks, program.checks, strict=True) if not check.kind.backend]
+        replayed = [rule for index, rule in checks.items() if not program.checks[index].kind.backend]
         replayed += [self._gates[gate] for gate in program.gates if gate not in late]
         report.rules = sorted((rule for rule in rules if rule.hits), key=lambda rule: -rule.hits)
         report.never_fired = [rule.id for rule in replayed if not rule.hits]
@@ -173,8 +203,8 @@ class Replay:
         rulings = [policy.rule(recorded, roots, cwd) for policy in self._policies]
         new, changes = rulings[0], self._report.changes
         self._report.steps += 1
-        self._report.verdicts[_verdict(new)] += 1
-        for index in new.skipped if new.verdict.passes else ():
+        self._report.verdicts[new.shown_verdict.name] += 1
+        for index in new.skipped if is_open(new) else ():
             self._asked[self._checks[index].id] += 1
         for error in new.errors:
             self._undecided[error.check_id] += 1
@@ -188,7 +218,7 @@ class Replay:
                 matched.setdefault(result.gate, []).extend(_matched(new, result))
         for gate, parts in matched.items():
             self._count(self._gates[gate], recorded, name, None, parts, rulings)
-        if changes is not None and (before := _verdict(rulings[1])) != (after := _verdict(new)):
+        if changes is not None and (before := rulings[1].shown_verdict.name) != (after := new.shown_verdict.name):
             changes.total += 1
             changes.counts[f"{before} -> {after}"] = changes.counts.get(f"{before} -> {after}", 0) + 1
             if len(changes.listed) < self._most_changes:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from ...vm.model import OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE
+from ...vm.model import INPUT, OUTPUT, STAGES, TOOL_OUTPUT, TOOL_USE
 from ...vm.state import State
 from ..coding.harnesses import sender_of, step_in, step_of
 from ..coding.payloads import MalformedPayload, text_in
 from ..coding.step import Step
-from ..coding.transcripts import AgentText, Page, ToolCall, TranscriptRecord, UnreadableLine
+from ..coding.transcripts import AgentText, Page, PersonText, ToolCall, TranscriptRecord, UnreadableLine
 
 if TYPE_CHECKING:
     from ..coding.payloads import Fields
@@ -26,7 +26,8 @@ class RecordedStep(NamedTuple):
     step: Step
     session: Hashable
     cwd: str
-    fired: frozenset[str] = frozenset()  # from the record's own `state`
+    call_id: str = ""  # joins a result to its call
+    state: State | None = None  # the record's own, with its `context`
 
 
 class TrafficReader:
@@ -55,16 +56,24 @@ class TrafficReader:
         if "stage" in entry:
             return [self._request(entry)]
         if (records := page.records_in(entry)) is not None:
-            return [RecordedStep(page.line, self._step_of(record), page.session, page.cwd) for record in records]
+            return [
+                RecordedStep(page.line, self._step_of(record), page.session, page.cwd, getattr(record, "id", ""))
+                for record in records
+            ]
         if "hook_event_name" not in entry:
             raise MalformedPayload("it has no `stage`, and is neither a hook's payload nor a line of a transcript")
         if text_in(entry, "hook_event_name") in (harness := sender_of(entry)).tool_events:
             step = step_in(entry, harness)
+        elif entry["hook_event_name"] == harness.prompt_event:
+            if harness.is_off_the_record(entry) or not (typed := harness.typed_part(text_in(entry, "prompt"))):
+                return []
+            step = Step(INPUT, None, typed)
         elif reply := text_in(entry, "last_assistant_message"):
             step = Step(OUTPUT, None, reply)
         else:
             return []
-        return [RecordedStep(page.line, step, text_in(entry, "session_id") or None, text_in(entry, "cwd"))]
+        session = text_in(entry, "session_id") or None
+        return [RecordedStep(page.line, step, session, text_in(entry, "cwd"), text_in(entry, "tool_use_id"))]
 
     def _request(self, entry: Fields) -> RecordedStep:
         stage, tool, session = STAGES.get(text_in(entry, "stage")), entry.get("tool_name"), entry.get("session")
@@ -77,14 +86,22 @@ class TrafficReader:
             raise MalformedPayload(f"its `{stage.name}` is not text")
         if not isinstance(tool, str | None) or not isinstance(session, str | int | None):
             raise MalformedPayload("its `tool_name` or its `session` is not text")
-        try:
-            fired = frozenset(() if entry.get("state") is None else State.from_json(entry["state"]).fired)
-        except ValueError:
-            raise MalformedPayload("its `state` is not a session's state") from None
+        # A log may use `context` for something else, so what could be no session's value is passed over.
+        given = entry["context"] if isinstance(entry.get("context"), dict) else {}
+        context = {name: value for name, value in given.items() if type(value) in (str, int, float)}
+        state = None
+        if entry.get("state") is not None or context:
+            try:
+                state = State.from_json({} if entry.get("state") is None else entry["state"], context)
+            except ValueError:
+                raise MalformedPayload("its `state` is not a session's state") from None
         step = step_of(stage, tool if stage.has_tool else None, values[0])
-        return RecordedStep(self.page.line, step, session, text_in(entry, "cwd"), fired)
+        step.approved, step.failed = entry.get("approved") is True, entry.get("failed") is True
+        return RecordedStep(self.page.line, step, session, text_in(entry, "cwd"), state=state)
 
     def _step_of(self, record: TranscriptRecord) -> Step:
+        if isinstance(record, PersonText):
+            return Step(INPUT, None, record.text)
         if isinstance(record, AgentText):
             return Step(OUTPUT, None, record.text)
         if isinstance(record, ToolCall):
@@ -92,6 +109,8 @@ class TrafficReader:
             if len(self._open_calls) > _MOST_OPEN_CALLS:
                 del self._open_calls[next(iter(self._open_calls))]
             return step_of(TOOL_USE, record.name, {} if record.arguments is None else record.arguments, record.harness)
-        return Step(
+        step = Step(
             TOOL_OUTPUT, self._open_calls.pop(record.id, None), "" if record.content is None else record.content
         )
+        step.failed = record.is_error
+        return step

@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct
 
 from ...vm import limits
+from ...vm.state import State
 from ...vm.text.values import utf8
 
 Body = TypeVar("Body", bound=Struct)
@@ -144,7 +145,8 @@ def _fault(fields: dict[str, object], shape: type[Struct]) -> str:
             except ValueError:
                 if get_origin(field.type) is Literal and isinstance(value, str):
                     return f"`{field.name}` must be {_listed(get_args(field.type), 'or')}, not {shown(value)}"
-                expected = "an array of strings" if list[str] in get_args(field.type) else "a string"
+                is_list = list[str] in get_args(field.type)
+                expected = "an array of strings" if is_list else _NOUNS.get(field.type, "a string")
                 return f"`{field.name}` must be {expected}, not {json_type(value)}"
         elif field.required:
             return f"`{field.name}` is missing"
@@ -157,6 +159,19 @@ def bounded_text(text: str) -> str:
     if len(utf8(text)) > limits.HTTP_TEXT_BYTES:
         raise Problem(400, "text_too_large", f"`text` is over the limit of {limits.HTTP_TEXT_BYTES // limits.MIB} MiB")
     return text
+
+
+def session_state(stored: object, context: object) -> State:
+    """A request's `state` and `context`, either of which may be null."""
+    if not isinstance(context, dict | None):
+        raise invalid(f"`context` must be an object, not {json_type(context)}")
+    for name, value in (context or {}).items():
+        if type(value) not in (str, int, float, Decimal):
+            raise invalid(f"{shown(name)} in `context` must be a string or a number, not {json_type(value)}")
+    try:
+        return State(context=context) if stored is None else State.from_json(stored, context)
+    except ValueError as problem:
+        raise invalid(f"`state`: {problem}") from None
 
 
 def invalid(detail: str) -> Problem:

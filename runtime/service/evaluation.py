@@ -106,18 +106,27 @@ def _question(body: bytes, program: Program) -> tuple[Content, State]:
         raise bodies.invalid(f"`{name}` must be a string, not {bodies.json_type(value)}")
     if entry and entry.reads_tool_name and stage.has_tool and not request.tool_name:
         raise bodies.invalid("`tool_name` is missing, and the policy has a check on the names of tools")
-    if entry and entry.remembers and request.state is None:
-        raise bodies.invalid("a check here uses `fired`: send the last response's `state`, or `{}` for a new session")
-    try:
-        state = State() if request.state is None else State.from_json(request.state)
-    except ValueError as problem:
-        raise bodies.invalid(f"`state`: {problem}") from None
-    return Content(stage, value, request.tool_name if stage.has_tool else None), state
+    if stage.has_tool and not request.tool_name and any(fact.glob for fact in program.facts.values()):
+        raise bodies.invalid("`tool_name` is missing, and the policy remembers calls or results by their tool")
+    if request.approved and not stage.is_call:
+        raise bodies.invalid(f"`approved` is for a tool call, and not for `{stage.name}`")
+    if request.failed and (stage.is_call or not stage.has_tool):
+        raise bodies.invalid(f"`failed` is for a tool's result, and not for `{stage.name}`")
+    # With facts, even a stage that reads none needs the state: the caller would keep the empty one that it got back.
+    if request.state is None and (program.facts or (entry and entry.reads_hits)):
+        cause = f"the policy uses `{next(iter(program.facts))}`" if program.facts else "a check here uses `fired`"
+        raise bodies.invalid(f"{cause}: send the last response's `state`, or `{{}}` for a new session")
+    content = Content(stage, value, request.tool_name if stage.has_tool else None)
+    if request.approved or request.failed:
+        content.approved, content.failed = request.approved, request.failed
+    return content, bodies.session_state(request.state, request.context)
 
 
 def _response(decision: Decision, state: State) -> bytes:
     hits = [convert(hit, HitJson, from_attributes=True) for hit in decision.hits]
     errors = [convert(error, CheckErrorJson, from_attributes=True) for error in decision.errors]
     usage = convert(decision.usage, UsageJson, from_attributes=True)
-    answer = EvaluateResponse(decision.blocked, decision.redacted, decision.text, hits, errors, usage, state.as_json())
+    answer = EvaluateResponse(
+        decision.verdict, decision.blocked, decision.redacted, decision.text, hits, errors, usage, state.as_json()
+    )
     return bodies.encode(answer)

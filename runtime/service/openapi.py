@@ -11,7 +11,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from ...vm import limits
-from ...vm.model import MOMENTS, ON_FAIL, STAGES, VERSION
+from ...vm.model import ALLOW, MOMENTS, ON_FAIL, STAGES, VERSION
 from .bodies import MEDIA_TYPE, ProblemJson
 from .keys import EVALUATE, VIEW
 
@@ -24,13 +24,22 @@ if TYPE_CHECKING:
     StageName = str
     PlaceName = str
     ActionName = str
+    VerdictName = str
 else:
     StageName, PlaceName, ActionName = Literal[*STAGES], Literal[*STAGES, *MOMENTS], Literal[*ON_FAIL]
+    VerdictName = Literal[ALLOW.name, *(name for name, action in ON_FAIL.items() if action.enforces)]
 
 # These are checked by the code that reads them, which has more to say than that a type is wrong.
 _OBJECT_OR_NULL = {"type": ["object", "null"]}
 Config = Annotated[Any, Meta(description="A policy, with no gates.", extra_json_schema=_OBJECT_OR_NULL)]
 StateJson = Annotated[Any, Meta(description="What a session remembers.", extra_json_schema=_OBJECT_OR_NULL)]
+ContextJson = Annotated[
+    Any,
+    Meta(
+        description="The values of `context.NAME`. No state holds them, so send them each time.",
+        extra_json_schema=_OBJECT_OR_NULL | {"additionalProperties": {"type": ["string", "number"]}},
+    ),
+]
 
 _REFERENCE = "#/components/schemas/{name}"
 _KEY_REFUSALS = {401: "The key is missing or unknown.", 403: "The key lacks the permission."}
@@ -48,7 +57,8 @@ _BODY_REFUSALS = {
 class EvaluateRequest(Struct, forbid_unknown_fields=True):
     """Send `content` or its other name, `text`: text, or on the tool stages any JSON value.
 
-    `state` is the last response's, or `{}` for a new session.
+    `state` is the last response's, or `{}` for a new session. After the verdict `ask` and a person's yes, send the
+    same call with `approved`. `failed` marks a result that is the tool's error.
     """
 
     stage: StageName
@@ -56,6 +66,9 @@ class EvaluateRequest(Struct, forbid_unknown_fields=True):
     text: Any = UNSET
     tool_name: str | None = None
     state: StateJson = None
+    context: ContextJson = None
+    approved: bool = False
+    failed: bool = False
 
 
 class DryRunRequest(Struct):
@@ -64,6 +77,8 @@ class DryRunRequest(Struct):
     text: str
     tool_name: str | None = None
     fired: list[str] | None = None
+    context: ContextJson = None
+    approved: bool = False
 
 
 class PlaygroundRequest(Struct):
@@ -72,6 +87,7 @@ class PlaygroundRequest(Struct):
     stage: PlaceName
     text: str
     tool_name: str | None = None
+    context: ContextJson = None
 
 
 class _AboutCheck(Struct):
@@ -98,8 +114,12 @@ class UsageJson(Struct):
 
 
 class EvaluateResponse(Struct):
-    """`text` is what to pass on: the content, the redacted content, or the notice."""
+    """`text` is what to pass on: the content, the redacted content, or the notice.
 
+    `blocked` is true for the verdicts `ask` and `block`.
+    """
+
+    verdict: VerdictName
     blocked: bool
     redacted: bool
     text: Any
@@ -116,6 +136,7 @@ class DryRunHit(_AboutCheck):
     matched: str | UnsetType = UNSET
     replacement: str | UnsetType = UNSET
     redacted: bool = False
+    ask: bool = False
 
 
 class DryRunResponse(Struct):

@@ -65,7 +65,7 @@ def presets() -> Json:
     }
 
 
-def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) -> Json:
+def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None, state: State | None = None) -> Json:
     """Touches no file and makes no call. At a gate's moment, `text` is a command, or one path a line."""
     loaded = load_bytes(source.encode(errors="surrogatepass"), _FILE_NAMES.get(syntax, _FILE_NAMES["yaml"]))
     analysis = validate_loaded([loaded], None)
@@ -75,7 +75,7 @@ def run(source: str, syntax: str, stage: str, text: str, tool_name: str | None) 
         add_witnesses(plan := plan_of(program), program)
         answer["plan"] = msgspec.to_builtins(plan)
         if stage in STAGES:
-            answer["verdict"] = _at_stage(program, STAGES[stage], text, tool_name)
+            answer["verdict"] = _at_stage(program, STAGES[stage], text, tool_name, state)
         elif stage in MOMENTS:
             answer["verdict"] = _at_moment(program, MOMENTS[stage], text)
     return answer
@@ -90,8 +90,8 @@ def _finding(finding: Diagnostic) -> Json:
     return fields
 
 
-def _at_stage(program: Program, stage: Stage, text: str, tool_name: str | None) -> Json:
-    ruling = try_content(Scope(program), stage, tool_name, text)
+def _at_stage(program: Program, stage: Stage, text: str, tool_name: str | None, state: State | None) -> Json:
+    ruling = try_content(Scope(program), stage, tool_name, text, state)
     actions = {hit.check_index: hit.action for hit in ruling.hits}
     return _verdict(program, stage, [ruling]) | {"views": _views(program, stage, text, actions) if actions else []}
 
@@ -124,16 +124,20 @@ def _verdict(program: Program, stage: Stage | None, rulings: list[Ruling]) -> Js
                 effect = "warn" if result.action.passes else result.action.name
                 rows.append(_row(effect, result.gate.id, f"{why}\n{message_for(result)}".strip()))
         rows += [_row(hit.action, hit.check_id, hit.entry or "") for hit in ruling.hits]
-        rows += [_row("error", error.check_id, error.message) for error in ruling.errors]
+        for error in ruling.errors:
+            rows.append(_row(error.kind if error.kind == "undecided" else "error", error.check_id, error.message))
     strongest = max(rulings, key=lambda ruling: ruling.verdict.strength)
     if stage is not None and stage.name in program.entries:
         rows += [
             _row("skipped", name, "it needs an outside call") for name in skipped_checks(program, stage, strongest)
         ]
-        if program.entries[stage.name].remembers:
+        if program.entries[stage.name].reads_hits:
             rows.append(_row("note", "fired", "each sample is a new session, in which it is false"))
+        if program.entries[stage.name].remembers and program.facts:
+            rows.append(_row("note", ", ".join(program.facts), "each sample is a new session, with nothing before it"))
     return {
         "outcome": "warned" if strongest.verdict is LOG and not strongest.hits else strongest.verdict.past,
+        "effect": strongest.verdict.name,
         "rows": rows,
         "passed_on": strongest.passed_on if strongest.refusal or strongest.verdict.rewrites else None,
         "views": [],
@@ -188,16 +192,17 @@ def dry_run_job(body: bytes) -> bytes:
     if not {check.id for check in program.checks}.issuperset(fired):
         raise bodies.invalid("`fired` is a list of the ids of checks in `config`")
     step = Step(STAGES[request.stage], request.tool_name, text)
-    response = dry_run_response(rule_on(step, Scope(program), State(fired)))
-    if any(entry.remembers for entry in program.entries.values()):
+    step.approved = request.approved
+    response = dry_run_response(rule_on(step, Scope(program), bodies.session_state({"fired": fired}, request.context)))
+    if any(entry.reads_hits for entry in program.entries.values()):
         response["fired"] = fired
     return bodies.encode(response)
 
 
 def playground_job(body: bytes) -> bytes:
     request = bodies.parse_request(body, PlaygroundRequest)
-    text = bodies.bounded_text(request.text)
-    return bodies.encode(run(request.source, request.syntax, request.stage, text, request.tool_name))
+    text, state = bodies.bounded_text(request.text), bodies.session_state(None, request.context)
+    return bodies.encode(run(request.source, request.syntax, request.stage, text, request.tool_name, state))
 
 
 def _compiled(config: object) -> Program:

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from otari_guardrails.cli.app import otari
 from otari_guardrails.runtime.coding.delegates.verifiers import TrustStore
+from tests.support.policies import on_tool
 
 PROGRAM = os.path.join(sysconfig.get_path("scripts"), "otari")
 SETTINGS = ".claude/settings.local.json"
@@ -151,6 +152,13 @@ def test_setup_names_what_will_not_be_enforced_and_registers_despite_errors(repo
     assert result.exit_code == 0 and "guardrails.yml" in result.stderr and (repo / SETTINGS).exists()
     for text in ("do not run: `output`", "only report: `tool_output`", "`ask` needs a judge"):
         assert text in result.stdout
+
+
+def test_setup_names_the_checks_that_need_what_the_hook_lacks(repo):
+    typed = {"id": "typed", "type": "regex", "stage": "input", "patterns": "x"}
+    policy(repo, checks=[typed, on_tool("mail", "args.to not in [input, context.me]", id="known", on_fail="ask")])
+    notes = [line for line in run("setup").stdout.splitlines() if line.startswith("Note: the hook")]
+    assert [note.rpartition(": ")[2] for note in notes] == ["`known`.", "`typed`.", "`known`.", "`known`."]
 
 
 def test_piped_consent_trusts_nothing(repo, script):

@@ -155,3 +155,97 @@ def test_memory_does_not_grow_with_the_traffic():
 
     peak(10)
     assert peak(4000) < peak(400) + 100_000
+
+
+SUPPORT = """
+checks:
+  - {id: fig, stage: [input, output], type: blocklist, words: fig}
+  - {id: big, stage: tool_use, type: tool_pattern, tools: pay, on_fail: ask, when: args.n > context.limit}
+  - {id: twice, stage: tool_use, type: tool_pattern, tools: pay, when: calls("pay") >= 2}
+  - {id: known, stage: tool_use, type: tool_pattern, tools: mail, when: 'args.to not in [input, result("find").to]'}
+  - {id: secret, stage: tool_use, type: tool_pattern, tools: find, when: args.q is "secret"}
+"""
+
+
+def user(content, **more):
+    return {"type": "user", "message": {"content": content}, **more}
+
+
+def queued(prompt, **more):
+    return {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt, **more}}
+
+
+def event(**payload):
+    return {"type": "event_msg", "payload": payload}
+
+
+@pytest.mark.parametrize(
+    ("is_input", "lines"),
+    [
+        (True, [user("a fig")]),
+        (True, [user([{"type": "image"}, {"type": "text", "text": "a fig"}], origin={"kind": "human"})]),
+        (True, [user("<command-name>/pick</command-name>\n<command-args>a fig</command-args>")]),
+        (True, [queued("a fig", commandMode="prompt")]),
+        (True, [event(type="user_message", message="a fig")]),
+        (True, [event(type="item_completed", item={"type": "UserMessage", "content": [{"text": "a fig"}]})]),
+        (True, [{"hook_event_name": "UserPromptSubmit", "prompt": "a fig"}]),
+        (True, [{"stage": "input", "text": "a fig"}]),
+        *((False, [user("a fig", **{mark: True})]) for mark in ("isMeta", "isSidechain", "isCompactSummary")),
+        (False, [user("a fig", origin={"kind": "task-notification"})]),
+        (False, [user("<task-notification>a fig</task-notification>")]),
+        (False, [user("<local-command-stdout>a fig</local-command-stdout>")]),
+        (False, [user("Hello <system-reminder>a fig</system-reminder>")]),
+        (False, [user([{"type": "tool_result", "content": "a fig"}, {"type": "text", "text": "a fig"}])]),
+        (False, [queued("a fig", commandMode="task-notification")]),
+        (False, [queued("a fig", origin={"kind": "peer"})]),
+        (False, [{"hook_event_name": "UserPromptSubmit", "prompt": "<task-notification>a fig"}]),
+        (False, [codex(type="message", role="user", content=[{"type": "input_text", "text": "a fig"}])]),
+        (
+            False,
+            [
+                {"type": "session_meta", "payload": {"source": {"subagent": "review"}}},
+                event(type="user_message", message="a fig"),
+            ],
+        ),
+    ],
+)
+def test_only_what_the_person_wrote_is_input(is_input, lines):
+    Path("p.yml").write_text(SUPPORT)
+    document = report(write("a.jsonl", *lines))
+    assert (hits(document), document["unreadable"]) == ({"fig": [1]} if is_input else {}, 0)
+    assert ("fig" in document["never_fired"]) != is_input
+
+
+def test_a_transcript_vouches_only_for_input_and_results_that_the_policy_would_have_had():
+    Path("p.yml").write_text(SUPPORT)
+    lines = [user("Write to ann"), user("Write to eve", isMeta=True)]
+    for name, query, failed in (("bo", "a", False), ("cy", "a", True), ("di", "secret", False)):
+        lines.append(claude("assistant", type="tool_use", id=name, name="find", input={"q": query}))
+        lines.append(
+            claude("user", type="tool_result", tool_use_id=name, content=json.dumps({"to": name}), is_error=failed)
+        )
+    mails = [
+        claude("assistant", type="tool_use", name="mail", input={"to": to}) for to in ("ann", "bo", "cy", "di", "eve")
+    ]
+    document = report(write("a.jsonl", *lines, *mails), write("b.jsonl", mails[0]), "--samples=9")
+    assert hits(document) == {"known": [11, 12, 13, 1], "secret": [7]}
+
+
+def test_sessions_count_and_questions_are_tallied_on_their_own():
+    Path("p.yml").write_text(SUPPORT)
+    spent = {"version": 2, "fired": [], "sums": {'calls("pay")': "2"}, "sets": {}, "overflowed": []}
+    name = write(
+        "a.jsonl",
+        call("pay", {"n": 9}, session="a"),
+        call("pay", {"n": 9}, session="a", approved=True),
+        call("pay", {"n": 9}, session="b", context={"limit": 10, "trace": {"id": 1}}),
+        call("pay", {"n": 1}, session="a", state={"version": 1, "fired": []}),
+        call("pay", {"n": 1}, session="a", context="a note"),
+        call("pay", {"n": 1}, state=spent | {"counted": {}, "open_calls": {}}),
+        call("pay", {"n": 1}, state=spent),
+    )
+    document = report(name, "--context", "limit=5")
+    assert (hits(document), document["unreadable"]) == ({"big": [1, 2], "twice": [5, 6]}, 1)
+    assert document["verdicts"] == {"allow": 3, "redact": 0, "ask": 1, "block": 2}
+    assert "2 blocked, 1 put to a person" in run(name, "--context", "limit=5").stdout
+    assert report(name)["undecided"] == {"big": 5}

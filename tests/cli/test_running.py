@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from otari_guardrails.cli.app import otari
 from tests.support.data import ROOT, cases
-from tests.support.policies import EVERY_KIND, blocklist, regex
+from tests.support.policies import EVERY_KIND, blocklist, on_tool, regex
 
 
 @pytest.fixture(autouse=True)
@@ -129,3 +129,21 @@ def test_a_sample_that_is_not_utf8_is_named(tmp_path):
     result = run("dry-run", "policy.json", "--stage", "output", "--file", "sample.txt")
     assert result.exit_code == 1
     assert "`sample.txt` is not UTF-8" in result.stderr
+
+
+def test_a_dry_run_asks_and_takes_an_approval_and_a_context(tmp_path):
+    check = on_tool("pay", "args.n > context.limit", id="big", on_fail="ask")
+    (tmp_path / "policy.json").write_text(json.dumps({"checks": [check]}))
+    call = ["dry-run", "policy.json", "--stage=tool_use", "--tool-name=pay", '--text={"n": 2}']
+
+    def verdict(*more):
+        return json.loads(run(*call, *more, "--format=json").stdout)["verdict"]
+
+    assert [verdict("--context=limit=1"), verdict("--context=limit=2"), verdict("--approved")] == [
+        "ask",
+        "allow",
+        "allow",
+    ]
+    assert "tool_use: put to a person" in (printed := run(*call).stdout)
+    assert "undecided big: `args.n > context.limit`" in printed
+    assert run(*call, "--context=limit").exit_code == run(*call, "--stage=input", "--approved").exit_code == 2

@@ -12,6 +12,7 @@ from tests.support.agent import Agent
 
 ROOT = "<root>"  # stands for the repository's absolute path
 _VERDICTS = {"allowed": "allow", "logged": "log", "warned": "log", "redacted": "redact", "blocked": "block"}
+_VERDICTS["put to a person"] = "ask"
 _SUBJECTS = {
     "Bash": ("pre_tool_use.command", "command"),
     "Edit": ("pre_tool_use.edit_target", "file_path"),
@@ -30,6 +31,7 @@ class Input:
     rule: str | None = None
     harness: str = "claude-code"
     needs_files: bool = False  # its verdict depends on the repository's place or files
+    approved: bool = False
 
     @property
     def text(self):
@@ -47,14 +49,32 @@ class Input:
         return {"text": self.value} if self.tool is None else {"tool": self.tool, "args": self.value}
 
     @property
+    def approval(self):
+        return {"approved": True} if self.approved else {}
+
+    @property
+    def request(self):
+        return {"stage": self.stage, "tool_name": self.tool, "content": self.value, **self.approval}
+
+    @property
     def payload(self):
+        if self.stage == "input":
+            return {"hook_event_name": "UserPromptSubmit", "prompt": self.value}
         event, key = ("PreToolUse", "tool_input") if self.stage == "tool_use" else ("PostToolUse", "tool_response")
         sender = {"turn_id": "t", "model": "m"} if self.harness == "codex" else {}
         return {"hook_event_name": event, "tool_name": self.tool, key: self.value, **sender}
 
 
-def _verdict(blocked, redacted, fired):
-    return "block" if blocked else "redact" if redacted else "log" if fired else "allow"
+def _verdict(shown, fired):
+    return "log" if shown == "allow" and fired else shown
+
+
+def _everruns_verdict(answer):
+    hits = answer["hits"]
+    if answer["blocked"]:
+        refusals = [each for each in (*hits, *answer.get("gates", ())) if each["action"] == "block"]
+        return "ask" if all(each.get("ask") for each in refusals) else "block"
+    return _verdict("redact" if any(hit.get("redacted") for hit in hits) else "allow", hits or answer.get("gates"))
 
 
 def command_line(*arguments, input=None):
@@ -69,13 +89,24 @@ class EntryPoints:
 
     def guard(self, given):
         method = getattr(Guard.load(self.root), f"{given.stage}_sync")
-        decision = method(*filter(None, [given.tool]), given.value)
-        return _verdict(decision.blocked, decision.redacted, decision.hits)
+        decision = method(*filter(None, [given.tool]), given.value, **given.approval)
+        assert (decision.blocked, decision.redacted) == (
+            decision.verdict in ("ask", "block"),
+            decision.verdict == "redact",
+        )
+        return _verdict(decision.verdict, decision.hits)
 
     def evaluate(self, given):
-        body = {"stage": given.stage, "tool_name": given.tool, "content": given.value}
-        answer = self.server.client.post("/v1/guardrails/evaluate", json=body).json()
-        return _verdict(answer["blocked"], answer["redacted"], answer["hits"])
+        answer = self.server.client.post("/v1/guardrails/evaluate", json=given.request).json()
+        assert (answer["blocked"], answer["redacted"]) == (
+            answer["verdict"] in ("ask", "block"),
+            answer["verdict"] == "redact",
+        )
+        return _verdict(answer["verdict"], answer["hits"])
+
+    def dry_run_route(self, given):
+        body = given.request | {"config": {"checks": self.policy["checks"]}, "text": given.text}
+        return _everruns_verdict(self.server.client.post("/v1/capabilities/guardrails/dry-run", json=body).json())
 
     def hook(self, given):
         if given.tool is None:
@@ -85,15 +116,19 @@ class EntryPoints:
         agent = Agent(self.root)
         agent.env = {"XDG_CACHE_HOME": str(self.scratch / "cache"), "XDG_STATE_HOME": str(self.scratch / "state")}
         reply = agent.pipe(json.dumps(given.payload | {"cwd": str(self.root)}).encode())
-        return _verdict(reply.code == 2 or "withheld" in reply.message, "redacted" in reply.message, log.exists())
+        if reply.code == 2 or "withheld" in reply.message:
+            return "ask" if "cannot ask for an approval" in reply.err else "block"
+        return _verdict("redact" if "redacted" in reply.message else "allow", log.exists())
 
     def replay_of_a_payload(self, given):
-        return given.tool and self._replay(given.payload)
+        return None if given.stage == "output" else self._replay(given.payload)
 
     def replay_of_a_request(self, given):
-        return self._replay({"stage": given.stage, "tool_name": given.tool, "content": given.value})
+        return self._replay(given.request)
 
     def replay_of_a_transcript(self, given):
+        if given.stage == "input":
+            return self._replay({"type": "user", "message": {"content": given.value}})
         if given.stage != "tool_use":
             return None
         if given.harness == "codex":
@@ -105,26 +140,26 @@ class EntryPoints:
     def _replay(self, line):
         report = json.loads(command_line("replay", "-", "--format=json", input=json.dumps(line)))
         assert report["steps"] == 1
-        return _verdict(report["verdicts"]["block"], report["verdicts"]["redact"], report["rules"])
+        [shown] = [name for name, count in report["verdicts"].items() if count]
+        return _verdict(shown, report["rules"])
 
     def validate(self, given):
         if given.subject is None:
             return None
         printed = command_line("validate", "--command" if given.tool == "Bash" else "--path", given.subject[1])
         [trial] = [block for block in printed.split("\n\n") if block.startswith(f"PreToolUse, {given.tool}")]
-        return _VERDICTS[re.fullmatch(r"  Verdict: (?:allowed and )?(\w+)", trial.splitlines()[-1])[1]]
+        return _VERDICTS[re.fullmatch(r"  Verdict: (?:allowed and )?([\w ]+)", trial.splitlines()[-1])[1]]
 
     def dry_run(self, given):
         tool = ["--tool-name", given.tool] if given.tool else []
-        arguments = ["dry-run", "--stage", given.stage, "--text", given.text, *tool]
+        arguments = ["dry-run", "--stage", given.stage, "--text", given.text, *tool, *["--approved"] * given.approved]
         answer = json.loads(command_line(*arguments, "--format=json"))
-        redacted = any(hit.get("redacted") for hit in answer["hits"])
-        verdict = _verdict(answer["blocked"], redacted, answer["hits"] or answer.get("gates"))
-        assert _VERDICTS[command_line(*arguments).split()[1]] == verdict.replace("log", "allow")
+        verdict, printed = _everruns_verdict(answer), re.match(r"\w+: ([\w ]+) \(", command_line(*arguments))[1]
+        assert _VERDICTS[printed] == answer["verdict"] == verdict.replace("log", "allow")
         return verdict
 
     def case_at_a_stage(self, given):
-        return self._case({"stage": given.stage, **given.example})
+        return self._case({"stage": given.stage, **given.example, **given.approval})
 
     def case_at_a_moment(self, given):
         if given.subject is None or given.subject[1].startswith("/"):
@@ -133,10 +168,10 @@ class EntryPoints:
 
     def _case(self, case):
         """A case's verdict does not tell a log from an allow."""
-        verdicts, path = ("allow", "redact", "block"), self.scratch / "cases.jsonl"
+        verdicts, path = ("allow", "redact", "ask", "block"), self.scratch / "cases.jsonl"
         path.write_text("\n".join(json.dumps(case | {"verdict": verdict}) for verdict in verdicts))
         failures = json.loads(command_line("test", "--cases", path, "--format=json"))["failures"]
-        [line] = {1, 2, 3} - {failure["line"] for failure in failures}
+        [line] = {1, 2, 3, 4} - {failure["line"] for failure in failures}
         return verdicts[line - 1]
 
     def example(self, given):

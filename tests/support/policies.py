@@ -66,3 +66,7 @@ EVERY_KIND = {
         {"id": "review", "type": "judge", "runs": ["stop.session"], "enforcement": "advisory", "rubric": "Is it tidy?"},
     ),
 }
+
+
+def on_tool(tools, when, **fields):
+    return {"stage": "tool_use", "type": "tool_pattern", "tools": tools, "when": when, **fields}

@@ -50,6 +50,7 @@ def step_in(payload: Fields, harness: Harness, too_deep: Collection[str] = ()) -
     if key not in payload and not stage.is_call:
         raise MalformedPayload(f"the payload has no `{key}`")
     step = Step(stage, tool, payload.get(key, {}))
+    step.failed = payload["hook_event_name"] == harness.failure_event
     for reader in _readers(step, harness):
         reader.read_call(step, tool, step.value)
     if key in too_deep:

@@ -27,6 +27,13 @@ if TYPE_CHECKING:
 
 # A transcript's bookkeeping lines have one of these beside `type`.
 _BOOKKEEPING = ("sessionId", "uuid", "leafUuid", "messageId", "summary")
+# A user's line with one of these is not from the person. Older releases show that only by how its text opens.
+_NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary", "isVisibleInTranscriptOnly")
+_OWN_OPENINGS = (
+    *("<task-notification", "<teammate-message", "<local-command-", "<bash-std", "<ide_", "<user-prompt-submit-hook"),
+    *("[Request interrupted by user", "This session is being continued from a previous", "Stop hook feedback:"),
+)
+_REMINDER = r"(?s)<system-reminder>.*?(?:</system-reminder>|\Z)"
 _IN_BACKGROUND = r"Command [^\n]{0,160}?background[^\n]{0,40}?\bID: ([\w-]+)"
 _TASK_STATUS = r"<status>(\w+)</status>(?:\s*<exit_code>(-?\d+)</exit_code>)?"
 
@@ -89,7 +96,13 @@ class ClaudeCode(Harness):
         return ["-p", "--model", model or "haiku", "--tools", "", "--strict-mcp-config"]
 
     def read_line(self, entry: Fields, page: Page) -> bool:
-        speaker = entry.get("type")
+        speaker, queued = entry.get("type"), entry.get("attachment")
+        # What is typed while the agent works is attached to the turn.
+        if isinstance(queued, dict) and queued.get("type") == "queued_command":
+            if queued.get("commandMode", "prompt") == "prompt":
+                page.note_place(entry.get("cwd"), entry.get("sessionId"))
+                page.add_input(self._typed(entry | queued, queued.get("prompt")))
+            return True
         if speaker not in ("user", "assistant"):
             return isinstance(speaker, str) and any(key in entry for key in _BOOKKEEPING)
         if not isinstance(entry.get("message"), dict):
@@ -103,7 +116,23 @@ class ClaudeCode(Harness):
                 page.add_result(block.get("tool_use_id"), block.get("content"), bool(block.get("is_error")))
             elif kind == "text" and speaker == "assistant":
                 page.add_reply(block.get("text"), subagent=bool(entry.get("isSidechain")))
+        if speaker == "user":
+            page.add_input(self._typed(entry, entry["message"].get("content")))
         return True
+
+    def _typed(self, entry: Fields, content: object) -> str:
+        blocks = blocks_in(content)
+        if any(map(entry.get, _NOT_TYPED)) or text_in(entry.get("origin"), "kind") not in ("", "human"):
+            return ""
+        if any(block.get("type") == "tool_result" for block in blocks):
+            return ""
+        return "\n".join(filter(None, (self.typed_part(text_in(block, "text")) for block in blocks)))
+
+    def typed_part(self, message: str) -> str:
+        text = re.sub(_REMINDER, "", message).strip()
+        if text.startswith("<command-"):
+            return text.partition("<command-args>")[2].partition("</command-args>")[0]
+        return "" if text.startswith(_OWN_OPENINGS) else text
 
     def deeds(self, call: ToolCall) -> list[Deed]:
         # A monitor's result says only that its command has started.

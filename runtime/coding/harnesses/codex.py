@@ -98,10 +98,13 @@ class Codex(Harness):
             return False
         if kind == "session_meta":
             page.begin_session()
+            page.is_subagent = isinstance(source := item.get("source"), dict) and "subagent" in source
         if kind in ("session_meta", "turn_context"):
             page.note_place(item.get("cwd"))
         elif kind == "response_item":
             _read_item(item, page)
+        elif kind == "event_msg":
+            page.add_input(_typed(item))
         return True
 
     def deeds(self, call: ToolCall) -> list[Deed]:
@@ -133,6 +136,13 @@ class Codex(Harness):
         if found := re.search(_STATUS, header.partition("Output:")[0]):
             return (RUNNING, found[2]) if found[2] else (SUCCEEDED if found[1] == "0" else FAILED, "")
         return FAILED if re.match(_FAILURE, header) else SUCCEEDED, ""
+
+
+def _typed(event: Fields) -> str:
+    """Items with the user's role also hold instructions and summaries. Only what was typed has an event as well."""
+    if event.get("type") == "item_completed" and text_in(event.get("item"), "type") == "UserMessage":
+        return "\n".join(filter(None, (text_in(block, "text") for block in blocks_in(event["item"].get("content")))))
+    return text_in(event, "message") if event.get("type") == "user_message" else ""
 
 
 def _read_item(item: Fields, page: Page) -> None:

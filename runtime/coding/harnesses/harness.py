@@ -58,6 +58,7 @@ class Harness:
     }
     failure_event = ""  # the one among them, if any, whose result no reply can replace
     stop_event = "Stop"
+    prompt_event = "UserPromptSubmit"
     events_without_rules: tuple[str, ...] = (
         *("SessionStart", "SessionEnd", "UserPromptSubmit", "PermissionRequest", "Notification", "Interrupt"),
         *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "PostToolBatch", "MessageDisplay"),
@@ -146,6 +147,10 @@ class Harness:
     def judge_arguments(self, model: str | None) -> list[str]:
         """Those with which `judge_cli` answers a prompt on its standard input."""
         raise NotImplementedError
+
+    def typed_part(self, message: str) -> str:
+        """What the person wrote of a user's message, which the harness may have made itself."""
+        return message
 
     def read_line(self, entry: Fields, page: Page) -> bool:
         """Whether a transcript's line is this harness's. If so, what it holds is added to the page."""

@@ -8,12 +8,12 @@ from functools import partial
 from ....vm.match.spellings import native
 from ....vm.model import EDIT_TARGET, VERDICTS
 from ....vm.state import State
-from ..harnesses import harness_named, sender_of, step_in
+from ..harnesses import harness_named, sender_of, step_in, step_of
 from ..payloads import MalformedPayload, read_payload
 from ..scope import HookScope
-from ..step import Step, rule_on
+from ..step import rule_on
 from .journal import Journal
-from .report import HookReport
+from .report import HookReport, blind_spots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ....vm.program import Program
     from ....vm.subjects import Content
     from ..payloads import Fields
-    from ..step import Ruling
+    from ..step import Ruling, Step
 
 
 def handle(data: bytes, flags: Mapping[str, str | bool], notices: list[str]) -> HookReport:
@@ -50,6 +50,7 @@ def handle(data: bytes, flags: Mapping[str, str | bool], notices: list[str]) -> 
     except MalformedPayload as problem:
         notices.append(f"{problem}, so no rule was checked")
     _report_losses(scope, stops, report)
+    _report_blind_spots(scope, report)
     for policy in scope.loaded.values():
         notices += policy.faults if is_result else policy.faults + policy.notices
         if not stops:  # there, a word to the agent would force another turn
@@ -70,11 +71,13 @@ def _scope(payload: Fields, include_user: bool, report: HookReport) -> HookScope
 
 def _before_tool(payload: Fields, too_deep: set[str], scope: HookScope, report: HookReport) -> None:
     step = step_in(payload, report.harness, too_deep)
-    ruling = _ruled(step, scope, report)
+    ruling, _ = _ruled(step, scope, report)
     if step.fault:
         report.notices.append(step.fault)
     if ruling.refusal:
         report.lines[ruling.refusal] = True
+    if ruling.verdict.needs_a_person:
+        report.notices.append("the hook cannot ask for an approval: the person can make this call themselves")
     if ruling.verdict.passes and (scope.journal.deeds or report.harness.is_off_the_record(payload)):
         for moment, path in step.effects:
             if moment is EDIT_TARGET:
@@ -85,15 +88,16 @@ def _after_tool(payload: Fields, too_deep: set[str], scope: HookScope, report: H
     harness = report.harness
     if scope.journal.deeds and (command := harness.finished_command(payload)):
         scope.journal.note("command", command)
-    if not any(harness.tool_events[report.event][0].name in program.entries for program in scope.programs()):
+    stage = harness.tool_events[report.event][0]
+    if not any(stage.name in program.entries or program.facts for program in scope.programs()):
         return
     step = step_in(payload, harness, too_deep)
-    ruling = _ruled(step, scope, report)
+    ruling, state = _ruled(step, scope, report)
     if not ruling.verdict.enforces:
         return
 
     def is_clean(value: object) -> bool:
-        return not rule_on(Step(step.stage, step.tool, value), scope, State(scope.journal.fired)).verdict.enforces
+        return not rule_on(step_of(step.stage, step.tool, value), scope, state.copy()).verdict.enforces
 
     ids = ", ".join(f"`{hit.check_id}`" for hit in ruling.hits if VERDICTS[hit.action].enforces)
     if report.event == harness.failure_event:
@@ -108,15 +112,22 @@ def _after_tool(payload: Fields, too_deep: set[str], scope: HookScope, report: H
         )
 
 
-def _ruled(step: Step, scope: HookScope, report: HookReport) -> Ruling:
-    journal, state = scope.journal, State(scope.journal.fired)
+def _ruled(step: Step, scope: HookScope, report: HookReport) -> tuple[Ruling, State]:
+    journal, kept = scope.journal, None
+    if facts := {key for program in scope.programs() for key in program.facts}:
+        from .kept_state import KeptState
+
+        kept = KeptState(journal, facts)
+    state = kept or State(journal.fired)
     ruling = rule_on(step, scope, state, partial(_ask, report.notices))
     report.add_ruling(ruling, step.tool)
     for check_id in state.fired - journal.fired:
         journal.note("fired", check_id)
-    if not journal.saved and any(entry.remembers for each in scope.programs() for entry in each.entries.values()):
+    if kept and kept.trouble:
+        report.notices.append(kept.trouble)
+    if not journal.saved and any(entry.reads_hits for each in scope.programs() for entry in each.entries.values()):
         report.notices.append("the state folder cannot be written, so `fired` remembers nothing in this session")
-    return ruling
+    return ruling, state
 
 
 def _ask(notices: list[str], program: Program, content: Content, outcome: Outcome) -> Outcome:
@@ -130,6 +141,15 @@ def _ask(notices: list[str], program: Program, content: Content, outcome: Outcom
         return drive_sync(enforcer.answered(content, outcome))[0]
     finally:
         enforcer.close()
+
+
+def _report_blind_spots(scope: HookScope, report: HookReport) -> None:
+    """A policy may gain such a rule long after setup. A reply that blocks does not reach the person."""
+    for notice in (notice for program in scope.programs() for notice in blind_spots(program)):
+        if notice not in scope.journal.told:
+            report.notices.append(notice)
+            if not report.blocks:
+                scope.journal.note("told", notice)
 
 
 def _report_losses(scope: HookScope, stops: bool, report: HookReport) -> None:

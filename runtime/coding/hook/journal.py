@@ -18,7 +18,7 @@ _NOTE_START = rb'(?=\["[a-z-]+"[],])'
 
 class Journal:
     def __init__(self, identity: str) -> None:
-        self._path = os.path.join(state_folder(), "sessions", name_for(identity))
+        self.path = os.path.join(state_folder(), "sessions", name_for(identity))
         self.start: str | None = None
         # For each root that this turn has worked in, where its repository stood at first.
         self.marks: dict[str, str] = {}
@@ -30,10 +30,11 @@ class Journal:
         # Edits and commands since a subagent first edited. Its calls are not in the session's own transcript.
         self.deeds: list[tuple[str, str]] = []
         self.fired: set[str] = set()
+        self.told: set[str] = set()  # the notices that a session gets only once
         self.blocked_stops = 0
         self.saved = True
         try:
-            with open(self._path, "rb") as file:
+            with open(self.path, "rb") as file:
                 lines = file.read().splitlines()
         except OSError:
             return
@@ -54,8 +55,8 @@ class Journal:
     def note(self, kind: str, *values: str) -> None:
         self._apply(kind, *values)
         try:
-            make_private_folder(os.path.dirname(self._path))
-            with open(self._path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            make_private_folder(os.path.dirname(self.path))
+            with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write(json.dumps([kind, *values]).encode() + b"\n")
         except OSError:
             self.saved = False
@@ -75,6 +76,8 @@ class Journal:
             self.deeds.append((kind, first))
         elif kind == "fired":
             self.fired.add(first)
+        elif kind == "told":
+            self.told.add(first)
         elif kind == "blocked":
             self.blocked_stops = int(first)
         elif kind == "end":
@@ -82,7 +85,7 @@ class Journal:
 
     def forget_old_sessions(self) -> None:
         try:
-            for entry in os.scandir(os.path.dirname(self._path)):
+            for entry in os.scandir(os.path.dirname(self.path)):
                 if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     os.unlink(entry.path)
         except OSError:

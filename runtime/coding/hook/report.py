@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import time
 
-from ....vm.model import COMMAND_IF_CHANGED_GATE
+from ....vm.model import COMMAND_IF_CHANGED_GATE, CONTEXT, FROM_INPUT, INPUT
 from ....vm.text.printable import printable
 from ...files import make_private_folder, state_folder
 from ..step import message_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
 
+    from ....vm.model import Source
     from ....vm.outcome import CheckError, GateResult
     from ....vm.program import Program
     from ..harnesses.harness import Harness
@@ -40,6 +41,23 @@ def describe(program: Program, result: GateResult) -> str:
             message += ": run " + " or ".join(f"`{phrase}`" for phrase in gate.phrases)
     where = f" [{program.places[gate.place].file}]" if len(program.files) > 1 else ""
     return f"{gate.id}: {message}{f' ({_clipped(detail, _DETAIL_CHARACTERS)})' if detail else ''}{where}"
+
+
+def blind_spots(program: Program) -> Iterator[str]:
+    """A sentence for each thing that checks need, and that the hook does not have."""
+
+    def using(source: Source) -> list[str]:
+        places = {term.place for term in program.terms if source in term.sources}
+        return [check.id for check in program.checks if check.place in places]
+
+    on_input = [check.id for check in program.checks if check.stage == INPUT.name]
+    for lack, ids in (
+        ("does not see your messages, so these checks do not run on `input`", on_input),
+        ("does not see your messages, so no value is in `input` for these checks", using(FROM_INPUT)),
+        ("is given no `context`, so it is undecided in these checks", using(CONTEXT)),
+    ):
+        if ids:
+            yield f"the hook {lack}: {', '.join(f'`{name}`' for name in dict.fromkeys(ids))}"
 
 
 class HookReport:

@@ -124,7 +124,7 @@ def test_a_null_config_has_no_checks_and_unknown_fields_are_ignored(server):
         ({"config": {"checks": [{"\ud800": 1}]}}, 400, "checks[0]"),
         ({"text": "é" * (limits.HTTP_TEXT_BYTES // 2 + 1)}, 400, "1 MiB"),
         ({"text": 7}, 422, "`text` must be a string"),
-        ({"stage": "input"}, 422, "not `input`"),
+        ({"stage": "prompt"}, 422, "not `prompt`"),
         ({"stage": []}, 422, "`stage` must be a string"),
         ({"tool_name": {}}, 422, "`tool_name`"),
         ({"stage": "\ud800" * 200}, 422, "\\ud800...`"),
@@ -144,6 +144,7 @@ def test_evaluate_allows_blocks_and_redacts(server, padding):
 
     assert evaluate(stage="output", text="a pear").json() == {
         "state": {"version": 1, "fired": []},
+        "verdict": "allow",
         "blocked": False,
         "redacted": False,
         "text": "a pear",
