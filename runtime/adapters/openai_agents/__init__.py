@@ -12,21 +12,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ....vm.model import OUTPUT
-from ...guard.guard import Guard, Session
-from ..common import TOOL_STAGES, Gap, Setup, has_checks, needs_extra
+from ...guard.guard import Guard
+from ..common import TOOL_STAGES, Gap, Setup, has_checks, needs_extra, needs_history
+from ..history import AgentCall
 
 with needs_extra("openai-agents"):
     from agents import Agent, CustomTool, FunctionTool, Handoff, Model, RunContextWrapper, Tool, handoff
 
     from . import private
-    from .model import GuardedSdkModel
-    from .tools import calling_session, checked_call, guarded_tool
+    from .model import GuardedSdkModel, ReviewingModel
+    from .runs import current_run, intercept_runs, setups_of
+    from .tools import checked_call, decide_call, decide_result, guarded_tool, handoff_id, intercept_calls
 
 __all__ = ["guarded"]
 
 AgentT = TypeVar("AgentT", bound=Agent[Any])
 Copies = dict[int, tuple[Agent[Any], Agent[Any]]]
-_SESSIONS = "_otari_sessions"
 
 
 def guarded(agent: AgentT, guard: Guard, *, accept_gaps: Collection[str] = (), canary: bool = False) -> AgentT:
@@ -40,25 +41,25 @@ def guarded(agent: AgentT, guard: Guard, *, accept_gaps: Collection[str] = (), c
     if attachment.is_empty():
         return agent
     private.intercept_models(_guarded_model)
+    intercept_runs()
+    intercept_calls()
     return attachment.agent(agent, attachment.copies)  # type: ignore[return-value]
 
 
-def _attachments(agent: object) -> tuple[_Attachment, ...]:
-    return getattr(agent, "_otari_attachments", ())
-
-
 def _guarded_model(agent: Agent[Any], model: Model) -> Model:
-    for attachment in _attachments(agent):
-        if attachment.canary or has_checks(attachment.guard, OUTPUT):
-            model = GuardedSdkModel(model, attachment, attachment.current_session)
-    return model
+    setups, run = setups_of(agent), current_run(None)
+    for setup in setups:
+        if setup.canary or has_checks(setup.guard, OUTPUT):
+            model = GuardedSdkModel(model, setup)
+    guards = [setup.guard for setup in setups if needs_history(setup.guard)]
+    return ReviewingModel(model, guards) if guards or (run is not None and run.notice is not None) else model
 
 
 def _gaps(tools: Iterable[Tool]) -> Iterator[Gap]:
     for tool in tools:
         if not isinstance(tool, FunctionTool | CustomTool):
             yield Gap(tool.name, TOOL_STAGES, "the provider or the SDK runs this tool, with no place for a check")
-        elif isinstance(tool, FunctionTool) and (inner := private.agent_in(tool)) and not _attachments(inner):
+        elif isinstance(tool, FunctionTool) and (inner := private.agent_in(tool)) and not setups_of(inner):
             advice = "so make the tool with `guarded(inner, guard).as_tool(...)`"
             if inner.tools or inner.mcp_servers or inner.handoffs:
                 yield Gap("agent_as_tool", TOOL_STAGES, f"the agent in `{tool.name}` makes its own calls, {advice}")
@@ -76,20 +77,8 @@ class _Attachment(Setup):
 
     copies: Copies = field(default_factory=dict)
 
-    def session_of(self, context: RunContextWrapper[Any]) -> Session:
-        """It is kept on the run's context, which lasts through handoffs and is copied into a paused run's state."""
-        sessions: dict[Guard, Session] = vars(context).setdefault(_SESSIONS, {})
-        if self.guard not in sessions:
-            sessions[self.guard] = calling_session(self.guard) or self.session()
-        return sessions[self.guard]
-
-    def current_session(self) -> Session:
-        """A model is given no context, so each turn leaves the sessions on the SDK's marker of the current run."""
-        session: Session = getattr(private.current_run(), _SESSIONS)[self.guard]
-        return session
-
     def agent(self, original: Agent[Any], copies: Copies) -> Agent[Any]:
-        if any(other.guard is self.guard and other.canary >= self.canary for other in _attachments(original)):
+        if any(other.guard is self.guard and other.canary >= self.canary for other in setups_of(original)):
             return original
         if id(original) not in copies:
             self.refuse(_gaps(original.tools))
@@ -108,32 +97,32 @@ class _Attachment(Setup):
             # The runner asks at each turn, so this sees MCP tools, late additions and a reloaded policy.
             tools = await base.get_all_tools(agent, run_context)
             self.refuse(_gaps(tools))
-            if any(self not in _attachments(route) for route in agent.handoffs):
+            if any(self not in setups_of(route) for route in agent.handoffs):
                 copies = dict(self.copies)
                 agent.handoffs = [self._handoff(route, copies) for route in agent.handoffs]
-            session = self.session_of(run_context)
-            if (run := private.current_run()) is not None:
-                setattr(run, _SESSIONS, getattr(run_context, _SESSIONS))
-            return [guarded_tool(tool, self.guard, session) for tool in tools]
+            if (run := current_run(None)) is not None:
+                await run.join(self)
+            return [guarded_tool(tool, self.guard) for tool in tools]
 
-        members = {"get_all_tools": get_all_tools, "_otari_attachments": (*_attachments(base), self)}
+        members = {"get_all_tools": get_all_tools, "_otari_attachments": (*setups_of(base), self)}
         return type(base.__name__, (base,), members)
 
     def _handoff(self, route: Agent[Any] | Handoff[Any, Any], copies: Copies) -> Agent[Any] | Handoff[Any, Any]:
-        if self in _attachments(route):
+        if self in setups_of(route):
             return route
         plain: Handoff[Any, Any] = route if isinstance(route, Handoff) else handoff(route)
         target = private.target_of(plain)
         twin = self.agent(target, copies) if isinstance(target, Agent) else None
 
         async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-            session = self.session_of(context)
-            decision = await session.tool_use(plain.tool_name, arguments)
-            if decision.blocked:
+            call = AgentCall(handoff_id.get(), plain.tool_name, arguments)
+            # The SDK cannot pause at a handoff, so `ask` refuses it.
+            if (decision := await decide_call(self.guard, call)).blocked:
+                current_run().refused.add(call.id)
                 raise _Refused(decision.text)
             # A formatter's text is checked in place of the error that it is given.
             if plain.failure_error_function is None:
-                chosen = await checked_call(session, plain.tool_name, plain.on_invoke_handoff, context, arguments)
+                chosen = await checked_call(self.guard, call, plain.on_invoke_handoff, context, arguments)
             else:
                 chosen = await plain.on_invoke_handoff(context, arguments)
             return twin if twin is not None and chosen is target else self.agent(chosen, dict(self.copies))
@@ -143,16 +132,16 @@ class _Attachment(Setup):
                 return str(error)
             if plain.failure_error_function is None:
                 raise error
-            session = self.session_of(context)
+            call = AgentCall(handoff_id.get(), plain.tool_name, None)
             try:
-                text = await checked_call(session, plain.tool_name, plain.failure_error_function, context, error)
+                text = await checked_call(self.guard, call, plain.failure_error_function, context, error)
             except Exception as raised:
                 # The SDK calls this while it handles `error`, which Python has just chained on.
                 raised.__context__ = None
                 raise
-            return (await session.tool_output(plain.tool_name, text)).text
+            return (await decide_result(self.guard, call, text, failed=True)).text
 
         wrapped = replace(plain, on_invoke_handoff=invoke, failure_error_function=report)
         private.set_target(wrapped, twin)
-        vars(wrapped)["_otari_attachments"] = (*_attachments(plain), self)
+        vars(wrapped)["_otari_attachments"] = (*setups_of(plain), self)
         return wrapped

@@ -1,4 +1,4 @@
-"""The `output` stage in the OpenAI Agents SDK.
+"""What goes to a model and what comes from it, in the OpenAI Agents SDK.
 
 A streamed response says each text five times: in deltas, and in the `done` events of the text, the part, the item and
 the response. Deltas are released as they are cleared, and the repeats wait for the decision and then say its text.
@@ -12,16 +12,18 @@ from contextlib import AsyncExitStack, closing
 from os.path import commonprefix
 from typing import Any
 
-from agents import Model, ModelResponse, ModelTracing
+from agents import Model, ModelResponse, ModelTracing, Usage
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types import responses
 
 from ....vm.model import OUTPUT
 from ...guard.drivers import drive
-from ...guard.guard import Session
+from ...guard.guard import Guard, Session
 from ..common import Gap, Setup, changed
 from ..reply import GuardedReply, Role
+from .items import is_result, listed
 from .private import NOT_FORWARDED
+from .runs import current_run
 
 # The API has dozens of classes of event, item and part, and providers add more. They are told apart by `type`.
 Event = Any
@@ -46,11 +48,13 @@ _ANNOTATION = "response.output_text.annotation.added"
 _TEXT_DONE, _PART_DONE = "response.output_text.done", "response.content_part.done"
 # These repeat a text, or speak of it, so they wait for their item's decision.
 _REPEATS = (_TEXT_DONE, _PART_DONE, "response.refusal.done", "response.reasoning_text.done", _ANNOTATION)
+_FIRST_PLACE: Any = {"item_id": FAKE_RESPONSES_ID, "output_index": 0, "content_index": 0, "sequence_number": 0}
+_PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema")
 
 
-class GuardedSdkModel(Model):
-    def __init__(self, model: Model, setup: Setup, session: Callable[[], Session]) -> None:
-        self._model, self._setup, self._session = model, setup, session
+class _Wrapper(Model):
+    def __init__(self, model: Model) -> None:
+        self._model = model
         # `Model` has defaults for these, which would hide the real model's from `__getattr__`.
         for name in vars(Model).keys() - {"get_response", "stream_response", *NOT_FORWARDED}:
             if not name.startswith("__") and callable(getattr(Model, name)):
@@ -59,13 +63,60 @@ class GuardedSdkModel(Model):
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_model"), name)
 
+
+class ReviewingModel(_Wrapper):
+    """Sends only checked items. Where the person's message is blocked, it answers with the notice and sends nothing."""
+
+    def __init__(self, model: Model, guards: list[Guard]) -> None:
+        super().__init__(model)
+        self._guards = guards
+
+    async def _review(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[Item, str | None] | None:
+        """Changes the request in place, or gives the message that answers it, and the response's id."""
+        run, request = current_run(), dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        items = await run.checked(listed(request["input"]), self._guards)
+        if "input" in kwargs:
+            kwargs["input"] = items
+        else:
+            args[1] = items
+        notice, run.notice = run.notice, None
+        previous = request.get("previous_response_id")
+        # A provider that keeps the conversation must get its calls' results, so there the model gets the notice too.
+        if notice is None or ((previous or request.get("conversation_id")) and any(map(is_result, items))):
+            return None
+        # The provider has no such response, so the next turn goes on from the one before.
+        return _notice_message(notice, _is_structured(request)), previous
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        if answer := await self._review(given := list(args), kwargs):
+            return ModelResponse([answer[0]], Usage(), answer[1])
+        return await self._model.get_response(*given, **kwargs)
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Event]:
+        if answer := await self._review(given := list(args), kwargs):
+            for event in _whole_response(*answer):
+                yield event
+            return
+        events = self._model.stream_response(*given, **kwargs)
+        try:
+            async for event in events:
+                yield event
+        finally:
+            if close := getattr(events, "aclose", None):
+                await close()
+
+
+class GuardedSdkModel(_Wrapper):
+    def __init__(self, model: Model, setup: Setup) -> None:
+        super().__init__(model)
+        self._setup = setup
+
     def _start(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[_ItemsReply, Any]:
-        names = ("system_instructions", "input", "model_settings", "tools", "output_schema")
-        request = dict(zip(names, args, strict=False)) | kwargs
+        request = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
         if request.get("conversation_id") or request.get("previous_response_id"):
             self._setup.refuse([_SERVER_HISTORY])
-        schema, prompt = request["output_schema"], request["system_instructions"] if self._setup.canary else None
-        reply = _ItemsReply(self._session(), prompt, structured=schema is not None and not schema.is_plain_text())
+        prompt = request["system_instructions"] if self._setup.canary else None
+        reply = _ItemsReply(current_run().sessions[self._setup.guard], prompt, _is_structured(request))
 
         def quiet(value: object) -> object:
             # The model would write its unchecked reply into the run's trace, which the SDK exports by default.
@@ -102,6 +153,46 @@ class GuardedSdkModel(Model):
         if reply.is_held and reply.notice is not None:
             for event in reply.ending():
                 yield event
+
+
+def _is_structured(request: dict[str, Any]) -> bool:
+    return request["output_schema"] is not None and not request["output_schema"].is_plain_text()
+
+
+def _notice_message(notice: str, as_refusal: bool) -> Item:
+    part: Part = responses.ResponseOutputText(type="output_text", text=notice, annotations=[])
+    if as_refusal:
+        part = responses.ResponseOutputRefusal(type="refusal", refusal=notice)
+    return responses.ResponseOutputMessage(
+        id=FAKE_RESPONSES_ID, type="message", role="assistant", status="completed", content=[part]
+    )
+
+
+def _ending(message: Item, response: Any, place: dict[str, Any]) -> list[Event]:
+    """The events that say a message's text and end its response."""
+    index, last, text = place["output_index"], place["sequence_number"], _text_of(message.content[0])
+    response = _with(response, output=[message], status="completed")
+    events: list[tuple[type[Event], dict[str, object]]] = [
+        (responses.ResponseTextDeltaEvent, {"type": _TEXT, "delta": text, "logprobs": [], **place}),
+        (responses.ResponseTextDoneEvent, {"type": _TEXT_DONE, "text": text, "logprobs": [], **place}),
+        (responses.ResponseContentPartDoneEvent, {"type": _PART_DONE, "part": message.content[0], **place}),
+        (responses.ResponseOutputItemDoneEvent, {"type": _ITEM_DONE, "item": message, "output_index": index}),
+        (responses.ResponseCompletedEvent, {"type": "response.completed", "response": response}),
+    ]
+    return [kind(**fields | {"sequence_number": n}) for n, (kind, fields) in enumerate(events, last + 1)]
+
+
+def _whole_response(message: Item, response_id: str | None) -> list[Event]:
+    response = responses.Response.model_construct(id=response_id, object="response", output=[])
+    place, part = _FIRST_PLACE | {"sequence_number": 2}, _saying(message.content[0], "")
+    return [
+        responses.ResponseCreatedEvent(type="response.created", response=response, sequence_number=0),
+        responses.ResponseOutputItemAddedEvent(
+            type="response.output_item.added", item=_without_text(message), output_index=0, sequence_number=1
+        ),
+        responses.ResponseContentPartAddedEvent(type="response.content_part.added", part=part, **place),
+        *_ending(message, response, place),
+    ]
 
 
 def _with(value: Any, **fields: Any) -> Any:
@@ -144,7 +235,7 @@ class _ItemsReply(GuardedReply[TextKey]):
         self._ended: list[Event] = []
         self._refused = False
         self._response = responses.Response.model_construct(id=FAKE_RESPONSES_ID, object="response")
-        self._place: Any = {"item_id": FAKE_RESPONSES_ID, "output_index": 0, "content_index": 0, "sequence_number": 0}
+        self._place = _FIRST_PLACE
 
     def _continues(self, before: Item, item: Item) -> bool:
         """A reader of the deltas sees one message run on into the next."""
@@ -191,12 +282,7 @@ class _ItemsReply(GuardedReply[TextKey]):
 
     def _withheld(self) -> Item:
         """A notice does not fit an output type, so there it is a refusal. A refusal also stays one."""
-        part: Part = responses.ResponseOutputText(type="output_text", text=self.notice or "", annotations=[])
-        if self._role is Role.STRUCTURED or self._refused:
-            part = responses.ResponseOutputRefusal(type="refusal", refusal=self.notice or "")
-        return responses.ResponseOutputMessage(
-            id=FAKE_RESPONSES_ID, type="message", role="assistant", status="completed", content=[part]
-        )
+        return _notice_message(self.notice or "", self._role is Role.STRUCTURED or self._refused)
 
     async def relay(self, event: Event) -> list[Event]:
         """What the consumer may see in an event's place."""
@@ -300,17 +386,7 @@ class _ItemsReply(GuardedReply[TextKey]):
 
     def ending(self) -> list[Event]:
         """The events that end a blocked response, in place of the model's own."""
-        message, place = self._withheld(), self._place
-        index, last = place["output_index"], place["sequence_number"]
-        response = _with(self._response, output=[message], status="completed")
-        events: list[tuple[type[Event], dict[str, object]]] = [
-            (responses.ResponseTextDeltaEvent, {"type": _TEXT, "delta": self.notice, "logprobs": [], **place}),
-            (responses.ResponseTextDoneEvent, {"type": _TEXT_DONE, "text": self.notice, "logprobs": [], **place}),
-            (responses.ResponseContentPartDoneEvent, {"type": _PART_DONE, "part": message.content[0], **place}),
-            (responses.ResponseOutputItemDoneEvent, {"type": _ITEM_DONE, "item": message, "output_index": index}),
-            (responses.ResponseCompletedEvent, {"type": "response.completed", "response": response}),
-        ]
-        return [kind(**fields | {"sequence_number": n}) for n, (kind, fields) in enumerate(events, last + 1)]
+        return _ending(self._withheld(), self._response, self._place)
 
 
 def _repeating(event: Event, text: str) -> Event:

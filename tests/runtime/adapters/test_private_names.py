@@ -18,16 +18,41 @@ PACKAGES = {
 }
 PRIVATE = {
     "agents.run_internal.run_loop": ["get_model", "run_single_turn_streamed", "get_new_response"],
-    "agents.run_internal.agent_tool_configuration": ["_current_run.get"],
+    "agents.run": ["AgentRunner._run_impl", "start_streaming", "prepare_input_with_session", "check_pending_input"],
+    "agents.run_internal.session_persistence": ["_session_get_items", "_session_add_items"],
+    "agents.run_internal.tool_execution": ["_FunctionToolBatchExecutor._maybe_execute_tool_approval"],
+    "agents.run_internal.run_cancellation": ["_issued_approval"],
+    "agents.agent_tool_state": ["_interruptions_for_checkpoint"],
+    "agents._tool_identity": ["get_function_tool_lookup_key_for_tool"],
+    "agents.run_state": ["_build_run_state_from_json", "RunState._context", "RunState._current_agent"],
+    "agents.mcp": ["MCPUtil._extract_custom_data"],
+    "agents.memory.openai_responses_compaction_session": [
+        "OpenAIResponsesCompactionSession._run_compaction_locked",
+        "_strip_orphaned_assistant_ids",
+    ],
     "agents.tool": [
         "FunctionTool._agent_instance",
         "_FailureHandlingFunctionToolInvoker.__agents_bind_function_tool__",
         "_FailureHandlingFunctionToolInvoker.prepare_arguments",
     ],
-    "agents": ["Handoff._agent_ref", "Model._reports_dispatch"],
     "pydantic_ai": ["RunContext._output_submitter", "RunContext._enclosing_runs"],
     "pydantic_ai._run_context": ["_TOOL_FUNCTION_RUN_CONTEXT.get"],
     "pydantic_ai._tool_status": ["FINAL_RESULT_PROCESSED"],
+    "agents": [
+        "Handoff._agent_ref",
+        "Model._reports_dispatch",
+        "OpenAIResponsesModel._get_client",
+        "RunContextWrapper._get_per_call_approval_status_for_record",
+        "RunContextWrapper._mark_tool_invocation_executed",
+        "RunContextWrapper._approvals",
+        "RunContextWrapper._tool_invocations",
+        "RunResultStreaming._event_queue",
+        "RunState._conversation_id",
+        "RunState._previous_response_id",
+        "RunState._original_input",
+        "RunState._generated_items",
+        "RunState._pending_input",
+    ],
     "pydantic_ai.tool_manager": ["_ValidationDeferral"],
     "pydantic_ai.capabilities": ["AbstractCapability._handles_deferred_tool_calls"],
     "pydantic_ai.models": [
@@ -98,12 +123,14 @@ def inherited():
 @pytest.mark.parametrize(("module", "name"), [(module, name) for module, names in PRIVATE.items() for name in names])
 def test_a_private_name_is_still_there(module, name):
     *path, last = name.split(".")
-    assert hasattr(reduce(getattr, path, import_module(module)), last)
+    owner = reduce(getattr, path, import_module(module))
+    assert hasattr(owner, last) or last in getattr(owner, "__dataclass_fields__", ())
 
 
 def test_a_function_tool_still_keeps_its_body_where_the_adapter_looks():
     tool = import_module("agents").function_tool(lambda: None, name_override="idle")
     assert callable(tool.on_invoke_tool._invoke_tool_impl)
+    assert callable(tool.on_invoke_tool._on_handled_error)
 
 
 def test_only_the_private_modules_touch_private_names(inherited):
@@ -112,6 +139,7 @@ def test_only_the_private_modules_touch_private_names(inherited):
     found = {path: names for path in sources if (names := private_names(path.read_text("utf-8"), inherited))}
     assert found.keys() == {ADAPTERS / package / "private.py" for package in PACKAGES}, found
     listed = {part for module, names in PRIVATE.items() for name in names for part in f"{module}.{name}".split(".")}
+    listed.add("_on_handled_error")  # only an instance has it, so the test above looks for it
     assert set().union(*found.values()) <= listed, "list each private name in PRIVATE"
 
 
