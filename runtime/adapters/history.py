@@ -141,6 +141,12 @@ class Conversation:
             if answered:
                 self._note(_UNRUN, call.id)
 
+    def restore(self, call: AgentCall) -> None:
+        """For a call that passed and has yet to run, in a state that may be older than that decision."""
+        if memory.digest(str(call.id)) not in self._state.sets.get(_RUNNING, ()):
+            self._replay(call, 1)
+            self._note(_RUNNING, call.id)
+
     def tool_output(self, call: AgentCall, value: object, failed: bool = False, aside: bool = False) -> Steps[Decision]:
         """Call it once for each result if `watches(guard, TOOL_OUTPUT)`. Any further part, such as an artifact, is an
         `aside`, which is checked and vouches for nothing. A review trusts the next result that has this call's id.

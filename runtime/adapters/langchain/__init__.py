@@ -22,8 +22,8 @@ with needs_extra("langchain"):
     from .calls import admitted, ask_about_reply, asks, release_unrun, rule_on_reply
     from .model import ModelCall
     from .private import require_hiding
-    from .thread import GraphState, Thread, Threads
-    from .tools import WithheldError, checked_run, is_subagent
+    from .thread import GraphState, Thread, Threads, is_subagent
+    from .tools import WithheldError, checked_run
     from .transcript import call_of, reviewed
 
 __all__ = ["GuardrailsMiddleware", "WithheldError"]
@@ -108,6 +108,12 @@ class GuardrailsMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _after_model(self, state: Mapping[str, Any], runtime: object) -> Steps[Update]:
         thread = Thread(self._threads, state, runtime)
+        if thread.is_borrowed:
+            # A pause ends the caller's task, and with it the record of what this agent had done.
+            yield from reviewed(thread.conversation, state["messages"], typed=())
+            for ruled in thread.ruled:
+                if ruled.notice is None:
+                    thread.conversation.restore(ruled.call)
         messages = yield from ask_about_reply(thread, state["messages"])
         return thread.update() | _storing(messages) or None
 
@@ -144,7 +150,8 @@ def _admitted_run(thread: Thread, request: ToolCallRequest, handler: Handler) ->
         tools: dict[str, Any] = {tool.name: tool for tool in [*request.runtime.tools, request.tool] if tool}
         edited: Any = {**request.tool_call, "name": call.tool, "args": call.arguments}
         request = request.override(tool_call=edited, tool=tools.get(call.tool))  # type: ignore[arg-type]
-    return (yield from checked_run(thread.conversation, request, handler))
+    with thread.lending():
+        return (yield from checked_run(thread.conversation, request, handler))
 
 
 def _review(thread: Thread, messages: list[Any], state: Mapping[str, Any]) -> Steps[tuple[dict[int, Any], str | None]]:

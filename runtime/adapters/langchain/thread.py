@@ -10,7 +10,9 @@ import json
 import operator
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Annotated, Any, NotRequired
@@ -19,16 +21,25 @@ from uuid import uuid4
 import msgspec
 from langchain.agents.middleware import AgentState
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.runnables.config import ensure_config
 
 from ....vm.memory import merged
 from ....vm.state import State
-from ...guard.guard import Session
+from ...guard.guard import Guard, Session
 from ..common import Setup, context_in, needs_history
 from ..history import AgentCall, Conversation
 from .private import write_state
 from .transcript import latest_reply
 
 KEY = "guardrails"
+# Inside a tool: each guard that has let the call through, with its session.
+_callers: ContextVar[tuple[tuple[Guard, Session], ...]] = ContextVar("callers", default=())
+
+
+def is_subagent() -> bool:
+    """Whether this agent runs inside a tool, so that a model wrote its prompt."""
+    *parents, _ = ensure_config().get("configurable", {}).get("checkpoint_ns", "").split("|")
+    return bool(_callers.get()) or any(parent.partition(":")[0] == "tools" for parent in parents)
 
 
 def _updated(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
@@ -102,7 +113,10 @@ class Thread:
 
     def __init__(self, threads: Threads, state: Mapping[str, Any], runtime: Any, is_tool_call: bool = False) -> None:
         self._name, self._lock, guard = threads.name, threads.lock, threads.setup.guard
-        self._keeps_session = needs_history(guard) and not isinstance(guard, Session)
+        # Otherwise an agent could get round a limit, or shed its taint, by delegating.
+        self._guard, lent = guard, dict(_callers.get()).get(guard)
+        self.is_borrowed = lent is not None
+        self._keeps_session = needs_history(guard) and not isinstance(guard, Session) and not self.is_borrowed
         self._saved, self._branches = self._read(state)
         self.ruled = list(self._saved.ruled) if self._saved else []
         self._step: _Step | None = None
@@ -110,7 +124,7 @@ class Thread:
 
         def restored() -> Session:
             stored = self._stored_session(state) if self._keeps_session else None
-            return threads.setup.session(stored, context_in(getattr(runtime, "context", None), guard))
+            return lent or threads.setup.session(stored, context_in(getattr(runtime, "context", None), guard))
 
         reply = latest_reply(state["messages"])
         if is_tool_call and self._keeps_session:
@@ -146,6 +160,15 @@ class Thread:
         if len(latest) < 2:
             return next(iter(latest.values()), base)
         return merged(State.from_json(base), [State.from_json(session) for session in latest.values()]).as_json()
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """An agent that runs meanwhile with the same guard shares the session."""
+        token = _callers.set((*_callers.get(), (self._guard, self.conversation.session)))
+        try:
+            yield
+        finally:
+            _callers.reset(token)
 
     def update(self) -> dict[str, Any]:
         """For a step that runs alone."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import nullcontext
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,6 @@ from typing import Any
 from langchain.tools.tool_node import ToolCallRequest
 from langchain_core.callbacks import AsyncCallbackManager, CallbackManager
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.runnables.config import ensure_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, Send
 
@@ -25,19 +24,12 @@ from .calls import refusal
 from .private import hidden
 from .transcript import call_of
 
-_in_a_tool = ContextVar("in_a_tool", default=False)
 # These parts lead to a result's content. They come last, so that a withheld result vouches for nothing.
 _TO_CONTENT = ("update", "messages", "content")
 
 
 class WithheldError(RuntimeError):
     """Raised in place of a tool's exception that a check blocked. Its message is the notice."""
-
-
-def is_subagent() -> bool:
-    """Whether this agent runs inside a tool, so that a model wrote its prompt."""
-    *parents, _ = ensure_config().get("configurable", {}).get("checkpoint_ns", "").split("|")
-    return _in_a_tool.get() or any(parent.partition(":")[0] == "tools" for parent in parents)
 
 
 def checked_run(conversation: Conversation, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Steps[object]:
@@ -50,13 +42,11 @@ def checked_run(conversation: Conversation, request: ToolCallRequest, handler: C
             lambda: copy_context().run(_announce, CallbackManager, request),
             lambda: asyncio.ensure_future(_announce(AsyncCallbackManager, request)),
         )
-    token = _in_a_tool.set(True)
     try:
         with hidden(request) if report else nullcontext():
             outcome = yield partial(handler, request), partial(handler, request)
     except BaseException as error:
         outcome = error
-    _in_a_tool.reset(token)
     failed = isinstance(outcome, BaseException)
     steers = failed and (isinstance(outcome, GraphBubbleUp) or not isinstance(outcome, Exception))
     if not steers and watches(session, TOOL_OUTPUT):
