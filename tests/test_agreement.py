@@ -3,11 +3,15 @@
 import base64
 import json
 from dataclasses import replace
+from importlib import import_module
 
+import anyio
 import pytest
 
+from otari_guardrails.runtime import Guard
 from tests.support.agent import Checkout
 from tests.support.entry_points import ROOT, EntryPoints, Input, command_line
+from tests.support.frameworks import Call, recorder
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, gate_file, on_tool, regex
 from tests.support.server import serving
 
@@ -166,6 +170,33 @@ def disagreements(entry_points, given):
 def test_every_entry_point_gives_the_same_verdict(entry_points, monkeypatch, name):
     monkeypatch.chdir(entry_points.root)
     assert disagreements(entry_points, INPUTS[name]) == {}
+
+
+async def verdict_of_an_agent(driver, guard, given):
+    """By what the model was sent, or the tool was given, in the framework's real loop."""
+    ran = []
+    chat = driver.Chat(guard, {given.tool or "unused": recorder(ran)}, streamed=False)
+    if given.stage == "input":
+        sent = (await chat.say(given.value, [["Done."]])).requests
+        return "block" if not sent else "allow" if given.value in sent[0] else "redact"
+    run = await chat.say("Go.", [[Call(given.tool, given.value["text"])], ["Done."]])
+    if run.asked and given.approved:
+        run = await chat.answer([True], [["Done."]])
+    assert ran in ([], [given.value["text"]])
+    return "ask" if run.asked else "allow" if ran else "block"
+
+
+@pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai", "langchain"])
+def test_every_framework_gives_the_same_verdict(monkeypatch, framework):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.setenv("LANGCHAIN_TRACING_V2", "false")
+    driver, guard = import_module(f"tests.support.drivers.{framework}"), Guard.load({"checks": CHECKS})
+    # The drivers' tools take one argument, `text`.
+    inputs = {name: given for name, given in INPUTS.items() if given.stage == "input" or list(given.value) == ["text"]}
+    found = {name: anyio.run(verdict_of_an_agent, driver, guard, given) for name, given in inputs.items()}
+    assert found == {name: given.verdict.replace("log", "allow") for name, given in inputs.items()}
+    assert set(found.values()) == {"allow", "redact", "ask", "block"}
 
 
 def test_a_gate_refuses_what_a_check_would_ask_about(entry_points, monkeypatch):

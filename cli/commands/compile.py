@@ -30,7 +30,7 @@ def command(paths: tuple[str, ...], output: Path) -> None:
             raise click.ClickException(f"`{name}` is a policy source and would be lost; {advice}")
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, data)
-    rules = f"{counted(len(program.checks), 'check')}, {counted(len(program.gates), 'gate')}"
+    rules = f"{counted(len(set(program.written_checks())), 'check')}, {counted(len(program.gates), 'gate')}"
     click.echo(f"{name}: {rules}, {counted(len(program.code), 'instruction')}, {counted(len(data), 'byte')}.")
 
 

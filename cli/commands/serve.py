@@ -99,7 +99,7 @@ def _announce(host: str, port: int, program: Program | None, made: str | None) -
         policy = "no checks, so `evaluate` refuses every request"
     else:
         gates = f"; its {len(program.gates)} gate(s) are left to `otari hook`" if program.gates else ""
-        policy = f"{len(program.checks)} check(s){gates}"
+        policy = f"{len(set(program.written_checks()))} check(s){gates}"
     lines = [f"Listening on {url}", f"Policy: {policy}"]
     if made:
         lines.append(f"Key: {made}")

@@ -14,7 +14,7 @@ from rich.text import Text
 from ...compiler.codegen.lower import lower
 from ...compiler.diagnostics import catalogue
 from ...compiler.diagnostics.findings import Diagnostic, escape, whole_file
-from ...compiler.ir import SCHEMA_VERSION, Disabled, FileRules
+from ...compiler.ir import SCHEMA_VERSION, Disabled, FileRules, as_written
 from ...compiler.pipeline import validate_sources
 from ...compiler.sources import discovery
 from ...compiler.sources.discovery import is_within
@@ -107,7 +107,7 @@ def _verify(paths: Sequence[str]) -> ValidationReport | None:
         return ValidationReport([catalogue.INVALID_PROGRAM.at(whole_file(paths[0]), escape(str(problem)), help)])
     if program is None:
         return None
-    counts = _counts(len(program.gates), len(program.checks))
+    counts = _counts(len(program.gates), len(set(program.written_checks())))
     header = f"{paths[0]}: compiled from {len(program.files)} file(s) and verified, {counts}, schema {SCHEMA_VERSION}."
     root = discovery.list_paths(list(paths), os.curdir)[0].root
     return ValidationReport(header=[header], several_files=len(program.files) > 1, root=root, program=program)
@@ -118,7 +118,7 @@ def _validate(paths: Sequence[str], repo_only: bool, max_judges: int, to_run: bo
     report = ValidationReport(analysis.diagnostics, several_files=len(analysis.files) > 1, root=analysis.root)
     if analysis.loads:
         report.header = _header(
-            " + ".join(paths) or target_name(analysis.files), analysis.files, len(analysis.policy.checks)
+            " + ".join(paths) or target_name(analysis.files), analysis.files, len(as_written(analysis.policy.checks))
         )
         report.disabled = analysis.policy.disabled
         report.program = lower(analysis.policy) if to_run else None

@@ -196,6 +196,10 @@ def _bad_names(step: CaseStep, rules: Rules) -> Iterator[Diagnostic]:
             elif key == "fires" and all(kind.backend for kind in kinds):
                 message = f"{quote(name.value)} needs a model, a server or a script, which tests do not call"
                 yield catalogue.WRONG_CASE.at(name.span, message, "list it under `asks`, to say that it would be asked")
+            elif key == "asks" and not any(kind.backend for kind in kinds):
+                message = f"`asks` is about a model, a server or a script, and {quote(name.value)} calls none"
+                help = "list it under `fires`; for a question to a person, write `verdict: ask`"
+                yield catalogue.WRONG_CASE.at(name.span, message, help)
 
 
 def _differences(step: CaseStep, seen: Observation, rules: Rules) -> Iterator[str]:

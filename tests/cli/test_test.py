@@ -78,6 +78,7 @@ def test_what_nothing_exercised_is_listed():
         ("{text: pear, fires: []}", "needs one of `stage`"),
         ("{stage: tool_use, text: a, fires: judge}", "under `asks`"),
         ("{stage: tool_use, text: a, asks: []}", "`judge` would be asked"),
+        ("{stage: output, text: pear, asks: fruit}", "write `verdict: ask`"),
         ("[]", "no case"),
     ],
 )

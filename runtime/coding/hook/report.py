@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _DETAIL_CHARACTERS = 500
 _MESSAGE_CHARACTERS = 9000  # a harness keeps 10,000
 _NAMED_CHECKS = 20
+_VERBS = {"partial": "did not see all of the content", "undecided": "fired in doubt"}
 
 
 def _clipped(text: str, most: int) -> str:
@@ -97,7 +98,7 @@ class HookReport:
         """One notice for each cause, so that a cause which many checks share cannot crowd out the others."""
         causes: dict[str, list[str]] = {}
         for error in errors:
-            verb = "did not see all of the content" if error.kind == "partial" else "could not decide"
+            verb = _VERBS.get(error.kind, "could not decide")
             causes.setdefault(f"{verb}: {error.message}", []).append(f"`{error.check_id}`")
         for cause, ids in causes.items():
             more = f" and {len(ids) - _NAMED_CHECKS} more" if len(ids) > _NAMED_CHECKS else ""
