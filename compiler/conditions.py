@@ -138,14 +138,15 @@ _SOURCES = {
 
 
 class ConditionError(Exception):
-    """`start` and `end` are offsets into the condition's text."""
+    """`start` and `end` are offsets into the condition's text. `accepted` has the terminals that could stand there."""
 
-    def __init__(self, message: str, start: int, end: int, help: str) -> None:
+    def __init__(self, message: str, start: int, end: int, help: str, accepted: frozenset[str] = frozenset()) -> None:
         super().__init__(message)
         self.message = message
         self.start = start
         self.end = end
         self.help = help
+        self.accepted = accepted
 
 
 class Parsed(Struct, frozen=True):
@@ -282,11 +283,13 @@ def parse_condition(text: str) -> Parsed:
         for token in tokens:
             if (token.start_pos or 0) < start:
                 parser.feed_token(token)
-        accepted = parser.accepts()  # type: ignore[no-untyped-call]
-        expected = series([words for name, words in _EXPECTED.items() if name in accepted], "or")
+        accepted = frozenset(parser.accepts())  # type: ignore[no-untyped-call]
+        # After a value, `not` can only be the start of `not in`.
+        shown = accepted - {"_NOT"} if "IN" in accepted else accepted
+        expected = series([words for name, words in _EXPECTED.items() if name in shown], "or")
         message = f"expected {expected}, found {f'`{found}`' if found else 'the end'}"
         terms = series([f"`{kind.sample}`" for kind in TERMS.values()], "and")
-        raise ConditionError(message, start, start + max(len(found), 1), f"the terms are {terms}") from None
+        raise ConditionError(message, start, start + max(len(found), 1), f"the terms are {terms}", accepted) from None
     return parsed
 
 

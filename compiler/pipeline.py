@@ -22,7 +22,7 @@ from .diagnostics import catalogue
 from .diagnostics.findings import Diagnostic, PolicyError
 from .ir import CommandGate, FileRules, Policy, VerifierGate
 from .loading import Gathered, LoadedFile, Source, gather, gather_discovered
-from .passes import entries, gates, globs, habits, ids, repository, sizes, spelling
+from .passes import entries, gates, globs, habits, ids, repository, sizes, spelling, terms
 from .schema.compose import compose
 from .sources import discovery
 from .testing import examples
@@ -35,10 +35,12 @@ _NOTICED = {
         catalogue.CONTROL_CHARACTER,
         catalogue.DOUBLED_BACKSLASH,
         catalogue.GLOB_NAMES_FOLDER,
+        catalogue.GLOB_ON_RAW_TEXT,
         catalogue.JOINED_ENTRIES,
         catalogue.LITERAL_REGEX_SYNTAX,
         catalogue.LITERAL_WILDCARD,
         catalogue.MATCHES_EVERYTHING,
+        catalogue.SPLIT_NUMBER,
         catalogue.UNREAD_FILE,
         catalogue.UNUSED_MODE,
     )
@@ -213,6 +215,7 @@ def _cheap_warnings(sound: Policy) -> Iterator[Diagnostic]:
     yield from spelling.match_everything(sound)
     yield from globs.misleading_globs(sound)
     yield from habits.foreign_habits(sound)
+    yield from terms.misleading_terms(sound)
 
 
 def _warnings(policy: Policy, sound: Policy, files: Sequence[FileRules], max_judges: int) -> Iterator[Diagnostic]:

@@ -7,15 +7,16 @@ from the program, so it describes what runs.
 from msgspec import UNSET, Struct, UnsetType
 
 from ..vm import limits, model
-from ..vm.disassembler import counted, disassemble
+from ..vm.disassembler import counted, disassemble, terms_by_check
 from ..vm.match.holdback import most_held
-from ..vm.program import Check, Gate, Program
+from ..vm.program import Check, Gate, Program, Term
 from ..vm.verifier import Entry
-from .conditions import spell_path
+from .conditions import series, spell_path
 from .ir import Disabled
 from .prove.rules import entries_of, folds_words
 from .prove.witnesses import Witness, check_witness, gate_witness
 from .schema.fields import RULE_TYPES
+from .wording import SessionNeeds, WordedTerm, session_needs, worded_term
 
 _PLACES: dict[str, model.Stage | model.Moment] = {**model.STAGES, **model.MOMENTS}
 # When a rule of each kind fires. `{any}` counts its entries, which follow the sentence unless a field is named here.
@@ -44,6 +45,7 @@ class Clause(Struct):
 
     words: str
     entries: list[str] = []
+    terms: list[WordedTerm] | UnsetType = UNSET  # where the entry is a condition
 
 
 class PlannedRule(Struct):
@@ -91,6 +93,8 @@ class Plan(Struct):
     stages: list[PlannedStage]
     # Known only from source, and left out if there are none.
     disabled: list[Disabled] | UnsetType = UNSET
+    # Left out if no rule needs a session.
+    session: SessionNeeds | UnsetType = UNSET
 
 
 def plan_of(program: Program, stage: str | None = None) -> Plan:
@@ -100,7 +104,9 @@ def plan_of(program: Program, stage: str | None = None) -> Plan:
         for name in _PLACES
         if (entry := program.entries.get(name)) and stage in (None, name, name.partition(".")[0])
     ]
-    return Plan(program.files, len(program.checks), len(program.gates), [_stage(program, entry) for entry in entries])
+    stages = [_stage(program, entry) for entry in entries]
+    checks = len(set(program.written_checks()))
+    return Plan(program.files, checks, len(program.gates), stages, session=session_needs(program))
 
 
 def add_witnesses(plan: Plan, program: Program) -> None:
@@ -120,7 +126,15 @@ def planned_instruction(program: Program, address: int) -> PlannedInstruction:
 def _stage(program: Program, entry: Entry) -> PlannedStage:
     if entry.name in model.STAGES:
         checks = [program.checks[index] for index in entry.rules]
-        rules, egress = [_check(program, check) for check in checks], _check_egress(checks)
+        terms, written = terms_by_check(program), program.written_checks()
+        stages: dict[int, list[str]] = {}
+        for first, check in zip(written, program.checks, strict=True):
+            stages.setdefault(first, []).append(check.stage)
+        rules = [
+            _check(program, check, terms.get(index, []), stages[written[index]])
+            for index, check in zip(entry.rules, checks, strict=True)
+        ]
+        egress = _check_egress(checks)
     else:
         gates = [program.gates[index] for index in entry.rules]
         rules = [_gate(program, gate) for gate in gates]
@@ -142,7 +156,7 @@ def _sentence(rule: Check | Gate, entries: list[str], noun: str, **words: str) -
     return Clause(sentence.format(rule=rule, any=_any_of(entries, noun), **words), entries)
 
 
-def _check(program: Program, check: Check) -> PlannedRule:
+def _check(program: Program, check: Check, terms: list[tuple[int, Term]], stages: list[str]) -> PlannedRule:
     stage, action = model.STAGES[check.stage], model.ON_FAIL[check.on_fail]
     noun = "whole word" if check.whole_words else check.kind.entry
     manner = "exactly as written" if check.case_sensitive else "in any case or Unicode form"
@@ -150,7 +164,12 @@ def _check(program: Program, check: Check) -> PlannedRule:
     if check.fields:
         clauses.append(Clause("looking only at", [", ".join(spell_path(tuple(path)) for path in check.fields)]))
     if check.when is not None:
-        clauses.append(Clause("and only if", [check.when]))
+        worded = list(dict.fromkeys(worded_term(*term) for term in terms))
+        clauses.append(Clause("and only if", [check.when], worded))
+        if any(term.undecided_if for term in worded):
+            clauses.append(Clause("a condition that ends undecided makes the rule apply"))
+    if check.action(None).needs_a_person:
+        clauses.append(Clause("the call waits for a person's approval, and is refused where nobody can be asked"))
     if check.kind.backend:
         clauses.append(Clause(f"with no answer, it {'blocks' if check.blocks_on_error(None) else 'allows'}"))
     if check.replacement is not None and action.enforces:
@@ -158,6 +177,8 @@ def _check(program: Program, check: Check) -> PlannedRule:
         clauses.append(Clause(words, [check.replacement or '""']))
     if check.advisory and action.enforces:
         clauses.append(Clause(f"its file is advisory; once active, it will {check.on_fail}"))
+    if others := [name for name in stages if name != check.stage]:
+        clauses.append(Clause(f"the same check also runs on {series(others, 'and')}"))
     place = program.places[check.place]
     rule = PlannedRule(check.id, check.type, check.action(None).name, clauses, place.file, place.line)
     if stage.streams:

@@ -50,6 +50,12 @@ def json_sources():
 
 def conditions():
     written = ['tool is "sql*" and args.database is "prod"', "not (fired('a') or args.a.\"b c\" matches /x\\/y/)"]
+    written += [
+        'args.amount > 5e2 or total("refund", args.amount) >= context.limit and calls("re*") < 3',
+        'address(args.to) not in [input, result("search").email, context.customer, "*@acme.example"]',
+        'tool not in ["a", "b"] and not any host(args.url) in ["*.acme.example"] or args.n in [1, -2.5,]',
+        'domain(args.cc) matches /a/ or context.plan is "free"',
+    ]
     return encoded(written)
 
 

@@ -13,6 +13,7 @@ from otari_guardrails import vm
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.codegen.lower import lower
 from otari_guardrails.compiler.conditions import ConditionError, parse_condition, spell
+from otari_guardrails.compiler.diagnostics.slips import explained
 from otari_guardrails.compiler.loading import load_bytes, load_mapping
 from otari_guardrails.compiler.pipeline import validate_loaded
 from otari_guardrails.compiler.plan import plan_of
@@ -79,7 +80,8 @@ def conditions(data):
     text = data.decode(errors="replace")
     try:
         parsed = parse_condition(text)
-    except ConditionError as error:
+    except ConditionError as refusal:
+        error = explained(text, refusal)
         assert 0 <= error.start <= error.end <= len(text) + 1
         return
     assert all(0 <= start <= end <= len(text) for _, start, end in parsed.terms)

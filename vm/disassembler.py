@@ -9,7 +9,7 @@ from .opcodes import AWAIT, HIT, IF_MATCH, JUMP, OPCODES, REDACT, SCAN_COMMAND, 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .outcome import Outcome
-    from .program import Place, Program, Scan
+    from .program import Place, Program, Scan, Term
 
 
 class Line:
@@ -39,7 +39,8 @@ def disassemble(program: Program, address: int) -> Line:
     if opcode.a == "scan":
         operand = _describe(program, program.scans[a])
     elif opcode.a == "term":
-        operand = program.terms[a].source
+        term = program.terms[a]
+        operand = f"every {term.source}" if term.every and not term.sources[0].needs_session else term.source
     elif opcode.a:
         operand = (program.checks if opcode.a == "check" else program.gates)[a].id
     if opcode.b == "call":
@@ -47,6 +48,17 @@ def disassemble(program: Program, address: int) -> Line:
     jump = "" if opcode.b != "target" else f"{'to' if code == JUMP else 'else'} {b:04}"
     place = program.source_map[address]
     return Line(address, opcode.name, operand, jump, None if place is None else program.places[place])
+
+
+def terms_by_check(program: Program) -> dict[int, list[tuple[int, Term]]]:
+    """The terms of each check's condition, with their opcodes. They stand before the instruction that they guard."""
+    found, waiting = {}, []
+    for code, a, _ in program.code:
+        if OPCODES[code].a == "term":
+            waiting.append((code, program.terms[a]))
+        elif OPCODES[code].a == "check" and waiting:
+            found[a], waiting = waiting, []
+    return found
 
 
 def _describe(program: Program, scan: Scan) -> str:

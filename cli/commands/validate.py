@@ -173,8 +173,8 @@ def _print(report: ValidationReport, form: str) -> None:
 def _print_text(out: Console, report: ValidationReport, tally: Counter[str]) -> None:
     for position, line in enumerate(report.header):
         out.print(printable(line), style=None if position else "bold")
-    for check in report.disabled:
-        out.print(printable(f"  {check}"))
+    for line in dict.fromkeys(map(str, report.disabled)):
+        out.print(printable(f"  {line}"))
     print_findings(out, report.diagnostics, report.several_files)
     out.print(_summary(tally), style="red" if tally["error"] else "yellow" if tally["warning"] else "green")
     print_dry_runs(out, report.dry_runs, report.several_files)

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ...compiler.plan import Plan, PlannedInstruction, PlannedRule, PlannedStage
 from ...compiler.prove.witnesses import EarlierInput, Witness, can_be_retyped
+from ...compiler.wording import SessionNeeds, WordedTerm
 from ...vm import limits
 from ...vm.disassembler import counted
 from ...vm.model import CHECK_KINDS, GATE_KINDS, STAGES
@@ -17,12 +18,14 @@ from ...vm.text.printable import inert_json
 from .terminal import printable
 
 EFFECT_STYLES = {"block": "bold red", "redact": "bold magenta", "log": "bold yellow", "warn": "bold yellow"}
+EFFECT_STYLES["ask"] = "bold blue"
 _OPCODE_STYLES = {"SCAN": "cyan", "IF": "blue", "JUMP": "blue", "RETURN": "green", "PASS": "green"}
 _OPCODE_STYLES |= dict.fromkeys(("HIT", "FAIL", "REDACT", "REWRITE"), "red")
 _WIDEST_OPERAND = 44
 # Fixed, so that a plan kept in a repository does not change with the terminal.
 _WIDTH = 100
 _MOST_ENTRIES = 40
+_MOST_TERMS = 12
 _INDENT = " " * 10
 
 
@@ -33,18 +36,33 @@ def print_plan(out: Console, plan: Plan, stage: str | None = None) -> None:
             (f"Plan for {source}", "bold"), f": {counted(plan.checks, 'check')}, ", counted(plan.gates, "gate")
         )
     )
-    for check in plan.disabled or ():
-        out.print(Text(f"  {printable(str(check))}", "yellow"))
+    for line in dict.fromkeys(map(str, plan.disabled or ())):
+        out.print(Text(f"  {printable(line)}", "yellow"))
     for planned in plan.stages:
         _print_stage(out, planned)
     if not plan.stages:
         out.print(f"\nNo rule runs at {stage or 'any stage'}, so nothing is checked and nothing is spent.")
+    elif plan.session:
+        _print_session(out, plan.session)
+
+
+def _print_title(out: Console, name: str, subject: str) -> None:
+    bar = "─" if out.encoding.startswith("utf") else "-"
+    title = Text.assemble((f"\n{bar * 2} ", "dim"), (name, "bold cyan"), f": {subject} ")
+    out.print(title.append(bar * (_WIDTH + 1 - len(title)), "dim"))
+
+
+def _print_session(out: Console, session: SessionNeeds) -> None:
+    _print_title(out, "session", "what is kept from one decision to the next")
+    out.print()
+    for index, sentence in enumerate([fact.words for fact in session.remembers] or ["nothing"]):
+        _print_fact(out, "" if index else "Remembers", sentence)
+    if session.context:
+        _print_fact(out, "Needs in context", ", ".join(session.context))
 
 
 def _print_stage(out: Console, stage: PlannedStage) -> None:
-    bar = "─" if out.encoding.startswith("utf") else "-"
-    title = Text.assemble((f"\n{bar * 2} ", "dim"), (stage.stage, "bold cyan"), f": {stage.subject} ")
-    out.print(title.append(bar * (_WIDTH + 1 - len(title)), "dim"))
+    _print_title(out, stage.stage, stage.subject)
     for rule in stage.rules:
         _print_rule(out, rule)
     out.print()
@@ -60,7 +78,7 @@ def _print_stage(out: Console, stage: PlannedStage) -> None:
 
 
 def _print_fact(out: Console, label: str, sentence: str, style: str = "") -> None:
-    for line in textwrap.wrap(printable(sentence), _WIDTH - 22, break_on_hyphens=False):
+    for line in _wrapped(printable(sentence), _WIDTH - 22):
         out.print(Text.assemble((f"  {label:<20}", "bold"), (printable(line), style)))
         label = ""
 
@@ -75,8 +93,23 @@ def _print_rule(out: Console, rule: PlannedRule) -> None:
         if len(clause.entries) > _MOST_ENTRIES:
             rest = len(clause.entries) - _MOST_ENTRIES
             out.print(Text(f"{_INDENT}  and {rest:,} more, which `--format json` lists", "dim"))
+        _print_terms(out, clause.terms or [])
     if rule.witness:
         out.print(Text.assemble(f"{_INDENT}fires on: ", (describe_witness(rule.witness), "magenta")))
+
+
+def _print_terms(out: Console, terms: list[WordedTerm]) -> None:
+    for term in terms[:_MOST_TERMS]:
+        sentence = f"{term.term} holds if" if len(terms) > 1 else "the term holds if"
+        sentence += f" {term.holds_if}" + (f"; undecided if {term.undecided_if}" if term.undecided_if else "")
+        for line in _wrapped(printable(sentence), _WIDTH - len(_INDENT) - 2, initial_indent="- "):
+            out.print(Text(f"{_INDENT}  {printable(line)}"))
+    if len(terms) > _MOST_TERMS:
+        out.print(Text(f"{_INDENT}  and {counted(len(terms) - _MOST_TERMS, 'more term')}, in `--format json`", "dim"))
+
+
+def _wrapped(sentence: str, width: int, initial_indent: str = "") -> list[str]:
+    return textwrap.wrap(sentence, width, initial_indent=initial_indent, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _entry_lines(rule: PlannedRule, entries: list[str]) -> list[str]:

@@ -35,7 +35,7 @@ INVALID_REGEX = _code("invalid-regex", LOAD, "A pattern is not in the regex dial
 PATTERN_TOO_LARGE = _code("pattern-too-large", LOAD, "A pattern, or a stage's patterns together, compile too large.")
 INVALID_PHRASE = _code("invalid-phrase", LOAD, "A phrase has an unclosed quote, a trailing backslash or no words.")
 INVALID_CONDITION = _code(
-    "invalid-condition", LOAD, "A `when` does not parse, or has a term that its stage cannot have."
+    "invalid-condition", LOAD, "A `when` does not parse, or has a term that cannot work, or not on its stage."
 )
 DUPLICATE_GATE_ID = _code("duplicate-gate-id", LOAD, "Two gates have one id.")
 TOO_MANY_CALLS = _code("too-many-calls", LOAD, "A stage's async checks do not fit in its outside calls.")
@@ -82,7 +82,19 @@ DOUBLED_BACKSLASH = _code(
 LITERAL_REGEX_SYNTAX = _code(
     "literal-regex-syntax", WARNING, "A pattern is written as `/secret/i`, or a word is written as a pattern.", _CHECKS
 )
-JOINED_ENTRIES = _code("joined-entries", WARNING, "One text stands for a list, as `secret, heron` does.", _WITH_ENTRIES)
+JOINED_ENTRIES = _code(
+    "joined-entries",
+    WARNING,
+    "One text stands for a list, as `secret, heron` does.",
+    (*_CHECKS, model.COMMAND_GATE, *_GLOB_GATES),
+)
+GLOB_ON_RAW_TEXT = _code(
+    "glob-on-raw-text",
+    WARNING,
+    "A condition tests an address or a host with a glob, without `address` or `host`.",
+    _CHECKS,
+)
+SPLIT_NUMBER = _code("split-number", WARNING, "A condition's list has `1,500`, which is two members.", _CHECKS)
 SINGLE_TOKEN_PHRASE = _code(
     "single-token-phrase",
     WARNING,

@@ -1,19 +1,19 @@
 """Errors in what a rule looks for: a pattern that cannot run, a word that folds to nothing, a phrase that no command
-can match, or a term that could only ever be false on its stage. Such a rule would seem to guard, and never fire.
+can match, or a term that cannot work. Such a rule would seem to guard, and never fire.
 """
 
 from collections.abc import Iterator
 
-from ...vm.model import STAGES, VALUES, Stage
 from ...vm.shell import PhraseError, split_phrase
 from ...vm.text.folding import fold
-from ..conditions import Term, ToolIs, ValueTerm
+from ..conditions import Matches
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, escape, quote
-from ..ir import BlocklistCheck, Check, Policy, Rule, Text, When
+from ..ir import BlocklistCheck, Check, Policy, Rule, Text
 from ..regex.compiled import compile_pattern
 from ..regex.tree import RegexError
 from ..syntax.nodes import narrow
+from .terms import impossible_terms
 
 
 def invalid_entries(rule: Rule) -> Iterator[Diagnostic]:
@@ -22,7 +22,10 @@ def invalid_entries(rule: Rule) -> Iterator[Diagnostic]:
     if isinstance(rule, BlocklistCheck):
         yield from _vanishing_words(rule)
     if isinstance(rule, Check) and rule.when:
-        yield from _invalid_terms(rule, rule.when)
+        yield from impossible_terms(rule, rule.when)
+        for term, start, _ in rule.when.terms:
+            if isinstance(term, Matches):
+                yield from _invalid_pattern(rule, term.pattern, rule.when, start)
     for phrase, error in _refused_phrases(rule):
         if error.kind != "separator":
             message = f"the phrase {quote(phrase.value)} cannot be read: {escape(error.message)}"
@@ -54,28 +57,6 @@ def _invalid_pattern(rule: Rule, pattern: str, within: Text, offset: int = 0) ->
         code = catalogue.PATTERN_TOO_LARGE if error.too_large else catalogue.INVALID_REGEX
         message = f"the pattern {quote(pattern)} cannot run: {escape(error.message)}"
         yield code.at(narrow(within, offset + error.start, offset + error.end), message, escape(error.help), rule)
-
-
-def _invalid_terms(check: Check, when: When) -> Iterator[Diagnostic]:
-    for term, start, end in when.terms:
-        if check.stage in STAGES and (fault := _misplaced(term, STAGES[check.stage])):
-            message, help = fault
-            yield catalogue.INVALID_CONDITION.at(
-                narrow(when, start, end), message.format(stage=check.stage), help, check
-            )
-        elif pattern := getattr(term, "pattern", None):
-            yield from _invalid_pattern(check, pattern, when, start)
-
-
-def _misplaced(term: Term, stage: Stage) -> tuple[str, str] | None:
-    if isinstance(term, ToolIs) and not stage.has_tool:
-        return "`tool is` can never hold on `{stage}`, where there is no tool", "remove the term, or use a tool stage"
-    if isinstance(term, ValueTerm) and VALUES[term.value.source].needs_call and not stage.is_call:
-        return (
-            "`args` can never hold on `{stage}`, which does not see a call's arguments",
-            "put a `log` check on `tool_use`, and test it here with `fired`",
-        )
-    return None
 
 
 def _vanishing_words(check: BlocklistCheck) -> Iterator[Diagnostic]:

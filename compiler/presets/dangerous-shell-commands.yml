@@ -31,8 +31,8 @@ checks:
           or tool is "*insert*" or tool is "patch*" or tool is "*_patch*" or tool is "*createFile"
           or tool is "*updateFile"
         ) and (
-          args.file_path is "*" or args.path is "*" or args.filePath is "*" or args.filename is "*"
-          or args.file is "*" or args.target_file is "*" or args.notebook_path is "*"
+          any args.file_path is "*" or any args.path is "*" or any args.filePath is "*" or any args.filename is "*"
+          or any args.file is "*" or any args.target_file is "*" or any args.notebook_path is "*"
         ) and not (
           args.command is "*" or args.commands is "*" or args.cmd is "*" or args.script is "*" or args.args is "*"
           or args.argv is "*" or args.run is "*" or args.exec is "*" or args.execute is "*" or args.shell is "*"
@@ -40,16 +40,16 @@ checks:
           or tool is "*shell*" or tool is "*Shell*" or tool is "*exec*" or tool is "*Exec*" or tool is "*run*"
           or tool is "*Run*" or tool is "*terminal*" or tool is "*Terminal*" or tool is "*stdin*" or tool is "*cron*"
         ) and (
-          args.content matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.contents matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.file_text matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.new_string matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.old_string matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.new_str matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.old_str matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.new_text matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.new_source matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
-          or args.edits matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          any args.content matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.contents matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.file_text matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.new_string matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.old_string matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.new_str matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.old_str matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.new_text matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.new_source matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
+          or any args.edits matches /(?i)\b(rm|find|ch(mod|own|grp)|curl|wget|iex|invoke-expression|mk(e2)?fs|mkswap|wipefs|blkdiscard|diskutil|kill|nc|ncat|netcat)\b|\/(dev|etc)\/|&[\s;]*\}/
         )
       )
     patterns:

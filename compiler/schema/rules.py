@@ -9,7 +9,8 @@ from ...vm import limits
 from ...vm.model import ON_FAIL, STAGES, Stage
 from ..conditions import ConditionError, parse_condition, parse_field
 from ..diagnostics import catalogue
-from ..diagnostics.findings import Diagnostic, closest, escape, listed, quote
+from ..diagnostics.findings import Diagnostic, closest, listed, quote
+from ..diagnostics.slips import explained
 from ..ir import Check, Example, Examples, FieldPath, Rule, Text, When
 from ..syntax.nodes import Node, Problems, Scalar, Table, narrow
 from .examples import read_examples
@@ -118,9 +119,10 @@ def _finish_check(values: dict[str, Any], stages: list[Stage], table: Table, rea
         try:
             parsed = parse_condition(when.value)
             values["when"] = When(when.value, when.span, parsed.tree, parsed.terms)
-        except ConditionError as error:
+        except ConditionError as refusal:
+            error = explained(when.value, refusal)
             span = narrow(when, error.start, error.end)
-            reader.report(catalogue.INVALID_CONDITION, span, f"in `when`: {escape(error.message)}", error.help)
+            reader.report(catalogue.INVALID_CONDITION, span, f"in `when`: {error.message}", error.help)
     fields = values.pop("fields", ())
     if fields and (plain := [stage.name for stage in stages if not stage.has_tool]):
         message = f"`fields` means nothing on {listed(plain)}, which is plain text"

@@ -45,7 +45,12 @@ def wrong_examples(
     broken = {found.rule_span for found in findings if found.stops_loading}
     broken |= {span for file in files for span in file.faulty}
     complete = all(file.complete for file in files)
-    return [trial.finding for trial in trials(policy, broken, complete) if trial.finding]
+    # An example of a check with several stages is tried on each, and is wrong only once.
+    wrong: dict[tuple[ir.Span, ir.Span], Diagnostic] = {}
+    for trial in trials(policy, broken, complete):
+        if trial.finding:
+            wrong.setdefault((trial.rule.span, trial.example.span), trial.finding)
+    return list(wrong.values())
 
 
 def trials(policy: ir.Policy, broken: Collection[ir.Span | None] = (), complete: bool = True) -> Iterator[Trial]:

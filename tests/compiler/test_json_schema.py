@@ -31,6 +31,15 @@ def test_the_checks_table(row):
         assert_agreement(form)
 
 
+@pytest.mark.parametrize(
+    "stage, action", [("input", "redact"), (["input", "tool_output"], "redact"), (["tool_use"], "ask")]
+)
+def test_both_accept(stage, action):
+    config = {"checks": [{"type": "regex", "stage": stage, "patterns": "a", "on_fail": action}]}
+    assert VALIDATOR.is_valid(config)
+    assert_agreement(config)
+
+
 def is_comparable(row):
     try:
         yaml.safe_load(row["yaml"])
@@ -52,6 +61,11 @@ def test_the_validate_table(row):
         {"guardrails": {}, "checks": []},
         {"schema_version": "1.0", "policy": {"id": "p"}},
         {"checks": [{"type": "regex", "stage": "tool_use", "patterns": "a", "on_fail": "Redact"}]},
+        {"checks": [{"type": "regex", "stage": ["input", "tool_use"], "patterns": "a", "on_fail": "redact"}]},
+        {"checks": [{"type": "regex", "stage": ["tool_use", "Output"], "patterns": "a", "on_fail": "ask"}]},
+        {"checks": [{"type": "regex", "stage": "input", "patterns": "a", "on_fail": "ask"}]},
+        {"checks": [{"type": "regex", "stage": [], "patterns": "a"}]},
+        {"checks": [{"type": "tool_pattern", "stage": ["tool_use", "input"], "tools": "a"}]},
     ],
 )
 def test_both_refuse(config):

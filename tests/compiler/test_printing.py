@@ -55,6 +55,19 @@ conditions = st.recursive(
         short.map(lambda text: f"tool is {json.dumps(text)}"),
         short.map(lambda text: f"args.{json.dumps(text)}.a#b is 'x'"),
         st.sampled_from([r"args.a matches /\/#}/", 'fired("c")']),
+        short.map(lambda text: f"tool not in ['a', {json.dumps(text)}]"),
+        short.map(lambda text: f"any args.a in [{json.dumps(text)}, -1.50, result('r').{json.dumps(text)}.b#;}}]"),
+        short.map(lambda text: f"total({json.dumps(text)}, args.{json.dumps(text)}) <= context.a-b"),
+        st.sampled_from(
+            [
+                "args.a>1_000",
+                "calls('r*') >= 3e0",
+                "address(args.to) not in [input, result('s'), context.c, '*@a.example',]",
+                "host(args.u) is '*.a.example'",
+                "domain(args.a.b) matches /a/",
+                f"host(args.u) in {[f'host-{n}.example' for n in range(12)]}",
+            ]
+        ),
     ),
     lambda inner: st.one_of(
         inner.map("not {}".format), *(st.builds(form.format, inner, inner) for form in ("({}\nor {})", "({} and {})"))
@@ -72,7 +85,7 @@ checks = merged(
     shaped({}, id=solid, replacement=texts, on_fail=st.just("log"), accept_warnings=st.just("duplicate-check-id")),
     st.one_of(
         merged(
-            shaped({"stage": "tool_use"}, when=conditions, examples=examples(call)),
+            shaped({"stage": "tool_use"}, when=conditions, examples=examples(call), on_fail=st.just("ask")),
             st.one_of(
                 shaped({"type": "regex", "patterns": few(patterns)}, fields=fields),
                 shaped({"type": "blocklist", "words": few(solid.map("w{}".format))}, whole_words=st.booleans()),
@@ -82,6 +95,7 @@ checks = merged(
             ),
         ),
         merged(strategies.text_rules, shaped({"stage": "tool_output", "on_fail": "redact"})),
+        merged(strategies.text_rules, shaped({"stage": st.just(["input", "tool_output"])}, examples=examples(call))),
         shaped({"type": "moderation", "stage": "output"}, categories=st.lists(solid, max_size=2), **scored),
     ),
 )

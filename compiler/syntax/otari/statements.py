@@ -82,6 +82,7 @@ class _NodeBuilder:
             message = f"this {tree.data} does not say what to look for"
             kinds = model.CHECK_KINDS if tree.data == "check" else model.GATE_KINDS
             help = f"add {listed(STATEMENTS[kind][0] for kind in kinds.values())}"
+            help += '; for a condition on every call, `tools "*"`' if "when" in rule.entries else ""
             self._problems.add(catalogue.MISSING_FIELD.at(keyword.span, message, help))
             return None
         places = _KINDS[_type_of(rule)].places
