@@ -237,4 +237,5 @@ def as_written(checks: Iterable[Check]) -> list[Check]:
 
 
 def rules_of(holder: Policy | FileRules) -> tuple[Rule, ...]:
-    return (*holder.checks, *holder.gates)
+    """As they were written."""
+    return (*as_written(holder.checks), *holder.gates)

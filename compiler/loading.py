@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from ..vm import limits
 from .diagnostics import catalogue
 from .diagnostics.findings import Diagnostic, escape, quote, whole_file
-from .ir import FileRules, as_written
+from .ir import FileRules, rules_of
 from .passes import entries, ids, sizes
 from .schema.document import read_document
 from .sources import discovery
@@ -136,7 +136,7 @@ def _load(parse: Callable[[Problems], Node], name: str, user: bool) -> LoadedFil
         if excess := list(sizes.counts(rules.checks, rules.gates)):
             return LoadedFile(unread, (*problems.found, *excess))
         problems.extend(ids.duplicate_gate_ids(gate for gate in rules.gates if gate.span not in rules.unnamed))
-        for rule in (*as_written(rules.checks), *rules.gates):
+        for rule in rules_of(rules):
             problems.extend(entries.invalid_entries(rule))
     except UnreadableSource as refusal:
         return LoadedFile(unread, (*problems.found, refusal.diagnostic))

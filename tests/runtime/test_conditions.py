@@ -78,8 +78,8 @@ def test_the_jumps_agree_with_the_logic(condition, tool, value, fired):
 @pytest.mark.parametrize(
     ("stage", "when", "code", "underlined", "says"),
     [
-        ("tool_use", "tool == 'a'", "invalid-condition", "==", "expected `is`, found `==`"),
-        ("tool_use", "tool is sql", "invalid-condition", "sql", "expected text in quotes"),
+        ("tool_use", "tool == 'a'", "invalid-condition", "==", "did you mean `is 'a'`?"),
+        ("tool_use", "tool is sql", "invalid-condition", "sql", 'did you mean `is "sql"`?'),
         ("tool_use", "(tool is 'a'", "invalid-condition", "", "expected `and`, `or` or `)`, found the end"),
         ("tool_use", "args.a matches /b(?=c)/", "invalid-regex", "(?=", "cannot run"),
         ("tool_use", "(" * 65 + "tool is 'a'" + ")" * 65, "invalid-condition", "(", "limit of 64"),
