@@ -1,4 +1,4 @@
-"""An agent loop on the `openai` client, guarded at all three stages.
+"""An agent loop on the `openai` client, guarded at every stage.
 
 As it stands it talks to a scripted server inside this process. For a real model, pass `OpenAI()` to `converse`.
 """
@@ -27,7 +27,12 @@ SCHEMAS = [{"type": "function", "function": {"name": "sql", "parameters": PARAME
 
 
 def converse(client: OpenAI, model: str, guard: Guard, question: str, show: Callable[[str], object]) -> list[dict]:
-    session, messages = guard.session(), [{"role": "user", "content": question}]
+    session = guard.session()
+    asked = session.input_sync(question)
+    if asked.blocked:
+        show(asked.text)
+        return []
+    messages = [{"role": "user", "content": asked.text}]
     for _ in range(MOST_TURNS):
         message = next_message(client, model, session, messages, show)
         messages.append(message)
@@ -69,13 +74,14 @@ def next_message(
 
 def result_of(session: Session, name: str, arguments: str) -> str:
     decision = session.tool_use_sync(name, arguments)
-    if decision.blocked:
+    if decision.blocked:  # `ask` too, since this loop has nobody to ask
         return decision.text
+    failed = False
     try:
         result = TOOLS[name](**json.loads(arguments))
     except Exception as error:  # an error's text reaches the model too, so it is checked like a result
-        result = f"{type(error).__name__}: {error}"
-    result = session.tool_output_sync(name, result).text
+        result, failed = f"{type(error).__name__}: {error}", True
+    result = session.tool_output_sync(name, result, failed=failed).text
     return result if isinstance(result, str) else json.dumps(result)
 
 

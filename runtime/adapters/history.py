@@ -277,7 +277,7 @@ class Conversation:
             check.id
             for start, check in self._policy.starts
             if check.stage in names
-            and (text.startswith(start) or (check.redacts and check.mask and check.mask in text))
+            and (_opens(text, start) or (check.redacts and check.mask and check.mask in text))
         ]
 
     def _has_met(self, name: str) -> bool:
@@ -303,6 +303,13 @@ class Conversation:
 
     def _forget(self, key: str, call_id: str) -> bool:
         return memory.drop(self._state, key, memory.digest(str(call_id)))
+
+
+def _opens(text: str, start: str) -> bool:
+    """The notice of a call may go on to name other checks that ask."""
+    if text.startswith(NOT_RUN) and start.startswith(NOT_RUN):
+        return start.removeprefix(NOT_RUN) in text
+    return text.startswith(start)
 
 
 def _content_of(call: AgentCall) -> Content:

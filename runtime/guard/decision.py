@@ -52,7 +52,7 @@ class Decision:
         )
 
     def __repr__(self) -> str:
-        return f"Decision(blocked={self.blocked}, redacted={self.redacted}, hits={self.hits}, errors={self.errors})"
+        return f"Decision(verdict={self.verdict!r}, hits={self.hits}, errors={self.errors})"
 
 
 def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
@@ -63,12 +63,16 @@ def notice(hits: Sequence[Hit], errors: Sequence[CheckError] = ()) -> str:
     cause = next((f": {e.message}" for e in own if e.kind in ("unchecked", "cannot_redact", "partial")), "")
     stage = STAGES[hit.stage]
     if VERDICTS[hit.action].needs_a_person:
-        why = f" {hit.replacement}" if hit.replacement else ""
-        check = f"Guardrail check `{hit.check_id}`"
-        return f"{NOT_RUN} {check} needs a person to approve it ({hit.reason_code}).{why}"
+        # One yes satisfies them all, so the person must hear of each.
+        return " ".join([NOT_RUN, *(_question(each) for each in hits if each.action == hit.action)])
     if stage.is_call:
         advice = hit.replacement or "Change the call so that it keeps to the policy, or go on without it."
         return f"{NOT_RUN} Guardrail check `{hit.check_id}` refused it ({hit.reason_code}){cause}. {advice}"
     if hit.replacement is not None:
         return hit.replacement
     return f"[A guardrail withheld this {stage.noun}{cause}.]"
+
+
+def _question(hit: Hit) -> str:
+    why = f" {hit.replacement}" if hit.replacement else ""
+    return f"Guardrail check `{hit.check_id}` needs a person to approve it ({hit.reason_code}).{why}"

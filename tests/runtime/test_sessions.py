@@ -43,6 +43,12 @@ def test_an_approval_lifts_asking_and_never_a_block():
         verdicts(guard, 900, approved="no")
 
 
+def test_a_question_names_every_rule_that_the_yes_would_lift():
+    first = rule("args.amount > 5", on_fail="ask", replacement="It is large.")
+    text = guard_of(first, first | {"id": "odd", "replacement": "It is odd."}).tool_use_sync("pay", {"amount": 9}).text
+    assert all(part in text for part in ("`rule`", "It is large.", "`odd`", "It is odd."))
+
+
 def test_advisory_mode_only_logs_a_question_or_an_undecided_rule():
     guard = guard_of(rule("args.amount > 500", on_fail="ask"), mode="advisory")
     assert verdicts(guard, 900, "lots") == ["allow", "allow"]
