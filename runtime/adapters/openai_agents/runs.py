@@ -6,6 +6,7 @@ runner's own steps are wrapped, and each run has a `Run` here. For a run with no
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agents import OpenAIConversationsSession, RunContextWrapper
+from agents import OpenAIConversationsSession, RunContextWrapper, SQLiteSession
 
 from ....vm.model import STAGES
 from ...guard.guard import Guard, Session
@@ -35,6 +36,7 @@ _UNKNOWN_RESPONSE = Gap(
 
 _run: ContextVar[Run] = ContextVar("otari_run")
 _recent: WeakKeyDictionary[Guard, Recent] = WeakKeyDictionary()
+_under_way: set[Run] = set()
 # The tool that is running, if it belongs to a guarded agent.
 calling_tool: ContextVar[Caller | None] = ContextVar("otari_caller", default=None)
 current_run = _run.get
@@ -127,6 +129,21 @@ class Run:
             return None
         return self.caller.run.sessions.get(guard) or self.caller.run._inherited(guard)
 
+    def _overlapping(self, guard: Guard) -> Session | None:
+        """Runs of one conversation that are under way together share a session, or each could use up a limit."""
+        if self._place is None or self.start.resumed is not None:
+            return None
+        others = (run for run in _under_way.copy() if guard in run._memory.sessions and run._place == self._place)
+        return next((run._memory.sessions[guard] for run in others), None)
+
+    @property
+    def _place(self) -> object:
+        """Equal for runs of one stored conversation, though a host may open its file anew for each."""
+        store = self.start.store
+        if isinstance(store, SQLiteSession) and str(store.db_path) not in ("", ":memory:"):
+            return os.path.abspath(store.db_path), store.messages_table, store.session_id
+        return self._conversation_id() or (None if store is None else id(store))
+
     def _session(self, setup: Setup) -> Session:
         guard, start, memory = setup.guard, self.start, self._memory
         if isinstance(guard, Session):
@@ -134,6 +151,8 @@ class Run:
         context = context_in(start.given_context, guard)
         if not needs_history(guard):
             return setup.session(None, context)
+        if (shared := self._overlapping(guard)) is not None:
+            memory.sessions[guard] = shared
         if guard in memory.sessions:
             memory.sessions[guard].workings()[1].context = guard.session(None, context).workings()[1].context
             return memory.sessions[guard]
@@ -239,6 +258,7 @@ class Run:
 async def _running(start: private.Start) -> AsyncIterator[None]:
     run = Run(start)
     token = _run.set(run)
+    _under_way.add(run)
     try:
         # An agent as a tool has its prompt checked though it is not guarded itself.
         borrowed = run.caller.run.setups.values() if run.caller and run.caller.is_agent else ()
@@ -247,6 +267,7 @@ async def _running(start: private.Start) -> AsyncIterator[None]:
         start.input = run.input
         yield
     finally:
+        _under_way.remove(run)
         _run.reset(token)
         run.end()
 

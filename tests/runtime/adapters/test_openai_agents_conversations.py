@@ -271,6 +271,23 @@ async def test_what_no_history_shows_carries_to_the_next_turn(shop, store, way):
     assert not any(part in shop.sent() + repr(compacted) for part in (UNSENT_KEY, "fired"))
 
 
+async def test_runs_of_one_conversation_that_overlap_share_its_limits(shop, tmp_path):
+    agent, together = shop.agent(guard_of(TWICE)), asyncio.Barrier(3)
+
+    class Waiting(agents.RunHooks):
+        async def on_llm_start(self, *_):
+            await together.wait()
+
+    async def turn(name, *amounts):
+        config = RunConfig(model=ScriptedModel([refunds(*amounts), say()]))
+        with closing(SQLiteSession(name, tmp_path / "chats.db")) as store:
+            await shop.run(agent, "Go.", session=store, run_config=config, hooks=Waiting())
+
+    await asyncio.gather(turn("one", 1, 1), turn("one", 1, 1), turn("two", 2, 2))
+    await asyncio.gather(turn("one", 1), turn("two", 2), turn("three", 3))
+    assert sorted(shop.ran) == [1, 1, 2, 2, 3]
+
+
 async def test_an_edited_policy_keeps_the_counts_and_a_cleared_store_drops_them(shop, store):
     await shop.run(shop.agent(guard_of(TWICE)), "Go.", refunds(1, 2), say(), session=store)
     await compacting(store).run_compaction({"force": True})
@@ -301,6 +318,10 @@ def test_the_process_remembers_only_so_much(monkeypatch):
     assert (recent.find(["1"]), recent.find(["99"])) == (None, {"fired": [99]})
 
 
+def parts_of(content):
+    return [{"type": "input_text", "text": content}] if isinstance(content, str) else content
+
+
 class Provider:
     """The Responses API, as far as it keeps conversations."""
 
@@ -317,6 +338,7 @@ class Provider:
         if "conversations" in request.url.path:
             items = self.items.setdefault(request.url.path.split("/")[3], [])
             items += body.get("items", [])
+            items = [item | {"content": parts_of(item["content"])} if "role" in item else item for item in items]
             items = items[::-1] if request.url.params.get("order") == "desc" else items
             return httpx.Response(200, json={"object": "list", "data": items, "has_more": False})
         output = [item.model_dump(exclude_none=True) for item in self.outputs.pop(0)]
@@ -434,10 +456,11 @@ async def test_a_nested_handoff_history_holds_only_checked_items(shop, store):
     await store.add_items([{"role": "user", "content": "An oak."}, {"role": "assistant", "content": "Yes."}])
     agent = shop.agent(guard_of(NO_OAK, MASK), handoffs=[shop.agent(None, "b")])
     config = RunConfig(nest_handoff_history=True)
-    await shop.run(agent, "Go.", [*say(KEY), *call("transfer_to_b")], say(), session=store, run_config=config)
+    await shop.run(agent, "Go.", call("send", to=KEY), call("transfer_to_b"), say(), session=store, run_config=config)
     last = repr(shop.model.calls[-1].input)
-    assert all(part in last for part in ("<CONVERSATION HISTORY>", "Go."))
+    assert all(part in last for part in ("<CONVERSATION HISTORY>", "Go.", "[redacted]"))
     assert "oak" not in shop.sent()
+    assert KEY not in last
 
 
 async def test_an_unguarded_agent_as_a_tool_gets_no_blocked_prompt(shop):
