@@ -173,46 +173,57 @@ class Conversation:
     def review(self, items: Sequence[Item]) -> Steps[Revision]:
         """`items` are oldest first. A change may be written back to the history, and need not be."""
         review, calls = Revision(), {}
-        repeats: Counter[object] = Counter()
+        repeats: Counter[str] = Counter()
+        rewritten: Counter[str] = Counter()
+        runs: Counter[tuple[str, str]] = Counter()
         if not self.needs_history:
             return review
         turn_start = max((at + 1 for at, item in enumerate(items) if not isinstance(item, Message)), default=0)
+        clean = self._clean_names()
+        # A reply to what the session has met was checked as it came, so its hits are known.
+        is_new = not clean
         for at, item in enumerate(items):
             if isinstance(item, AgentCall):
                 calls[item.id] = item
                 continue
             if isinstance(item, ModelText):
-                self._read_reply(item.value)
+                if is_new:
+                    self._read_reply(item.value)
                 continue
             name, is_last = _name_of(item, repeats), at == len(items) - 1
+            is_new = not (name in clean or self._has_met(name)) or (is_last and item.id is None)
+            if isinstance(item, AgentResult):
+                call = calls.get(item.id) or AgentCall(item.id, item.tool, None)
+                ran = item.ran and not (isinstance(item.value, str) and item.value.startswith(NOT_RUN))
+                ran = not (is_new and self._forget(_UNRUN, call.id)) and ran
+                runs[call.id, call.tool] += ran
+            if name in clean and not is_new:
+                continue
             if isinstance(item, Message):
-                content = Content(INPUT, item.value)
-                content.failed = not item.by_person
-                is_new = not self._has_met(name) or (is_last and item.id is None)
-                if is_new and not is_last:
-                    self._read_notices(INPUT, item.value)
-                decision = yield from self._first_look(content) if is_new else self._later_look(content, name)
+                decision = yield from self._message(item, name, is_new, is_last)
                 if decision.blocked and item.by_person and at >= turn_start and (is_new or is_last):
                     review.notice = decision.text
+            elif is_new:
+                decision = yield from self._new_result(item, call, ran, runs[call.id, call.tool])
             else:
-                call = calls.get(item.id) or AgentCall(item.id, item.tool, None)
-                decision = yield from self._result(item, call, name, repeats)
+                decision = yield from self._later_look(Content(TOOL_OUTPUT, item.value, call.tool), name)
             self._settle(name, decision)
             if changed(decision):
                 review.changes[at] = decision.text
-                self._settle(_name_of(replace(item, value=decision.text), repeats.copy()), Decision(None))
+                self._settle(_name_of(replace(item, value=decision.text), rewritten), Decision(None))
             if decision.blocked:
                 review.withheld.add(at)
         return review
 
-    def _result(self, result: AgentResult, call: AgentCall, name: str, repeats: Counter[object]) -> Steps[Decision]:
+    def _message(self, message: Message, name: str, is_new: bool, is_last: bool) -> Steps[Decision]:
+        content = Content(INPUT, message.value)
+        content.failed = not message.by_person
+        if is_new and not is_last:
+            self._read_notices(INPUT, message.value)
+        return self._first_look(content) if is_new else self._later_look(content, name)
+
+    def _new_result(self, result: AgentResult, call: AgentCall, ran: bool, nth: int) -> Steps[Decision]:
         content = Content(TOOL_OUTPUT, result.value, call.tool)
-        ran = result.ran and not (isinstance(result.value, str) and result.value.startswith(NOT_RUN))
-        if not self._has_met(name) and self._forget(_UNRUN, call.id):
-            ran = False
-        repeats[call.id, call.tool] += ran
-        if self._has_met(name):
-            return (yield from self._later_look(content, name))
         if not result.ran:
             self.take_back(call)
         is_live = self._forget(_RUNNING, call.id)
@@ -221,7 +232,7 @@ class Conversation:
         if not is_live:
             self._read_notices(TOOL_OUTPUT if ran else TOOL_USE, result.value)
         if ran and not is_live:
-            self._replay(call, repeats[call.id, call.tool])
+            self._replay(call, nth)
         content.failed, content.is_aside = result.failed or not ran, not (ran or is_live)
         return (yield from self._first_look(content))
 
@@ -263,7 +274,7 @@ class Conversation:
     def _read_reply(self, text: str) -> None:
         # A reply may answer a blocked message with its notice, or repeat a mask from any stage.
         if not self._state.fired.intersection(self._authors(STAGES.values(), text)):
-            self._state.add_hits(self._authors([OUTPUT], text))
+            self._state.add_hits(self._authors([OUTPUT], text) or self._authors([INPUT], text))
 
     def _read_notices(self, stage: Stage, value: object) -> None:
         """Most notices do not name their check. Unless one that could have written it has fired, all of them have."""
@@ -279,6 +290,13 @@ class Conversation:
             if check.stage in names
             and (_opens(text, start) or (check.redacts and check.mask and check.mask in text))
         ]
+
+    def _clean_names(self) -> set[str]:
+        """Those of the items that this policy has passed as they are, which is most of a long history."""
+        with self._state.lock:
+            sets = self._state.sets
+            changed_ones = [names for key, names in sets.items() if key.startswith((_REDACTED, _WITHHELD))]
+            return set(sets.get(_CHECKED + self.policy_digest, ())).difference(*changed_ones)
 
     def _has_met(self, name: str) -> bool:
         return bool(self._sets_with(_CHECKED, name))
@@ -325,7 +343,7 @@ def _text_of(value: object) -> str:
         return repr(value)
 
 
-def _name_of(item: Message | AgentResult, repeats: Counter[object]) -> str:
+def _name_of(item: Message | AgentResult, repeats: Counter[str]) -> str:
     """People repeat themselves, and some models use one id for every call, so equal items are numbered."""
     name = memory.digest(f"{type(item).__name__}\0{item.id}\0{_text_of(item.value)}")
     repeats[name] += 1

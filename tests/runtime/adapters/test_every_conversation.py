@@ -53,8 +53,6 @@ def ran():
 
 @pytest.fixture
 def chat_of(driver, streamed, ran):
-    if not hasattr(driver, "Chat"):
-        pytest.skip("this driver has no `Chat` yet")
     tools = {"refund": recorder(ran), "send": recorder(ran), "read": read, "find": find}
     return partial(driver.Chat, tools=tools, streamed=streamed)
 
@@ -226,6 +224,22 @@ async def test_a_notice_in_a_history_counts_as_a_hit(chat_of, ran, stage):
     await chat_of(guard, history=withheld).say("Go.", [calls("send", "tainted"), DONE])
     await chat_of(guard, history=[User("Hi."), Assistant("Hello.")]).say("Go.", [calls("send", "clean"), DONE])
     assert ran == ["clean"]
+
+
+async def test_a_mask_that_the_model_writes_itself_is_no_hit(chat_of, ran):
+    chat = chat_of(guard_of(saw_key("redact", "output"), TAINTED))
+    await chat.say("Hi.", [["The form says [redacted]."]])
+    await chat.say("Go.", [calls("send", "clean"), DONE])
+    assert ran == ["clean"]
+
+
+async def test_a_policy_that_has_changed_checks_the_history_again_and_counts_none_of_it(chat_of, ran):
+    guard = guard_of(saw_key("log"), at_most(2))
+    chat = chat_of(guard)
+    await chat.say("Hi.", [[Call("read", "a"), Call("refund", "1")], DONE])
+    guard.reload(guard_of(saw_key("block"), at_most(2)).program)
+    result = await chat.say("Go.", [calls("refund", "2"), calls("refund", "3"), DONE])
+    assert (ran, KEY in repr(result.requests)) == (["1", "2"], False)
 
 
 async def test_in_a_history_only_the_person_and_a_result_vouch(chat_of, ran):
