@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import yaml
+from msgspec import structs
 
+from ...vm import limits
 from ..diagnostics import catalogue
 from ..diagnostics.findings import quote, whole_file
 from ..ir import Span
 from .nodes import (
     Items,
+    JoinedSpan,
     Member,
     Node,
     Problems,
@@ -27,6 +31,7 @@ LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
 _UNTYPED_TAGS = {_STANDARD + name for name in ("int", "float", "bool", "null", "merge")}
 _KNOWN_TAGS = {None, *_UNTYPED_TAGS, *(_STANDARD + name for name in ("str", "seq", "map"))}
+_LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _BLOCK_HEADER = re.compile(r"[^\r\n]*\s*")
 _FALSE_SPACE = re.compile(r"(?:[:-]|^ *)(\xa0)", re.MULTILINE)
 _NEARBY = 200
@@ -149,7 +154,9 @@ class _YamlReader:
         merged: list[Node] = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             key = self._node(event, depth)
-            value = self._node(next(self._events), depth)
+            value = self._node(given := next(self._events), depth)
+            if isinstance(key, Scalar) and key.value == "when" and isinstance(given, yaml.ScalarEvent):
+                value.span = self._line_by_line(given)
             if not isinstance(key, Scalar):
                 self._problems.add(catalogue.SYNTAX_ERROR.at(key.span, "a key must be text", _QUOTE_IT))
             elif key.untyped and key.value == "<<":
@@ -165,6 +172,19 @@ class _YamlReader:
                 self._problems.add(catalogue.WRONG_TYPE.at(base.span, "only mappings can be merged", help))
         table.span = self._span(opening, event)
         return table
+
+    def _line_by_line(self, event: Any) -> Span:
+        """The place of a text that may run over several lines, so that a finding can point into any of them."""
+        lines, offset = [], 0
+        written = _LINE.finditer(self._source.text, self._start(event), event.end_mark.index)
+        for line in islice(written, limits.ENTRY_BYTES):
+            if (offset := event.value.find(line[0], offset)) < 0:
+                return self._span(event)  # it has quotes or escapes
+            lines.append((offset, self._source.span(*line.span())))
+            offset += len(line[0])
+        if len(lines) < 2 or lines[0][0]:
+            return self._span(event)
+        return JoinedSpan(*structs.astuple(lines[0][1]), tuple(lines))  # type: ignore[call-arg]
 
     def _start(self, event: Any) -> int:
         start: int = event.start_mark.index

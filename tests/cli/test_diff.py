@@ -47,7 +47,7 @@ def test_revisions_paths_and_compiled_files(tmp_path):
     write(tmp_path, {POLICY: policy(regex("apple"))})
     run("compile", "-o", "new.otarc")
     before = git("status", "--porcelain")
-    assert [stage["relation"] for stage in stages("HEAD~1", "HEAD").values()] == ["stricter", "same", "same"]
+    assert [stage["relation"] for stage in stages("HEAD~1", "HEAD").values()] == ["same", "stricter", "same", "same"]
     for new in (".otari", POLICY, "new.otarc"):
         output = stages("HEAD", new)["output"]
         assert (output["relation"], output["only_old_blocks"], output["only_new_blocks"]) == ("looser", "pear", None)

@@ -85,6 +85,14 @@ def test_what_cannot_work_is_one_error_in_place(when, under, said):
     assert not analysis.loads
 
 
+@pytest.mark.parametrize("opening", [">\n    ", "|-\n    ", ""])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_an_error_is_placed_on_its_own_line_of_yaml(opening, newline):
+    text = "checks:\n- type: regex\n  stage: tool_use\n  patterns: a\n"
+    text += f"  when: {opening}args.a > 1\n    or args.b > 1,000\n"
+    assert_one(analysed(text.replace("\n", newline)), "invalid-condition", "1,000", "`1000`")
+
+
 @pytest.mark.parametrize("value", ["args.a", "address(args.a)", "domain(args.a)", "host(args.a)", 'total("t", args.a)'])
 def test_a_term_is_named_on_a_stage_that_cannot_have_it(value):
     name, when = value.replace(".", "(").partition("(")[0], f"{value} in [context.a]"
