@@ -40,5 +40,5 @@ def main() -> None:
         patterns[3] = patterns[3].replace("{0,20}", "{0,10}")
         new.write_text(json.dumps(policy_of(patterns, "output")))
         diff = partial(run, "", "diff", old, new)
-        relation = json.loads(diff())["stages"][0]["relation"]
+        relation = next(stage["relation"] for stage in json.loads(diff())["stages"] if stage["stage"] == "output")
         return report("diff, one of them narrowed", f"{duration(*side_by_side(diff))}: {relation}")

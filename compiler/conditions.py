@@ -3,7 +3,7 @@
     tool is "send_*" and not fired("read-mail")        And((ToolIs("send_*"), Not(Fired("read-mail"))))
 
 A term is a line of `condition.lark`, a struct with a field for each operand, and a row of `TERMS`. Parsing, checking,
-lowering and printing follow the row. Only `prove/situations.py` has to be taught what a term means.
+lowering and printing follow the row. Only `prove/formulas.py` has to be taught what a term means.
 """
 
 from __future__ import annotations

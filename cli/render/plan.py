@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from ...compiler.plan import Plan, PlannedInstruction, PlannedRule, PlannedStage
-from ...compiler.prove.witnesses import EarlierInput, Witness, can_be_retyped
+from ...compiler.prove.sessions import EarlierInput
+from ...compiler.prove.witnesses import Witness, can_be_retyped
 from ...compiler.wording import SessionNeeds, WordedTerm
 from ...vm import limits
 from ...vm.disassembler import counted
@@ -163,8 +164,16 @@ def _describe_input(each: Witness | EarlierInput) -> str:
 
 
 def _describe_step(step: EarlierInput) -> str:
-    noun = STAGES[step.stage].noun.split()[-1]
-    return _describe_input(step) if step.text is None else f"the {noun} {_describe_input(step)}"
+    stage = STAGES[step.stage]
+    if stage.is_input:
+        return f"the person wrote {_describe_input(step)}"
+    if not stage.has_tool or step.tool_name is None:
+        return f"the {stage.noun.split()[-1]} {_describe_input(step)}"
+    tool, text = copyable(step.tool_name), copyable(step.text or "")
+    if not stage.is_call:
+        return f"the tool {tool} returned {text}"
+    calls = counted(step.times, "approved call" if step.approved else "call")
+    return f"{calls} of {tool}" + ("" if step.text in (None, "{}") else f" with {text}")
 
 
 def describe_witness(witness: Witness) -> str:
@@ -175,4 +184,5 @@ def describe_witness(witness: Witness) -> str:
         parts.append(f"after a hit of {' and '.join(map(copyable, witness.fired))}")
     if witness.ran:
         parts.append(f"followed by {' and '.join(map(copyable, witness.ran))}")
-    return " ".join(parts)
+    given = [f"{copyable(f'context.{name}')} is {copyable(value)}" for name, value in witness.context.items()]
+    return " ".join(parts) + (f", where {' and '.join(given)}" if given else "")

@@ -16,7 +16,7 @@ from ...vm.match.words import automaton, stands_alone
 from ...vm.shell import split_phrase
 from ...vm.text.folding import fold
 from ...vm.text.values import repaired, utf8
-from ..conditions import And, Condition, Not, Path
+from ..conditions import Path
 from ..regex.compiled import compile_pattern
 from ..regex.measure import walk
 from ..regex.tree import Chars, Node
@@ -36,10 +36,11 @@ from .entries import (
     inner_tree,
 )
 from .extents import separate_branches
+from .formulas import ALWAYS, AllOf, Formula, Negation
 from .phrases import phrase_covers, program_places
 from .redactions import find_shown, has_plain_order
 from .rules import ProofRule
-from .situations import ALWAYS, Situation, holds, satisfy
+from .situations import Situation, holds, satisfy
 
 _SCALAR = r"\A(?:true|false|NaN|-?Infinity|-?[0-9][-+.eE0-9]*)\z"
 _Usable = Callable[[int], bool]
@@ -74,7 +75,7 @@ class Coverage:
         self._branches: dict[str, tuple[Node, ...]] = {}
 
     def cover(
-        self, rule: ProofRule, entry: Needle, usable: _Usable, fuel: Fuel, given: Condition = ALWAYS
+        self, rule: ProofRule, entry: Needle, usable: _Usable, fuel: Fuel, given: Formula = ALWAYS
     ) -> list[int] | ProofGap:
         """The usable items that together do all that the entry does: none, if it does nothing. Raises OutOfSteps."""
         used: list[int] = []
@@ -82,7 +83,7 @@ class Coverage:
             open_cases = [rule.condition(entry), given]
             while True:
                 plain = open_cases == [ALWAYS, ALWAYS]
-                if (situation := Situation() if plain else satisfy(And(tuple(open_cases)), fuel)) is None:
+                if (situation := Situation() if plain else satisfy(AllOf(tuple(open_cases)), fuel)) is None:
                     break
                 try:
                     found = _Case(self, rule, entry, field, situation, usable, fuel).cover()
@@ -94,7 +95,7 @@ class Coverage:
                 needs = [self.items[number][0].condition(self.items[number][1]) for number in found]
                 if all(need in (ALWAYS, rule.when) for need in needs):
                     break
-                open_cases.append(Not(And(tuple(needs))))
+                open_cases.append(Negation(AllOf(tuple(needs))))
         return sorted(set(used))
 
     def alike(self, kind: str, folds: bool = False) -> dict[str, list[int]]:
@@ -260,7 +261,7 @@ class _Case:
             return False
         self._budget.spend()
         rule, other = self._pool.items[number]
-        if rule.redacts and not self._rule.redacts:
+        if (rule.redacts and not self._rule.redacts) or (rule.asks and not self._rule.asks):
             return False
         if other.kind != TOOL and _spells_backslash(self._entry) and not _spells_backslash(other):
             return False  # only such an entry matches an escape as JSON writes it

@@ -15,17 +15,29 @@ from ...vm.model import JUDGE_GATE, MOMENTS, STAGES, VERDICTS, VERIFIER_GATE, Ki
 from ...vm.outcome import Outcome
 from ...vm.program import Gate, Program
 from ...vm.subjects import Content
-from ..conditions import And, Condition, Fired, Not, Or, terms_of
+from ..conditions import Fired
 from ..passes.globs import is_dead
 from .automata import Fuel, OutOfSteps
 from .changes import FieldChange, changes_at
 from .coverage import Coverage, ProofGap
 from .entries import OPAQUE, PATH, Needle, example, variations
-from .histories import Histories, History, Lead, with_fired
+from .formulas import AllOf, AnyOf, Atom, Formula, Negation, atoms_of, with_atoms
+from .histories import Histories, Lead, with_fired
 from .phrases import requirement_covers
 from .rules import ProofRule, folds_words, from_check, from_gate
+from .sessions import History
 from .situations import Situation, satisfy
-from .witnesses import RUN_STEPS, UNDECIDED, Witness, confirmed, failing_gates, has_marks, run_checks
+from .witnesses import (
+    RUN_STEPS,
+    UNDECIDED,
+    Witness,
+    confirmed,
+    failing_gates,
+    has_marks,
+    is_let_through,
+    run_checks,
+    with_arguments,
+)
 
 ENTRY_STEPS = 2_000_000
 DIRECTION_STEPS = 10_000_000
@@ -93,16 +105,12 @@ def _decide(attempts: Iterator[Callable[[Fuel], _Proof]]) -> _Proof:
     return with_note or proved
 
 
-def _renamed(condition: Condition, side: str) -> Condition:
-    if isinstance(condition, Not):
-        return Not(_renamed(condition.item, side))
-    if isinstance(condition, And | Or):
-        return type(condition)(tuple(_renamed(item, side) for item in condition.items))
-    return Fired(f"{side}:{condition.check_id}") if isinstance(condition, Fired) else condition
+def _renamed(side: str, atom: Atom) -> Atom:
+    return Fired(f"{side}:{atom.check_id}") if isinstance(atom, Fired) else atom
 
 
 def _remembered(rule: ProofRule) -> set[str]:
-    return {term.check_id for term in terms_of(rule.when) if isinstance(term, Fired)}
+    return {term.check_id for term in atoms_of(rule.when) if isinstance(term, Fired)}
 
 
 def _always(number: int) -> bool:
@@ -135,15 +143,17 @@ class _CheckComparison:
         while broken := {link for link in sorted(self._links) if not self._is_kept(link, fuel)}:
             self._links -= broken
 
-    def _given(self, rules: Sequence[ProofRule]) -> Condition:
+    def _given(self, rules: Sequence[ProofRule]) -> Formula:
         names = {name for rule in rules for name in _remembered(rule)}
-        return And(tuple(Or((Not(Fired(a)), Fired(b))) for a, b in sorted(self._links) if a in names and b in names))
+        return AllOf(
+            tuple(AnyOf((Negation(Fired(a)), Fired(b))) for a, b in sorted(self._links) if a in names and b in names)
+        )
 
     def _is_kept(self, link: _Link, fuel: Fuel) -> bool:
         def hits(name: str) -> Iterator[tuple[str, ProofRule]]:
             side, _, id = name.partition(":")
             for rule in (rule for rule in self._rules[side] if rule.id == id):
-                yield self._programs[side].checks[rule.index].stage, structs.replace(rule, redacts=False)
+                yield self._programs[side].checks[rule.index].stage, structs.replace(rule, redacts=False, asks=False)
 
         try:
             fuel.spend(RUN_STEPS)
@@ -175,30 +185,26 @@ class _CheckComparison:
             self._read()
         own, others = self._enforcing(stage, side), self._enforcing(stage, other)
         pool, given = Coverage(others, by_character=True), self._given([*own, *others])
-        strengths = [
-            {self._programs[at].checks[rule.index].action(None) for rule in rules}
-            for at, rules in ((side, own), (other, others))
-        ]
-        asks = any(action.needs_a_person for actions in strengths for action in actions)
-        if asks and changes_at(stage, *((program, {}) for program in self._programs.values())):
-            return False
         reserve = Fuel(ENTRY_STEPS)
         programs = self._programs[side], self._programs[other]
 
         def attempt(rule: ProofRule, entry: Needle, fuel: Fuel) -> _Proof:
             def shows(earlier: History, witness: Witness) -> bool:
-                fuel.spend(RUN_STEPS)
-                return _stops_more(stage, *programs, structs.replace(witness, earlier=earlier))
+                fuel.spend(RUN_STEPS + witness.earlier_steps)
+                witness = structs.replace(witness, earlier=earlier + witness.earlier)
+                is_reached = all(is_let_through(program, witness, len(earlier)) for program in programs)
+                return is_reached and _stops_more(stage, *programs, witness)
 
             def near(gap: ProofGap) -> Witness | None:
                 names = gap.situation.fired
                 ids = {name.partition(":")[2] for name in names}
                 if witness := confirmed(stage, entry, with_fired(gap, ids), partial(shows, ())):
-                    return _explained(stage, *programs, witness)
+                    return _explained(stage, *programs, with_arguments(witness, [rule, *others]))
                 # The two sides may remember different things of one session.
                 for earlier in self._histories.firing(names, fuel) if names else ():
                     if witness := confirmed(stage, entry, with_fired(gap, ()), partial(shows, earlier)):
-                        return _explained(stage, *programs, structs.replace(witness, earlier=earlier))
+                        witness = structs.replace(witness, earlier=earlier + witness.earlier)
+                        return _explained(stage, *programs, with_arguments(witness, [rule, *others]))
                 return None
 
             try:
@@ -212,8 +218,8 @@ class _CheckComparison:
 
         kept: dict[object, set[Needle]] = {}
         for rule in others:
-            kept.setdefault((rule.when, rule.fields, rule.redacts), set()).update(rule.entries)
-        unchanged = [kept.get((rule.when, rule.fields, rule.redacts), set()) for rule in own]
+            kept.setdefault((rule.when, rule.fields, rule.redacts, rule.asks), set()).update(rule.entries)
+        unchanged = [kept.get((rule.when, rule.fields, rule.redacts, rule.asks), set()) for rule in own]
         return _decide(
             partial(attempt, rule, entry)
             for rule, same in zip(own, unchanged, strict=True)
@@ -233,7 +239,7 @@ def _rules_of(program: Program, side: str) -> list[ProofRule]:
         if check.kind.backend:
             question = Needle(OPAQUE, rules[index].entries[0].text + repr(sorted(redactions[check.stage])))
             rules[index] = structs.replace(rules[index], entries=(question,))
-    return [structs.replace(rule, when=_renamed(rule.when, side)) for rule in rules]
+    return [structs.replace(rule, when=with_atoms(rule.when, partial(_renamed, side))) for rule in rules]
 
 
 def _stops_more(stage: str, program: Program, other: Program, witness: Witness) -> bool:
@@ -254,6 +260,8 @@ def _explained(stage: str, program: Program, other: Program, witness: Witness) -
     first, second = run_checks(program, stage, witness), run_checks(other, stage, witness)
     if first.verdict.passes and second.verdict.rewrites:
         witness = structs.replace(witness, passed_on=second.passed_on)
+    if first.verdict.needs_a_person or second.verdict.needs_a_person:
+        witness = structs.replace(witness, verdicts=(first.verdict.name, second.verdict.name))
     checks = [check for side in (program, other) for check in side.checks if check.stage == stage]
     text = witness.text or ""
     if has_marks(text) and any(map(folds_words, checks)):

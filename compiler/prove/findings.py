@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from ...vm.model import STAGES
 from ...vm.shell import PhraseError, split_phrase
 from .. import ir
-from ..conditions import And, Condition, Fired, Matches, Not, Or, ToolIs, terms_of
+from ..conditions import Fired, Matches, ToolIs, terms_of
 from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, describe_place, escape, listed, quote
 from ..passes.entries import words_of
@@ -25,9 +25,10 @@ from .automata import Fuel, OutOfSteps, find_text
 from .coverage import Coverage
 from .entries import PATH, PATTERN, PHRASE, TOOL, Needle, example
 from .extents import spans_any_number_of_words
+from .formulas import ALWAYS, AllOf, AnyOf, Formula, Negation, applies, atoms_of
 from .phrases import requirement_covers
 from .rules import ProofRule, from_source, texts_of
-from .situations import ALWAYS, satisfy
+from .situations import can_hold
 
 CLAIM_STEPS = 200_000
 WARNING_STEPS = 2_000_000
@@ -51,9 +52,13 @@ class _Written(Struct):
             self.rule = structs.replace(self.rule, entries=entries)
 
 
+# For the place of each entry that adds nothing, the entries that cover it.
+_Covers = dict[int, list[tuple[_Written, ir.Text]]]
+
+
 def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
     checks, gates = list(_readable(policy.checks)), list(_readable(policy.gates))
-    remembered = {term.check_id for each in checks for term in terms_of(each.rule.when) if isinstance(term, Fired)}
+    remembered = {term.check_id for each in checks for term in atoms_of(each.rule.when) if isinstance(term, Fired)}
     fuel = Fuel(WARNING_STEPS)
     silent: set[int] = set()
     for check in checks:
@@ -68,13 +73,18 @@ def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
     checks = [check for check in checks if check.rule.index not in impossible]
     for check in checks:
         yield from _excluded_tools(check, fuel)
+        yield from _only_by_accident(check, fuel)
     yield from _unbounded(checks, Fuel(WARNING_STEPS))
     groups: dict[object, list[_Written]] = {}
     for each in (*checks, *gates):
         groups.setdefault(_effect(each.source), []).append(each)
     fuel = Fuel(WARNING_STEPS)
+    by_stage: dict[ir.Span, list[tuple[_Written, _Covers]]] = {}
     for group in groups.values():
-        yield from _shadowed(group, remembered, fuel)
+        for each, covers in _covered(group, remembered, fuel):
+            by_stage.setdefault(each.source.span, []).append((each, covers))
+    for stages in by_stage.values():
+        yield from _shadowed(stages[0][0], [covers for _, covers in stages])
     for gate in gates:
         yield from _shadowed_requirements(gate, fuel)
 
@@ -83,7 +93,7 @@ def _readable(sources: Sequence[ir.Rule]) -> Iterator[_Written]:
     for index, source in enumerate(sources):
         with suppress(RegexError):
             written = _Written(source, from_source(index, source), list(texts_of(source)))
-            for term in terms_of(written.rule.when):
+            for term in terms_of(source.when.tree) if isinstance(source, ir.Check) and source.when else ():
                 if isinstance(term, Matches):
                     compile_pattern(term.pattern)
             written.keep([_is_sound(entry) for entry in written.rule.entries])
@@ -159,9 +169,9 @@ def _why_dead(pattern: str, whole: Fuel) -> tuple[str, str]:
     return "an anchor contradicts the characters beside it", "move the anchor to that end of the pattern, or remove it"
 
 
-def _can_hold(condition: Condition, whole: Fuel) -> bool:
+def _can_hold(condition: Formula, whole: Fuel) -> bool:
     try:
-        return condition == ALWAYS or satisfy(condition, Fuel(CLAIM_STEPS, whole)) is not None
+        return condition == ALWAYS or can_hold(condition, Fuel(CLAIM_STEPS, whole))
     except OutOfSteps:
         return True
 
@@ -174,11 +184,11 @@ def _impossible_conditions(
     unfired = {check.id for check in policy.checks} - {c.id for i, c in enumerate(policy.checks) if i not in read}
 
     def awaited(rule: ProofRule) -> list[str]:
-        return sorted({term.check_id for term in terms_of(rule.when) if isinstance(term, Fired)} & unfired)
+        return sorted({term.check_id for term in atoms_of(rule.when) if isinstance(term, Fired)} & unfired)
 
-    def with_tools(rule: ProofRule) -> Condition:
+    def with_tools(rule: ProofRule) -> Formula:
         tools = tuple(ToolIs(entry.text) for entry in rule.entries if entry.kind == TOOL)
-        return And((rule.when, Or(tools))) if tools and rule.when != ALWAYS else rule.when
+        return AllOf((rule.when, AnyOf(tools))) if tools and rule.when != ALWAYS else rule.when
 
     waiting = {check.rule.index: check for check in checks}
     tried: set[tuple[int, tuple[str, ...]]] = set()
@@ -186,7 +196,9 @@ def _impossible_conditions(
         tried.update(trials)
         for index, ids in trials:
             rule = waiting[index].rule
-            if _can_hold(And((with_tools(rule), *(Not(Fired(id)) for id in ids))) if ids else with_tools(rule), whole):
+            if _can_hold(
+                AllOf((with_tools(rule), *(Negation(Fired(id)) for id in ids))) if ids else with_tools(rule), whole
+            ):
                 del waiting[index]
                 unfired -= set() if index in silent else {rule.id}
     for index, check in waiting.items():
@@ -194,6 +206,8 @@ def _impossible_conditions(
             continue
         if not _can_hold(check.rule.when, whole):
             cause, help = "its terms cannot all be met by one call", "look for an `and` where `or` was meant"
+            if len(check.source.when.terms) == 1:
+                cause, help = "no value can meet it", "look at its limit, its glob or its pattern"
         elif not _can_hold(with_tools(check.rule), whole):
             cause, help = "it rules out every name that `tools` matches", "make `when` and `tools` agree"
         else:
@@ -203,6 +217,19 @@ def _impossible_conditions(
             help = "`fired` sees only earlier decisions: name a check that can fire without this one"
         message = f"the condition {quote(check.source.when.value)} can never hold: {cause}"
         yield index, catalogue.NEVER_MATCHES.at(check.source.when.span, message, help, check.source)
+
+
+def _only_by_accident(check: _Written, whole: Fuel) -> Iterator[Diagnostic]:
+    """`args.n > 5 and args.n < 3` does apply to `"lots"` and to `[6, 2]`, but can hardly have been meant for those."""
+    if not isinstance(check.source, ir.Check) or (when := check.source.when) is None:
+        return
+    if not _can_hold(applies(when.tree, plainly=True), whole):
+        message = (
+            f"no single value meets the condition {quote(when.value)}: "
+            "it applies only where a term cannot be decided, or a list has several numbers"
+        )
+        help = "look for an `and` where `or` was meant, a limit the wrong way round, or a glob that no such value fits"
+        yield catalogue.NEVER_MATCHES.at(when.span, message, help, check.source)
 
 
 def _excluded_tools(check: _Written, whole: Fuel) -> Iterator[Diagnostic]:
@@ -239,7 +266,7 @@ def _effect(rule: ir.Rule) -> object:
     return rule.span if rule.kind.watches_changes else (rule.kind, rule.enforcement, rule.user)
 
 
-def _shadowed(group: list[_Written], remembered: set[str], whole: Fuel) -> Iterator[Diagnostic]:
+def _covered(group: list[_Written], remembered: set[str], whole: Fuel) -> Iterator[tuple[_Written, _Covers]]:
     pool = Coverage([each.rule for each in group])
     owners = [(each, text) for each in group for text in each.texts]
 
@@ -255,33 +282,41 @@ def _shadowed(group: list[_Written], remembered: set[str], whole: Fuel) -> Itera
         return written.rule.id not in remembered and owner.rule.id != written.rule.id
 
     number = 0
-    for written in group if len(owners) > 1 else ():
-        source, rule = written.source, written.rule
-        twins = {twin for entry in rule.entries if entry.kind == PATH for twin in shallower_twins(entry.text)}
-        covered: list[tuple[Needle, ir.Text, list[int]]] = []
-        for entry, text in zip(rule.entries, written.texts, strict=True):
-            try:
-                found = pool.cover(rule, entry, partial(usable, number), Fuel(CLAIM_STEPS, whole))
-            except OutOfSteps:
-                found = []
-            if isinstance(found, list) and found:
-                covered.append((entry, text, found))
+    for written in group:
+        covers: _Covers = {}
+        for position, entry in enumerate(written.rule.entries if len(owners) > 1 else ()):
+            with suppress(OutOfSteps):
+                found = pool.cover(written.rule, entry, partial(usable, number), Fuel(CLAIM_STEPS, whole))
+                if isinstance(found, list) and found:
+                    covers[position] = [owners[other] for other in found]
             number += 1
-        others = [owners[other] for _, _, found in covered for other in found if owners[other][0] is not written]
-        if len(covered) == len(texts_of(source)) > 1:
-            ids = list(dict.fromkeys(owner.rule.id for owner, _ in others))
-            message = (
-                f"this rule adds nothing: wherever it fires, so does {_some(ids)}, earlier and with the same effect"
-            )
-            help = f"remove it, or narrow the rule at {escape(describe_place(others[0][0].source.span))}"
-            yield catalogue.SHADOWED.at(source.span, message, help, source)
-            continue
-        covered = [item for item in covered if item[0].text not in twins]
-        for entry, text, found in covered[:_MOST_IN_A_RULE]:
-            yield _shadowed_entry(written, entry, text, [owners[other] for other in found])
-        if rest := covered[_MOST_IN_A_RULE:]:
-            message = f"from here on, {len(rest):,} more of this rule's entries add nothing"
-            yield catalogue.SHADOWED.at(rest[0][1].span, message, "remove those above to see the next ones", source)
+        yield written, covers
+
+
+def _shadowed(written: _Written, at_each_stage: list[_Covers]) -> Iterator[Diagnostic]:
+    """An entry of a check with several stages can go only if it adds nothing at any of them."""
+    source, entries = written.source, written.rule.entries
+    covered = {
+        position: [cover for covers in at_each_stage for cover in covers[position]]
+        for position in at_each_stage[0]
+        if all(position in covers for covers in at_each_stage)
+    }
+    if len(covered) == len(texts_of(source)) > 1:
+        others = [owner for by in covered.values() for owner, _ in by if owner.source.span != source.span]
+        ids = list(dict.fromkeys(owner.rule.id for owner in others))
+        message = f"this rule adds nothing: wherever it fires, so does {_some(ids)}, earlier and with the same effect"
+        help = f"remove it, or narrow the rule at {escape(describe_place(others[0].source.span))}"
+        yield catalogue.SHADOWED.at(source.span, message, help, source)
+        return
+    twins = {twin for entry in entries if entry.kind == PATH for twin in shallower_twins(entry.text)}
+    needless = [position for position in covered if entries[position].text not in twins]
+    for position in needless[:_MOST_IN_A_RULE]:
+        yield _shadowed_entry(written, entries[position], written.texts[position], covered[position])
+    if rest := needless[_MOST_IN_A_RULE:]:
+        message = f"from here on, {len(rest):,} more of this rule's entries add nothing"
+        yield catalogue.SHADOWED.at(
+            written.texts[rest[0]].span, message, "remove those above to see the next ones", source
+        )
 
 
 def _shadowed_requirements(gate: _Written, whole: Fuel) -> Iterator[Diagnostic]:
@@ -304,7 +339,7 @@ def _shadowed_entry(written: _Written, entry: Needle, text: ir.Text, by: list[tu
     where = "earlier in this rule" if ids == [written.rule.id] else f"in {_some(ids, 'and')}, with the same effect"
     message = (
         f"the {written.source.kind.entry} {quote(entry.text)} adds nothing: "
-        f"it is always covered by {_some([other.value for _, other in by])} {where}"
+        f"it is always covered by {_some(list(dict.fromkeys(other.value for _, other in by)))} {where}"
     )
     help = f"remove it, or narrow the entry at {escape(describe_place(by[0][1].span))}"
     return catalogue.SHADOWED.at(text.span, message, help, written.source)

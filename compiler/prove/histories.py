@@ -14,10 +14,10 @@ from .automata import Fuel
 from .coverage import ProofGap
 from .entries import OPAQUE, Needle, example
 from .rules import ProofRule
+from .sessions import EarlierInput, History
 from .situations import satisfy
-from .witnesses import RUN_STEPS, EarlierInput, Witness, confirmed, fired_after
+from .witnesses import RUN_STEPS, Witness, confirmed, session_before
 
-History = tuple[EarlierInput, ...]
 _LONGEST_CHAIN = 3
 _MOST_TRIED = 8
 
@@ -66,10 +66,10 @@ class Histories:
 
     def _follow(self, name: str, lead: Lead, fuel: Fuel, depth: int) -> History | None:
         def extended(before: History, witness: Witness) -> History:
-            return (*before, EarlierInput(lead.stage, witness.text, witness.tool_name))
+            return (*before, *witness.earlier, EarlierInput(lead.stage, witness.text, witness.tool_name))
 
         def separates(before: History, witness: Witness) -> bool:
-            fuel.spend(RUN_STEPS)
+            fuel.spend(RUN_STEPS + witness.earlier_steps)
             history = extended(before, witness)
             return self._fires(name, history) and not (lead.rival and self._fires(lead.rival, history))
 
@@ -83,7 +83,7 @@ class Histories:
 
     def _fires(self, name: str, history: History) -> bool:
         side, _, id = name.partition(":")
-        return id in fired_after(self._programs[side], history)
+        return id in session_before(self._programs[side], Witness(None, earlier=history))[0].fired
 
 
 def with_fired(gap: ProofGap, ids: Collection[str]) -> ProofGap:

@@ -2,12 +2,13 @@
 
 from msgspec import Struct
 
-from ...vm.model import BLOCKLIST, COMMAND_GATE, ON_FAIL, REGEX, TOOL_PATTERN
+from ...vm.match.globs import name_matches
+from ...vm.model import BLOCKLIST, COMMAND_GATE, ON_FAIL, REGEX, TOOL_PATTERN, VALUES
 from ...vm.program import Check, Gate, Program
 from .. import ir
-from ..conditions import And, Condition, Path, ToolIs, parse_condition
+from ..conditions import Path, ToolIs, parse_condition
 from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Needle
-from .situations import ALWAYS, as_run
+from .formulas import ALWAYS, AllOf, Formula, Some, Test, applies, atoms_of
 
 
 class ProofRule(Struct, frozen=True):
@@ -16,13 +17,21 @@ class ProofRule(Struct, frozen=True):
     index: int
     id: str
     entries: tuple[Needle, ...]
-    when: Condition = ALWAYS
+    when: Formula = ALWAYS
     fields: tuple[Path, ...] = ()
     redacts: bool = False
+    asks: bool = False  # a person can lift all that it stops
 
-    def condition(self, entry: Needle) -> Condition:
+    def condition(self, entry: Needle) -> Formula:
         """A tool glob asks nothing of the content, so it is treated as part of the condition."""
-        return And((ToolIs(entry.text), self.when)) if entry.kind == TOOL else self.when
+        return AllOf((ToolIs(entry.text), self.when)) if entry.kind == TOOL else self.when
+
+    def looks_at_arguments(self, tool: str) -> bool:
+        """Whether it names this tool, and then fires on only some of its calls."""
+        operands = (atom.value for atom in atoms_of(self.when) if isinstance(atom, Some | Test))
+        return any(operand.path and operand.source in VALUES for operand in operands) and any(
+            entry.kind == TOOL and name_matches(entry.text, tool) for entry in self.entries
+        )
 
 
 _SORTS = {REGEX: PATTERN, BLOCKLIST: WORD, TOOL_PATTERN: TOOL, COMMAND_GATE: PHRASE}  # any other gate has paths
@@ -41,7 +50,7 @@ def from_source(index: int, rule: ir.Rule) -> ProofRule:
     entries = tuple(Needle(_SORTS.get(rule.kind, PATH), text.value, folds, whole) for text in texts_of(rule))
     if isinstance(rule, ir.Gate):
         return ProofRule(index, rule.id, entries)
-    when = as_run(rule.when.tree) if rule.when else ALWAYS
+    when = applies(rule.when.tree) if rule.when else ALWAYS
     return ProofRule(index, rule.id, entries, when, tuple(field.keys for field in rule.fields), rule.action.rewrites)
 
 
@@ -63,10 +72,10 @@ def from_check(program: Program, index: int) -> ProofRule:
     else:
         question = (check.prompt, sorted(check.categories), check.threshold, check.server, check.tool)
         entries = [Needle(OPAQUE, repr((check.type, *question, check.on_fail, check.on_error)))]
-    when = as_run(parse_condition(check.when).tree) if check.when else ALWAYS
-    return ProofRule(
-        index, check.id, tuple(entries), when, tuple(map(tuple, check.fields)), ON_FAIL[check.on_fail].rewrites
-    )
+    when = applies(parse_condition(check.when).tree) if check.when else ALWAYS
+    action, fields = ON_FAIL[check.on_fail], tuple(map(tuple, check.fields))
+    asks = action.needs_a_person and not check.blocks_on_error(None)
+    return ProofRule(index, check.id, tuple(entries), when, fields, action.rewrites, asks)
 
 
 def from_gate(index: int, gate: Gate) -> ProofRule:

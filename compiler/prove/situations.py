@@ -1,34 +1,63 @@
-"""Finds a tool name, arguments and earlier hits under which a condition holds, or proves that there are none."""
+"""Finds a tool name, arguments and a session under which a condition holds, or proves that there are none.
 
-from collections.abc import Mapping
+First it settles which terms hold. Each that needs some value gets a slot, whose value must pass its tests and those of
+no term that is to be false. Then the tests are settled in the same way, and texts and numbers are found for them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cache, partial
+from itertools import chain, islice, permutations
 
 from msgspec import Struct, structs
 
+from ...vm import model
 from ...vm.match.globs import name_matches
-from ...vm.model import ARGS
-from ..conditions import (
-    Among,
-    And,
-    Compares,
-    Condition,
-    Fired,
-    Fits,
-    Matches,
-    Not,
-    Or,
-    Path,
-    Term,
-    ToolIs,
-    spell,
-    terms_of,
+from ...vm.text.operands import number_in
+from ..conditions import Fired, Operand, Path, ToolIs, argument
+from .automata import Fuel, OutOfSteps
+from .formulas import (
+    KNOWN,
+    NUMERIC,
+    READABLE,
+    SAME,
+    AllOf,
+    AnyOf,
+    Atom,
+    Formula,
+    Negation,
+    Settled,
+    Some,
+    Test,
+    atoms_of,
+    compared,
+    evaluate,
+    has_several,
+    is_sum,
+    numeric,
+    solutions,
+    with_atoms,
 )
-from ..regex.compiled import compile_pattern
-from ..regex.tree import Node
-from .automata import Automaton, Fuel, find_text
-from .entries import name_tree, sample
+from .orders import spell_number
+from .values import (
+    Answers,
+    Variable,
+    agrees,
+    arguments_for,
+    by_variable,
+    can_be,
+    fitting,
+    order_of,
+    passes,
+    readings,
+    texts_for,
+)
 
-ALWAYS = And(())
-_TextTerm = ToolIs | Fits | Matches
+_MOST_TRIED = 24
+_MOST_FOR_ONE_CHOICE = 4  # of terms that hold
+_TOOL = Operand("tool")
+
+_Slots = Sequence[tuple[Some, ...]]  # for each value, the terms that it must make true
 
 
 class Situation(Struct, frozen=True):
@@ -37,124 +66,239 @@ class Situation(Struct, frozen=True):
     tool: str = "tool"
     values: tuple[tuple[Path, str], ...] = ()
     fired: frozenset[str] = frozenset()
-    assumed: frozenset[Term] = frozenset()  # terms that are not looked into, and so may hold or not
+    context: dict[str, str] = {}
+    sums: dict[Operand, Decimal | None] = {}  # each count and total, or None for one that is no number
+    known: tuple[tuple[Operand, str], ...] = ()  # the values that `input` or a `result` holds
+    # What is taken as so, where no values were found that bear it out and none were proved impossible.
+    assumed: Settled = {}
 
 
-def as_run(condition: Condition, negated: bool = False) -> Condition:
-    """A value's term means something else under `not`, so there it becomes another term."""
-    if isinstance(condition, Not):
-        return Not(as_run(condition.item, not negated))
-    if isinstance(condition, And | Or):
-        return type(condition)(tuple(as_run(item, negated) for item in condition.items))
-    if isinstance(condition, ToolIs | Fired):
-        return condition
-    opaque = Among(condition.value, spell(condition), (), negated)
-    if isinstance(condition, Fits | Matches) and condition.value.source == ARGS.name:
-        some = structs.replace(condition, any=False)
-        return And((some, opaque)) if negated and not condition.any else some
-    return opaque
+def holds(formula: Formula, situation: Situation, fuel: Fuel, value: str | None = None) -> bool:
+    """`value` is the one in hand, within `Some`."""
+
+    def text_of(operand: Operand) -> str | None:
+        if has_several(operand):
+            return value and value.rpartition("@")[2] if operand.source == model.DOMAIN.name else value
+        if is_sum(operand):
+            total = situation.sums[operand] if operand in situation.sums else _least_sum(operand, situation)
+            return None if total is None else str(total)
+        return situation.context.get(operand.text) if operand.source == model.CONTEXT.name else operand.text
+
+    def is_true(atom: Atom) -> bool:
+        fuel.spend()
+        if situation.assumed and atom in situation.assumed:
+            return situation.assumed[atom]
+        if isinstance(atom, Fired):
+            return atom.check_id in situation.fired
+        if isinstance(atom, ToolIs):
+            return name_matches(atom.glob, situation.tool)
+        if isinstance(atom, Some):
+            texts = (text for path, text in situation.values if path == atom.value.path)
+            values = (each for text in texts for each in readings(atom.value.source, text))
+            return any(holds(atom.tests, situation, fuel, each) for each in values)
+        if atom.value.source not in model.VALUES or (text := text_of(atom.value)) is None:
+            return False
+        if atom.kind == KNOWN:
+            return (atom.other, text) in situation.known
+        return text == text_of(atom.other) if atom.kind == SAME else passes(atom, text, text_of(atom.other), fuel)
+
+    return evaluate(formula, is_true)
 
 
-def _tree(term: _TextTerm) -> Node:
-    return compile_pattern(term.pattern).tree if isinstance(term, Matches) else name_tree(term.glob)
+def _takes_in(wide: Operand, narrow: Operand) -> bool:
+    """A glob's `*` can be matched only by another `*`, so the wide one fits every name that the narrow one does."""
+    return (narrow.source, narrow.path) == (wide.source, wide.path) and name_matches(wide.text, narrow.text)
 
 
-def _matches(term: _TextTerm, text: str, fuel: Fuel) -> bool:
-    fuel.spend()
-    if isinstance(term, Matches):
-        return Automaton(_tree(term), fuel).accepts(text)
-    return name_matches(term.glob, text)
+def _least_sum(operand: Operand, situation: Situation) -> Decimal | None:
+    """For a count or a total that nothing has asked about yet."""
+    parts = [total for each, total in situation.sums.items() if _takes_in(operand, each)]
+    if operand.source == model.TOTAL.name and name_matches(operand.text, situation.tool):
+        parts += [number_in(text) for path, text in situation.values if path == operand.path]
+    return None if None in parts else max([Decimal(0), *filter(None, parts)])
 
 
-def holds(condition: Condition, situation: Situation, fuel: Fuel) -> bool:
-    match condition:
-        case And(items):
-            return all(holds(item, situation, fuel) for item in items)
-        case Or(items):
-            return any(holds(item, situation, fuel) for item in items)
-        case Not(item):
-            return not holds(item, situation, fuel)
-        case Fired(check_id):
-            return check_id in situation.fired
-        case ToolIs():
-            return _matches(condition, situation.tool, fuel)
-        case Among() | Compares():
-            return condition in situation.assumed
-    return any(path == condition.value.path and _matches(condition, value, fuel) for path, value in situation.values)
+def can_hold(formula: Formula, fuel: Fuel) -> bool:
+    """False is a proof."""
+    return next(_Search(formula, fuel).choices(), None) is not None
 
 
-def assuming(condition: Condition, known: Mapping[Term, bool], fuel: Fuel) -> Condition | bool:
-    """What is left of the condition once these terms are settled."""
-    fuel.spend()
-    if isinstance(condition, Not):
-        item = assuming(condition.item, known, fuel)
-        return not item if isinstance(item, bool) else Not(item)
-    if not isinstance(condition, And | Or):
-        return known.get(condition, condition)
-    decisive, left = isinstance(condition, Or), []
-    for each in condition.items:
-        if (item := assuming(each, known, fuel)) is decisive:
-            return decisive
-        if not isinstance(item, bool):
-            left.append(item)
-    return type(condition)(tuple(left)) if left else not decisive
+def satisfy(formula: Formula, fuel: Fuel) -> Situation | None:
+    """None proves that the formula can never hold."""
+    search, first = _Search(formula, fuel), None
+    try:
+        for terms, slots, tests in islice(search.choices(), _MOST_TRIED):
+            situation = _Builder(terms, tests, fuel).situation(search.tool(tests), slots)
+            if all(holds(atom, situation, fuel) == answer for atom, answer in terms.items()):
+                return situation
+            first = first or structs.replace(situation, assumed=terms)
+    except OutOfSteps:
+        if first is None:
+            raise
+    return first
 
 
-def satisfy(condition: Condition, fuel: Fuel) -> Situation | None:
-    """None proves that the condition can never hold."""
-    stack: list[tuple[Condition, dict[Term, bool]]] = [(condition, {})]
-    while stack:
-        before, known = stack.pop()
-        if (left := assuming(before, known, fuel)) is False or (situation := _realise(known, fuel)) is None:
-            continue
-        if isinstance(left, bool):
-            return situation
-        if forced := _forced(left, True):
-            stack.append((left, known | forced))
-        else:
-            term = next(terms_of(left))
-            stack += [(left, known | {term: False}), (left, known | {term: True})]
-    return None
+def _in_slot(slot: int, atom: Atom) -> Atom:
+    return structs.replace(atom, slot=slot) if isinstance(atom, Test) and has_several(atom.value) else atom
 
 
-def _forced(condition: Condition, value: bool) -> dict[Term, bool]:
-    """The terms that are settled if the condition is to have this value."""
-    if isinstance(condition, Not):
-        return _forced(condition.item, not value)
-    if not isinstance(condition, And | Or):
-        return {condition: value}
-    if isinstance(condition, And) != value and len(condition.items) > 1:
-        return {}
-    return {term: settled for item in condition.items for term, settled in _forced(item, value).items()}
+def _unwanted(terms: Settled, path: Path) -> tuple[Some, ...]:
+    return tuple(each for each in terms if isinstance(each, Some) and not terms[each] and each.value.path == path)
 
 
-def _realise(known: Mapping[Term, bool], fuel: Fuel) -> Situation | None:
-    fuel.spend(len(known))
-    tools: dict[bool, list[_TextTerm]] = {True: [], False: []}
-    arguments: dict[bool, list[Fits | Matches]] = {True: [], False: []}
-    for term, value in known.items():
-        if isinstance(term, ToolIs):
-            tools[value].append(term)
-        elif isinstance(term, Fits | Matches):
-            arguments[value].append(term)
-    if (tool := _text(tools[True], tools[False], fuel)) is None:
-        return None
-    values = []
-    for wanted in arguments[True]:
-        if (
-            text := _text([wanted], [each for each in arguments[False] if each.value.path == wanted.value.path], fuel)
-        ) is None:
-            return None
-        values.append((wanted.value.path, text))
-    fired = frozenset(term.check_id for term, value in known.items() if value and isinstance(term, Fired))
-    return Situation(tool, tuple(dict.fromkeys(values)), fired, frozenset(filter(known.get, known)))
+class _Search:
+    def __init__(self, formula: Formula, fuel: Fuel) -> None:
+        self._fuel = fuel
+        tests = (atom for atom in atoms_of(formula) if isinstance(atom, Test))
+        self._sums = list(dict.fromkeys(test.value for test in tests if is_sum(test.value)))
+        # What more tools add up to is no less.
+        wider = [
+            AnyOf((Negation(numeric(wide)), compared(narrow, "<=", wide)))
+            for narrow, wide in permutations(self._sums, 2)
+            if _takes_in(wide, narrow)
+        ]
+        self._formula = AllOf((formula, *wider))
+        self._has_value: Callable[[tuple[Some, ...], tuple[Some, ...]], bool] = cache(self._find_value)
+        self._can_be = cache(lambda source, answers: can_be(source, dict(answers), fuel))
+
+    def choices(self) -> Iterator[tuple[Settled, _Slots, Settled]]:
+        """Which terms hold, the values that they need, and how the tests of those come out."""
+        for terms in solutions(self._formula, self._is_possible, self._fuel):
+            given = [atom if terms[atom] else Negation(atom) for atom in terms if not isinstance(atom, Some)]
+            for slots in self._slots(terms):
+                values = [
+                    with_atoms(self._value(wanted, _unwanted(terms, wanted[0].value.path)), partial(_in_slot, slot))
+                    for slot, wanted in enumerate(slots, 1)
+                ]
+                found = solutions(AllOf((*given, *values)), self._is_possible, self._fuel) if slots else [terms]
+                yield from ((terms, slots, tests) for tests in islice(found, _MOST_FOR_ONE_CHOICE))
+
+    def tool(self, settled: Settled) -> str:
+        counted = [each.text.replace("*", "x") for each in self._sums]
+        plain = [each.glob.replace("*", "x") for each in settled if isinstance(each, ToolIs) and settled[each]]
+        return next(texts_for("", self._tool_tests(settled), self._fuel, [*counted, *plain, "tool"]), "")
+
+    def _tool_tests(self, settled: Settled) -> dict[Test, bool]:
+        return {fitting(_TOOL, atom.glob): answer for atom, answer in settled.items() if isinstance(atom, ToolIs)}
+
+    def _slots(self, terms: Settled) -> Iterator[_Slots]:
+        """One value for a path wherever that may do, and then one for each term, which misses nothing."""
+        by_path: dict[Path, tuple[Some, ...]] = {}
+        for term in (term for term in terms if isinstance(term, Some) and terms[term]):
+            by_path[term.value.path] = (*by_path.get(term.value.path, ()), term)
+        shared: list[tuple[Some, ...]] = []
+        for path, wanted in by_path.items():
+            shared += [wanted] if self._has_value(wanted, _unwanted(terms, path)) else [(each,) for each in wanted]
+        yield shared
+        if len(apart := [(each,) for wanted in shared for each in wanted]) > len(shared):
+            yield apart
+
+    def _value(self, wanted: Sequence[Some], unwanted: Sequence[Some]) -> Formula:
+        """An argument has a value as an address and as a host too, if only one that cannot be read."""
+        amount = argument(*wanted[0].value.path)
+        # A total takes in this call's amount.
+        counted = [
+            AnyOf((Negation(ToolIs(total.text)), Negation(numeric(total)), compared(amount, "<=", total)))
+            for total in self._sums
+            if total.source == model.TOTAL.name and total.path == amount.path
+        ]
+        return AllOf((*(each.tests for each in wanted), *(Negation(each.tests) for each in unwanted), *counted))
+
+    def _find_value(self, wanted: tuple[Some, ...], unwanted: tuple[Some, ...]) -> bool:
+        return next(solutions(self._value(wanted, unwanted), self._is_possible, self._fuel), None) is not None
+
+    def _is_possible(self, settled: Settled) -> bool:
+        self._fuel.spend(len(settled))
+        # A call always has a tool's name.
+        tool = (*self._tool_tests(settled).items(), (Test(READABLE, _TOOL), True))
+        return (
+            self._can_be("", tool)
+            and all(
+                self._can_be(value.source, tuple(each.items())) for (value, _), each in by_variable(settled).items()
+            )
+            and (order := order_of(settled, self._fuel)) is not None
+            and order.is_possible()
+            and all(
+                self._has_value((term,), _unwanted(settled, term.value.path))
+                for term, answer in settled.items()
+                if answer and isinstance(term, Some)
+            )
+        )
 
 
-def _text(wanted: list[_TextTerm], unwanted: list[_TextTerm], fuel: Fuel) -> str | None:
-    guesses = [sample(_tree(term)) if isinstance(term, Matches) else term.glob.replace("*", "x") for term in wanted]
-    for guess in filter(None, guesses or ["tool", "other"]):
-        if all(_matches(term, guess, fuel) for term in wanted) and not any(
-            _matches(term, guess, fuel) for term in unwanted
-        ):
-            return guess
-    return find_text([_tree(term) for term in wanted], [_tree(term) for term in unwanted], fuel)
+class _Builder:
+    """Chooses texts and numbers for tests that have been settled."""
+
+    def __init__(self, terms: Settled, tests: Settled, fuel: Fuel) -> None:
+        self._terms, self._fuel = terms, fuel
+        self._answers = by_variable(tests)
+        order = order_of(tests, fuel)
+        self._numbers = order.numbers() if order else {}
+        self._true = [test for test, answer in tests.items() if answer and isinstance(test, Test)]
+
+    def situation(self, tool: str, slots: _Slots) -> Situation:
+        variables = dict.fromkeys((*self._answers, *self._numbers))
+        situation = Situation(
+            tool,
+            fired=frozenset(atom.check_id for atom in self._terms if isinstance(atom, Fired) and self._terms[atom]),
+            sums={value: self._sum(value) for value, _ in variables if is_sum(value)},
+        )
+        for value in (value for value, _ in variables if value.source == model.CONTEXT.name):
+            if self._answers.get((value, 0), {}).get(Test(READABLE, value), True):
+                situation.context[value.text] = self._context(value, situation.context)
+        known = (test for test in self._true if test.kind == KNOWN and test.value.text in situation.context)
+        situation = structs.replace(situation, known=tuple((t.other, situation.context[t.value.text]) for t in known))
+        # A value that the session knows comes first, so that the others can keep clear of it.
+        for slot in sorted(range(1, len(slots) + 1), key=lambda slot: not self._tests(KNOWN, slot)):
+            situation = self._with_argument(situation, slot, slots[slot - 1])
+        return situation
+
+    def _tests(self, kind: str, slot: int) -> list[Test]:
+        return [test for test in self._true if (test.kind, test.slot) == (kind, slot)]
+
+    def _sum(self, value: Operand) -> Decimal | None:
+        is_number = self._answers.get((value, 0), {}).get(Test(NUMERIC, value), True)
+        return self._numbers.get((value, 0), Decimal(0)) if is_number else None
+
+    def _spellings(self, variable: Variable) -> list[str]:
+        if variable not in self._numbers:
+            return []
+        text = spell_number(self._numbers[variable])
+        return [text, f"{text}0" if "." in text else f"{text}.0", f"{text}e0", f"+{text}"]
+
+    def _texts(self, variable: Variable, plain: Iterable[str] = ()) -> Iterator[str]:
+        answers = self._answers.get(variable, {})
+        return texts_for(variable[0].source, answers, self._fuel, [*self._spellings(variable), *plain])
+
+    def _context(self, value: Operand, chosen: Mapping[str, str]) -> str:
+        same = [test for test in self._true if test.kind == SAME]
+        twins = [(test.value, test.slot) for test in same if test.other == value]
+        plain = [chosen[test.other.text] for test in same if test.value == value and test.other.text in chosen]
+        plain += [chosen[twin.text] for twin, _ in twins if twin.text in chosen]
+        plain += [text for twin in twins for text in islice(self._texts(twin), 1)]
+        texts = self._texts((value, 0), [*plain, f"some {value.text}"])
+        return next((text for text in texts if agrees(text, self._answers.get((value, 0), {}), self._fuel)), "")
+
+    def _with_argument(self, situation: Situation, slot: int, wanted: tuple[Some, ...]) -> Situation:
+        path = wanted[0].value.path
+        goal = AllOf((*wanted, *map(Negation, _unwanted(self._terms, path))))
+        answers: dict[str, Answers] = {model.ARGS.name: {}}
+        answers |= {value.source: each for (value, at), each in self._answers.items() if at == slot}
+        plain = {source: self._spellings((Operand(source, path=path), slot)) for source in answers}
+        for test in self._tests(SAME, slot):
+            plain[test.value.source].insert(0, situation.context.get(test.other.text, ""))
+
+        def trial(text: str) -> Situation:
+            known = [(test.other, _first_reading(test.value, text)) for test in self._tests(KNOWN, slot)]
+            return structs.replace(situation, values=((path, text),), known=(*situation.known, *known))
+
+        trials = map(trial, arguments_for(path, answers, plain, self._fuel))
+        first = next(trials, trial(""))
+        best = next((each for each in chain([first], trials) if holds(goal, each, self._fuel)), first)
+        return structs.replace(best, values=tuple(dict.fromkeys((*situation.values, *best.values))))
+
+
+def _first_reading(value: Operand, text: str) -> str:
+    if value.source == model.DOMAIN.name:
+        return (readings(model.ADDRESS.name, text)[0] or "").rpartition("@")[2]
+    return readings(value.source, text)[0] or ""

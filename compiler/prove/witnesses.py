@@ -4,6 +4,7 @@ import json
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec import Struct, structs
 
@@ -14,13 +15,15 @@ from ...vm.program import Program
 from ...vm.shell import PhraseError
 from ...vm.state import State
 from ...vm.subjects import Content, Evidence
-from ..conditions import And, ConditionError, Fired, Not, Path
+from ..conditions import ConditionError, Fired
 from ..passes.globs import is_dead
 from ..regex.tree import RegexError
 from .automata import Fuel, OutOfSteps
 from .coverage import ProofGap
 from .entries import OPAQUE, PATH, TOOL, Needle, example, variations
-from .rules import from_check, from_gate
+from .formulas import ALWAYS, AllOf, Formula, Negation
+from .rules import ProofRule, from_check, from_gate
+from .sessions import History, Values, as_json, sessions_for
 from .situations import satisfy
 
 WITNESS_STEPS = 200_000
@@ -28,14 +31,8 @@ RUN_STEPS = 2_000  # what one run of the VM is charged
 # A compiled file's descriptive text is not what runs, so nothing has checked that it parses.
 UNDECIDED = (OutOfSteps, ConditionError, RegexError, PhraseError)
 _MOST_ENTRIES = 16
-
-
-class EarlierInput(Struct, frozen=True, omit_defaults=True):
-    """An earlier input of the same session."""
-
-    stage: str
-    text: str | None
-    tool_name: str | None = None
+_EARLIER_STEPS = 50
+_SESSION_STEPS = 2_000_000
 
 
 class Witness(Struct, frozen=True, omit_defaults=True):
@@ -45,9 +42,16 @@ class Witness(Struct, frozen=True, omit_defaults=True):
     tool_name: str | None = None
     fired: tuple[str, ...] = ()
     ran: tuple[str, ...] = ()  # at `stop.session`: the commands run after the path was changed
-    earlier: tuple[EarlierInput, ...] = ()
+    earlier: History = ()
+    context: dict[str, str] = {}
     passed_on: str | None = None  # where both sides of a `diff` redact: what the other makes of it
+    verdicts: tuple[str, ...] = ()  # where a side of a `diff` asks a person: this side's verdict, and the other's
     note: str | None = None
+
+    @property
+    def earlier_steps(self) -> int:
+        """What running its earlier inputs is charged."""
+        return _EARLIER_STEPS * sum(step.times for step in self.earlier)
 
 
 def has_marks(text: str) -> bool:
@@ -58,18 +62,39 @@ def can_be_retyped(text: str) -> bool:
     return text.isprintable() and not has_marks(text) and unicodedata.is_normalized("NFC", text)
 
 
-def fired_after(program: Program, steps: Iterable[EarlierInput]) -> tuple[str, ...]:
-    fired: tuple[str, ...] = ()
-    for step in steps:
-        outcome = run_checks(program, step.stage, Witness(step.text, step.tool_name, fired))
-        fired += tuple(hit.check_id for hit in outcome.hits)
-    return fired
+def session_before(program: Program, witness: Witness) -> tuple[State, tuple[int, ...]]:
+    """The state that the witness meets, and how often each of its earlier inputs was let through."""
+    state, passed = _replayed(program, witness.earlier, witness.fired, tuple(witness.context.items()))
+    return state.copy(), passed
+
+
+@lru_cache(maxsize=4)
+def _replayed(
+    program: Program, earlier: History, fired: tuple[str, ...], context: tuple[tuple[str, str], ...]
+) -> tuple[State, tuple[int, ...]]:
+    state, passed = State(fired, dict(context)), []
+    for step in earlier:
+        times = 0
+        while times < step.times:
+            content = Content(STAGES[step.stage], step.text or "", step.tool_name)
+            content.approved = step.approved
+            if not run(program, content, state, answers={}).verdict.passes:
+                break
+            times += 1
+        passed.append(times)
+    return state, tuple(passed)
+
+
+def is_let_through(program: Program, witness: Witness, first: int = 0) -> bool:
+    """Whether its earlier inputs are, from this one on. A refused call would not count, and would mislead a reader."""
+    passed = session_before(program, witness)[1]
+    return passed[first:] == tuple(step.times for step in witness.earlier[first:])
 
 
 def run_checks(program: Program, stage: str, witness: Witness) -> Outcome:
     """No outside call is made."""
-    state = State(witness.fired + fired_after(program, witness.earlier))
-    return run(program, Content(STAGES[stage], witness.text or "", witness.tool_name), state, answers={})
+    content = Content(STAGES[stage], witness.text or "", witness.tool_name)
+    return run(program, content, session_before(program, witness)[0], answers={})
 
 
 def failing_gates(program: Program, moment: str, witness: Witness) -> list[int]:
@@ -80,13 +105,6 @@ def failing_gates(program: Program, moment: str, witness: Witness) -> list[int]:
     return [result.index for result in run(program, evidence, answers={}).gates if result.outcome == "fail"]
 
 
-def _nested(values: list[tuple[Path, str]]) -> object:
-    own: list[object] = [value for path, value in values if not path]
-    if keys := dict.fromkeys(path[0] for path, _ in values if path):
-        own.append({key: _nested([(path[1:], value) for path, value in values if path[:1] == (key,)]) for key in keys})
-    return own[0] if len(own) == 1 else own or {}
-
-
 def _is_object(text: str) -> bool:
     try:
         return isinstance(json.loads(text), dict)
@@ -94,12 +112,8 @@ def _is_object(text: str) -> bool:
         return False
 
 
-def _contents(stage: str, entry: Needle, gap: ProofGap, objects_first: bool) -> Iterator[str | None]:
-    values, is_text = list(gap.situation.values), not STAGES[stage].has_tool
-
-    def as_json(*pairs: tuple[Path, str]) -> str:
-        return json.dumps(_nested(list(dict.fromkeys(pairs))), ensure_ascii=False, separators=(",", ":"))
-
+def _contents(stage: str, entry: Needle, gap: ProofGap, values: Values, objects_first: bool) -> Iterator[str | None]:
+    is_text = not STAGES[stage].has_tool
     if entry.kind == TOOL:
         yield as_json(*values) if values else None
         yield as_json(*values, (("text",), gap.text))
@@ -121,11 +135,19 @@ def confirmed(
 ) -> Witness | None:
     """The first input near the gap that `shows` accepts, with a tool name only if it needs one."""
     name = gap.situation.tool if STAGES[stage].has_tool else None
-    for content in _contents(stage, entry, gap, objects_first):
-        if shows(witness := Witness(content, name, tuple(sorted(gap.situation.fired)))):
-            nameless = structs.replace(witness, tool_name=None, text=content or "")
-            return nameless if shows(nameless) else witness
+    fired, context = tuple(sorted(gap.situation.fired)), gap.situation.context
+    for values, earlier in sessions_for(gap.situation):
+        for content in _contents(stage, entry, gap, values, objects_first):
+            if shows(witness := Witness(content, name, fired, earlier=earlier, context=context)):
+                nameless = structs.replace(witness, tool_name=None, text=content or "")
+                return nameless if shows(nameless) else witness
     return None
+
+
+def with_arguments(witness: Witness, rules: Iterable[ProofRule]) -> Witness:
+    """A witness with no text stands for any call of its tool. Where that would say too much, it is the empty call."""
+    is_empty = witness.text is None and any(rule.looks_at_arguments(witness.tool_name or "") for rule in rules)
+    return structs.replace(witness, text="{}") if is_empty else witness
 
 
 def _most_readable(witnesses: Iterable[Witness]) -> Witness | None:
@@ -138,24 +160,40 @@ def _most_readable(witnesses: Iterable[Witness]) -> Witness | None:
     return first
 
 
+def _no_other_refuses(program: Program, index: int) -> Formula:
+    refusing = [at for at, check in enumerate(program.checks) if at != index and not check.action(None).passes]
+    rules = [rule for at in refusing if not (rule := from_check(program, at)).asks]
+    return AllOf(
+        tuple(Negation(rule.condition(entry)) for rule in rules for entry in rule.entries if entry.kind == TOOL)
+    )
+
+
 def check_witness(program: Program, index: int) -> Witness | None:
-    stage, fuel = program.checks[index].stage, Fuel(WITNESS_STEPS)
+    stage, fuel, replays = program.checks[index].stage, Fuel(WITNESS_STEPS), Fuel(_SESSION_STEPS)
 
     def fires(witness: Witness) -> bool:
-        return any(hit.check_index == index and hit.span for hit in run_checks(program, stage, witness).hits)
+        replays.spend(witness.earlier_steps)
+        hits = run_checks(program, stage, witness).hits
+        return any(hit.check_index == index and hit.span for hit in hits) and is_let_through(program, witness)
+
+    def near(rule: ProofRule, entry: Needle, given: Formula) -> Iterator[Witness]:
+        situation = satisfy(AllOf((rule.condition(entry), given)), fuel)
+        if entry.kind != OPAQUE and situation and (text := example(entry, fuel)) is not None:
+            gaps = (ProofGap(situation, field, text) for field in rule.fields or (None,))
+            yield from filter(None, (confirmed(stage, entry, gap, fires) for gap in gaps))
 
     def found() -> Iterator[Witness]:
         with suppress(*UNDECIDED):
             rule = from_check(program, index)
             # A hit of the check itself cannot be what first lets it fire.
-            first_time = Not(Fired(rule.id)) if sum(c.id == rule.id for c in program.checks) == 1 else And(())
+            first_time = Negation(Fired(rule.id)) if sum(c.id == rule.id for c in program.checks) == 1 else ALWAYS
             for entry in rule.entries[:_MOST_ENTRIES]:
-                situation = satisfy(And((rule.condition(entry), first_time)), fuel)
-                if entry.kind != OPAQUE and situation and (text := example(entry, fuel)) is not None:
-                    for field in rule.fields or (None,):
-                        if witness := confirmed(stage, entry, ProofGap(situation, field, text), fires):
-                            yield witness
-                            break
+                witness = next(near(rule, entry, first_time), None)
+                if witness is None and program.facts:
+                    # The earlier calls count only if no other rule refuses them.
+                    witness = next(near(rule, entry, AllOf((first_time, _no_other_refuses(program, index)))), None)
+                if witness:
+                    yield with_arguments(witness, [rule])
 
     return _most_readable(found())
 

@@ -128,3 +128,29 @@ def test_a_combining_mark_is_escaped_and_explained(tmp_path):
 def test_a_call_is_shown_with_an_object_of_arguments(tmp_path, pattern, text):
     write(tmp_path, {"a.json": policy(regex(pattern, stage="tool_use"))})
     assert stages("HEAD", "a.json")["tool_use"]["only_new_blocks"] == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ('calls("pay") >= 3', 'calls("pay") >= 5', "any call of the tool `pay` after 3 calls of `pay`"),
+        (
+            "args.n > 5",
+            "args.n > 5 and calls('x') > 0",
+            '`{"n":6}` with the tool `pay`\n    it is put to a person there',
+        ),
+        ("not args.n > 5", "args.n <= 5", "`{}` with the tool `pay`"),
+        ("args.n not in [1]", "args.n not in [1, input]", "after the person wrote `other`"),
+        (
+            "args.n not in [1]",
+            "args.n not in [1, result('find').id]",
+            'after the tool `find` returned `{"id":"other"}`',
+        ),
+        ("args.n not in [1]", "args.n not in [1, context.id]", "where `context.id` is `other`"),
+    ],
+)
+def test_an_input_comes_with_its_session(tmp_path, old, new, shown):
+    check = {"stage": "tool_use", "type": "tool_pattern", "tools": "pay", "on_fail": "ask"}
+    write(tmp_path, {"old.json": policy(check | {"when": old}), "new.json": policy(check | {"when": new})})
+    result = run("diff", "old.json", "new.json", "--fail-on", "looser")
+    assert (result.exit_code, "tool_use: looser" in result.stdout, shown in result.stdout) == (1, True, True)

@@ -16,7 +16,8 @@ from otari_guardrails.compiler.prove.automata import Automaton, Fuel, find_text
 from otari_guardrails.compiler.prove.difference import Side, compare
 from otari_guardrails.compiler.prove.phrases import phrase_covers, requirement_covers
 from otari_guardrails.compiler.prove.redactions import find_shown, has_plain_order
-from otari_guardrails.compiler.prove.witnesses import EarlierInput, Witness, failing_gates, run_checks
+from otari_guardrails.compiler.prove.sessions import EarlierInput
+from otari_guardrails.compiler.prove.witnesses import Witness, failing_gates, run_checks
 from otari_guardrails.compiler.regex.parser import parse
 from otari_guardrails.vm.match.patterns import Budget as MatchBudget
 from otari_guardrails.vm.shell import PhraseSet

@@ -89,6 +89,93 @@ def test_checks(old, new, relation):
     assert_relation(old, new, relation)
 
 
+def when(condition, **fields):
+    return [tools("pay", when=condition, **fields)]
+
+
+LIMITS = 'args.n > {} or total("pay", args.n) > {}'
+OUTSIDER = 'address(args.to) not in ["*@acme.example"{}]'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "relation"),
+    [
+        ("args.n > 500", "args.n > 1_000", "looser"),
+        ("args.n > 500", "args.n > 5e2", "same"),
+        ("args.n > 500", "args.n >= 500", "stricter"),
+        ("args.n > 500", "args.n > 500.0000000000000000000000000000001", "looser"),
+        ("args.n > 1e400", "args.n > 2e400", "looser"),
+        ("args.n < -5", "args.n < -5.5", "looser"),
+        ("args.n > 500", "not args.n <= 500", "stricter"),
+        ("args.n > 500", "args.m > 500", "incomparable"),
+        ("args.n > context.limit", "args.n >= context.limit", "stricter"),
+        ("args.n > context.limit", "args.n > 500", "incomparable"),
+        ("args.n not in [1, 2]", "args.n not in [2.0, 1, 3]", "looser"),
+        ("args.n in [5]", 'args.n in ["5"]', "looser"),
+        ('args.n in ["a", "b"]', 'args.n is "b" or args.n is "a"', "same"),
+        ('not args.to is "a*"', 'not any args.to is "a*"', "looser"),
+        ('host(args.u) not in ["a.example"]', 'host(args.u) not in ["b.example", "a.example"]', "looser"),
+        ('host(args.u) not in ["a.test", "*.a.test"]', 'host(args.u) not in ["*.a.test", "A.test"]', "same"),
+        ('host(args.u) not in ["*.a.test"]', 'host(args.u) not in ["*.a.test", "www.a.test"]', "same"),
+        ('host(args.u) not in ["*.a.test"]', 'host(args.u) not in ["*a.test"]', "looser"),
+        ('host(args.u) not in ["*.a.test"]', 'args.u not in ["https://*.a.test/*"]', "incomparable"),
+        (OUTSIDER.format(""), 'domain(args.to) not in ["acme.example"]', "same"),
+        (OUTSIDER.format(""), 'args.to not in ["*@acme.example"]', "incomparable"),
+        (OUTSIDER.format(""), OUTSIDER.format(", input"), "looser"),
+        (OUTSIDER.format(", input"), OUTSIDER.format(', input, result("find*").email'), "looser"),
+        (OUTSIDER.format(", context.a"), OUTSIDER.format(", context.b, context.a"), "looser"),
+        (OUTSIDER.format(", context.a, input"), OUTSIDER.format(", input, context.a"), "same"),
+        (OUTSIDER.format(', result("find").email'), OUTSIDER.format(', result("find*").email'), "unknown"),
+        ('context.role not in ["admin"]', 'context.role not in ["admin", "ops"]', "looser"),
+        ('calls("pay") >= 3', 'calls("pay") >= 5', "looser"),
+        ('calls("pay") >= 3', 'calls("pay") > 2', "same"),
+        ('calls("pay") >= 3', 'calls("p*") >= 3', "stricter"),
+        ('calls("pay") >= 20000', 'calls("pay") >= 30000', "unknown"),
+        # The old limit keeps a session from ever reaching the tenth call.
+        ('calls("pay") >= 3', 'calls("pay") >= 3 and calls("pay") < 10', "unknown"),
+        ('total("pay", args.n) > 100', 'total("pay", args.n) > 200', "looser"),
+        ('total("pay", args.n) > 100', "args.n > 100", "looser"),
+        (LIMITS.format(500, 1000), LIMITS.format(1000, 1000), "looser"),
+        (LIMITS.format(500, 1000), LIMITS.format(500, 2000), "looser"),
+        (LIMITS.format(1500, 1000), LIMITS.format(2500, 1000), "same"),
+    ],
+)
+def test_numbers_lists_and_sessions(old, new, relation):
+    assert_relation(when(old), when(new), relation)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdicts"), [("block", "ask", ("block", "ask")), ("ask", "log", ("ask", "log"))]
+)
+def test_asking_is_between_blocking_and_logging(old, new, verdicts):
+    old, new = when("args.n > 5", on_fail=old), when("args.n > 5", on_fail=new)
+    assert_relation(old, new, "looser")
+    assert changed(old, new)[0].only_old.verdicts == verdicts
+
+
+def test_asking_adds_nothing_to_a_block():
+    assert_relation(when("args.n > 5"), when("args.n > 5") + when("args.n > 9", on_fail="ask"), "same")
+
+
+def test_a_judge_that_blocks_on_an_error_is_not_covered_by_asking():
+    asks = tools("*", on_fail="ask")
+    assert_relation([asks, judge("Be kind.") | USE | {"on_fail": "ask", "on_error": "block"}], [asks], "unknown")
+
+
+def test_a_stage_dropped_from_a_list():
+    [stage] = changed([regex("a", stage=["input", "tool_output"])], [regex("a", stage="tool_output")])
+    assert (stage.stage, stage.relation, stage.only_old.text) == ("input", "looser", "a")
+
+
+def test_the_earlier_calls_get_past_the_other_rules():
+    others = [*when('not args.unit is "EUR"'), *when("args.n > 500"), *when('calls("pay") >= 3')]
+    [stage] = changed(others + when('total("pay", args.n) > 1200'), others + when('total("pay", args.n) > 1400'))
+    calls = [json.loads(step.text) for step in stage.only_old.earlier for _ in range(step.times)]
+    amounts = [call["n"] for call in (*calls, json.loads(stage.only_old.text))]
+    assert (stage.relation, len(amounts)) == ("looser", 3)
+    assert max(amounts) <= 500 and 1200 < sum(amounts) <= 1400
+
+
 def path(*globs, **fields):
     return {"type": "path", "runs": "stop.working_tree", "forbidden": list(globs), **fields}
 

@@ -83,6 +83,16 @@ def test_a_dollar_gets_its_hint_and_its_span():
         ('args.a is "x" and args.a is "y"', True),
         ('args.a is "xy" and not any args.a matches /y/', False),
         ("args.a matches /a$b/", False),
+        ('calls("x") < 0', False),
+        ('calls("x") > 3 and calls("x") < 2', False),
+        ('calls("x") > 3 and calls("x") < 4', False),
+        ('calls("x") > 3 and calls("x") < 5', True),
+        ('calls("x") <= 1 and calls("x") not in [0, 1]', False),
+        ('calls("x") > 3 and calls("*") < 2', False),
+        ('calls("*") > 3 and calls("x") < 2', True),
+        ("args.a > 3 and args.a < 4", True),
+        ("args.a in [1] and not any args.a in [1.0, 2]", False),
+        ('args.a in ["x"] and args.a not in ["x"]', True),
         ('fired("c")', False),
         ('not fired("c")', True),
         ('fired("c") or tool is "a"', True),
@@ -90,6 +100,21 @@ def test_a_dollar_gets_its_hint_and_its_span():
 )
 def test_conditions(when, holds):
     assert codes(regex("x", id="c", when=when, **USE)) == ([] if holds else ["never-matches"])
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "args.a > 5 and args.a < 3",
+        'total("x", args.a) < 0',
+        "context.a < context.b and context.b < context.a",
+        "host(args.a) matches /[A-Z]/",
+        'address(args.a) is "*@a.example" and not any domain(args.a) in ["*.example", "x"] and tool is "x"',
+    ],
+)
+def test_a_condition_that_only_odd_values_meet_is_not_called_impossible(when):
+    [finding] = found(regex("x", id="c", when=when, **USE), regex("y", when='fired("c")'))
+    assert (finding.code, finding.message.startswith("no single value")) == ("never-matches", True)
 
 
 def test_conditions_that_wait_for_each_other_or_exclude_the_tools():
@@ -137,6 +162,16 @@ def test_conditions_that_wait_for_each_other_or_exclude_the_tools():
         ([regex("a"), regex("ab", id="x"), regex("c", when='fired("x")')], False),
         ([regex("a", id="x"), regex("a", id="x")], False),
         ([regex("a|", "b")], False),
+        ([tools("a", when="args.n > 500"), tools("a", when="args.n > 1000")], True),
+        ([tools("a", when="args.n > 1000"), tools("a", when="args.n > 500")], False),
+        ([tools("a", when="args.n > 500", on_fail="ask"), tools("a", when="args.n > 1000")], False),
+        ([tools("a", when="args.n > 500"), tools("a", when="not args.n <= 1000")], False),
+        ([tools("a", when='total("a", args.n) > 500'), tools("a", when="args.n > 500")], True),
+        ([tools("a", when='calls("a") >= 3'), tools("a", when='calls("a") >= 5')], True),
+        ([tools("a", when='args.n not in ["x"]'), tools("a", when='args.n not in ["x", input]')], True),
+        ([regex("a"), regex("ab", stage=["output", "input"])], False),
+        ([regex("a", stage=["input", "output"]), regex("ab", "ac", stage=["output", "input"])], True),
+        ([regex("a"), regex("a", stage="input"), regex("ab", stage=["output", "input"])], True),
     ],
 )
 def test_shadowed_checks(checks, shadowed):
