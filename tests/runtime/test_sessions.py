@@ -63,6 +63,12 @@ def test_a_comparison_is_exact():
     ]
 
 
+def test_arguments_that_were_written_as_json_twice_are_read():
+    guard = guard_of(rule("args.amount > 500"))
+    decided = [guard.tool_use_sync("pay", json.dumps(json.dumps({"amount": each}))) for each in (5, 900)]
+    assert [decision.verdict for decision in decided] == ["allow", "block"]
+
+
 def test_an_undecided_rule_applies_and_its_event_says_how():
     events = []
     guard = guard_of(rule("args.amount > 500", on_fail="ask"), on_event=events.append)

@@ -75,12 +75,15 @@ def test_hosts(text, host):
 
 
 MESSAGE = "Pay $1,200.50 to Ann Lee (Ann@X.example), see https://x.example/a?b=1. 请发给bo@y.example谢谢"
+MESSAGE += " Mail (o'brien@x.example) or r&d@x.example 1'300 by 12:45."
 
 
 @pytest.mark.parametrize(
     ("value", "is_written"),
     [
         *[(each, True) for each in ("1200.5", "ann lee", "ann@x.example", "http://x.example/a?b=1", "bo@y.example")],
+        *[(each, True) for each in ("o'brien@x.example", "r&d@x.example", "12:45")],
+        *[(each, False) for each in ("brien@x.example", "d@x.example", "300", "45", "12")],
         *[(each, False) for each in ("200.5", "1", "nn@x.example", "x.example", "https://x.example/a", "an")],
     ],
 )

@@ -25,9 +25,12 @@ _ROUND_A_VALUE = "\"'`“”‘’«»()[]{}<>*_#,;:.!?"
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://")
 # ASCII only, so that Chinese or Japanese text beside a value is no part of it.
 _WRITTEN = re.compile(
-    r"(?a)(?<![\w@.%+/=-])(?:(?:[a-z][a-z0-9+.-]{0,30}://|www\.)[!#-&(-;=?-~]++|[\w.%+-]++@[\w.-]++(?!@))"
+    r"(?a)(?<![\w@.%+/=-])(?<!\w['’&#$*^`{|}~!?])"
+    r"(?:(?:[a-z][a-z0-9+.-]{0,30}://|www\.)[!#-&(-;=?-~]++|[\w.%+-]++(?:['&][\w.%+-]++)*+@[\w.-]++(?!@))"
 )
-_WRITTEN_NUMBER = re.compile(r"(?a)(?<![\w.,/@-])-?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?+(?![\w@]|[.,/-]\w)")
+_WRITTEN_NUMBER = re.compile(
+    r"(?a)(?<![\w.,/@-])(?<!\d['’:])-?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?+(?![\w@]|[.,/-]\w|['’:]\d)"
+)
 _LOWER = {code: code + 32 for code in range(65, 91)}
 
 

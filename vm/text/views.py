@@ -146,5 +146,7 @@ class Views:
 
     def values(self, path: Sequence[str]) -> list[str]:
         """The values at or below a path, for a condition."""
-        found = documents.leaves_at(self.text(), path) if self.has_fields() else ()
+        # Some models write their arguments as JSON twice over.
+        is_wrapped = bool(path) and type(self.value) is str and self.value in self.documents
+        found = documents.leaves_at(self.text(), path) if is_wrapped or self.has_fields() else ()
         return [leaf for _, leaf, kind in found if kind != documents.KEY]
