@@ -181,8 +181,9 @@ def arguments_for(
     read, own = [], []
     for source in (source for source in _WRITTEN if any(answers.get(source, {}).values())):
         for value in texts_for(source, answers[source], fuel, plain.get(source, ())):
-            read.append((source, value))
-            yield _WRITTEN[source][0].format(value)
+            written = f"[{value}]" if ":" in value else value  # only an IPv6 host has a colon
+            read.append((source, written))
+            yield _WRITTEN[source][0].format(written)
     for text in texts_for(model.ARGS.name, raw, fuel, plain.get(model.ARGS.name, ())):
         own.append(text)
         yield text

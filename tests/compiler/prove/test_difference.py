@@ -119,6 +119,7 @@ OUTSIDER = 'address(args.to) not in ["*@acme.example"{}]'
         ('host(args.u) not in ["*.a.test"]', 'host(args.u) not in ["*.a.test", "www.a.test"]', "same"),
         ('host(args.u) not in ["*.a.test"]', 'host(args.u) not in ["*a.test"]', "looser"),
         ('host(args.u) not in ["*.a.test"]', 'args.u not in ["https://*.a.test/*"]', "incomparable"),
+        ('host(args.u) not in ["10.0.0.1"]', 'host(args.u) not in ["10.0.0.1", "::1"]', "looser"),
         (OUTSIDER.format(""), 'domain(args.to) not in ["acme.example"]', "same"),
         (OUTSIDER.format(""), 'args.to not in ["*@acme.example"]', "incomparable"),
         (OUTSIDER.format(""), OUTSIDER.format(", input"), "looser"),
