@@ -316,6 +316,15 @@ def terms_of(condition: Condition) -> Iterator[Term]:
         yield condition
 
 
+def with_any(condition: Condition, negated: bool = False) -> Condition:
+    """The condition with `any` wherever it makes a difference, which is what a program of format 1 means by it."""
+    if isinstance(condition, Not):
+        return Not(with_any(condition.item, not negated))
+    if isinstance(condition, And | Or):
+        return type(condition)(tuple(with_any(item, negated) for item in condition.items))
+    return structs.replace(condition, any=True) if negated and isinstance(condition, ValueTerm) else condition
+
+
 def operands_of(term: Term) -> tuple[Operand, ...]:
     """Its value first."""
     if not isinstance(term, ValueTerm):

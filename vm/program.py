@@ -309,7 +309,7 @@ class Program:
             start -= 1
         return start, end
 
-    @property
+    @cached_property
     def format_version(self) -> int:
         """The oldest that can hold it, so that a release refuses by name only what it cannot run."""
         is_new = any(code > IF_FIRED for code, _, _ in self.code) or any(

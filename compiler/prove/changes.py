@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from ...vm.model import STAGES
 from ...vm.program import Program
-from ..conditions import spell_path
+from ..conditions import spell, spell_path
 from ..schema.fields import RULE_TYPES
-from .rules import entries_of
+from .rules import entries_of, meaning_of
 
 _Side = tuple[Program, Mapping[str, bytes]]
 
@@ -48,7 +48,7 @@ def _check(program: Program, index: int) -> dict[str, object]:
         "type": check.type,
         "on_fail": check.on_fail,
         "mode": check.advisory and "advisory",
-        "when": check.when,
+        "when": check.when and spell(meaning_of(program, check)),
         "fields": [spell_path(tuple(path)) for path in check.fields],
         **({} if check.kind.backend else own),
         "replacement": [] if check.replacement is None else [check.replacement],

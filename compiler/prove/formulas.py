@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from msgspec import Struct, structs
 
 from ...vm import model
+from ...vm.conditions import as_compared
 from .. import conditions
 from ..conditions import Among, Compares, Condition, Fired, Fits, Matches, Operand, ToolIs, ValueTerm
 from .automata import Fuel
@@ -137,7 +138,7 @@ def _member(value: Operand, member: Operand) -> tuple[Formula, Formula]:
     if member.source == model.NUMBER.name:
         test = Test(EQUALS, value, member)
     else:
-        glob = member.text.lower() if model.VALUES[value.source].lowers else member.text
+        glob = as_compared(member.text, value.source)
         # An address has one `@`.
         test = Test(FITS, _whole(value), Operand("", f"*@{glob}" if value.source == model.DOMAIN.name else glob))
     return test, Negation(test)

@@ -6,7 +6,7 @@ from ...vm.match.globs import name_matches
 from ...vm.model import BLOCKLIST, COMMAND_GATE, ON_FAIL, REGEX, TOOL_PATTERN, VALUES
 from ...vm.program import Check, Gate, Program
 from .. import ir
-from ..conditions import Path, ToolIs, parse_condition
+from ..conditions import Condition, Path, ToolIs, parse_condition, with_any
 from .entries import OPAQUE, PATH, PATTERN, PHRASE, TOOL, WORD, Needle
 from .formulas import ALWAYS, AllOf, Formula, Some, Test, applies, atoms_of
 
@@ -63,8 +63,13 @@ def folds_words(check: Check) -> bool:
     return check.kind is BLOCKLIST and not check.case_sensitive
 
 
-def from_check(program: Program, index: int) -> ProofRule:
+def meaning_of(program: Program, check: Check) -> Condition:
     """A program holds `when` as text, so this alone parses it again. Raises ConditionError if it was tampered with."""
+    tree = parse_condition(check.when).tree
+    return with_any(tree) if program.format_version == 1 else tree
+
+
+def from_check(program: Program, index: int) -> ProofRule:
     check = program.checks[index]
     if not check.kind.backend:
         texts = entries_of(program, check)
@@ -72,7 +77,7 @@ def from_check(program: Program, index: int) -> ProofRule:
     else:
         question = (check.prompt, sorted(check.categories), check.threshold, check.server, check.tool)
         entries = [Needle(OPAQUE, repr((check.type, *question, check.on_fail, check.on_error)))]
-    when = applies(parse_condition(check.when).tree) if check.when else ALWAYS
+    when = applies(meaning_of(program, check)) if check.when else ALWAYS
     action, fields = ON_FAIL[check.on_fail], tuple(map(tuple, check.fields))
     asks = action.needs_a_person and not check.blocks_on_error(None)
     return ProofRule(index, check.id, tuple(entries), when, fields, action.rewrites, asks)

@@ -7,6 +7,7 @@ import pytest
 
 from otari_guardrails.compiler import compile_policy
 from otari_guardrails.compiler.prove.difference import Side, compare
+from otari_guardrails.vm.program import Program
 from tests.support.data import public_data
 from tests.support.policies import EVERY_KIND, blocklist, gate_file, regex
 
@@ -259,3 +260,12 @@ def test_one_changed_pattern_among_many(edit):
     edited = [pattern.replace(*edit) if at == index else pattern for at, pattern in enumerate(patterns)]
     [stage] = changed([regex(*patterns)], [regex(*edited)])
     assert stage.relation == ("looser" if edit[0] == "{0,20}" else "incomparable")
+
+
+def test_a_program_of_format_1_has_the_meaning_that_it_had():
+    source, kept = ({"checks": [tools("send", when=f'not {word}args.to is "a*"')]} for word in ("", "any "))
+    document = json.loads(compile_policy(kept).to_bytes().partition(b"\n")[2].replace(b"not any ", b"not "))
+    stored = Side(Program(document))
+    for new, relation in ((source, "stricter"), (kept, "same")):
+        relations = {stage.relation for stage in compare(stored, Side(compile_policy(new)))}
+        assert relations == {"same", relation}
