@@ -13,7 +13,6 @@ from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from agents import OpenAIConversationsSession, RunContextWrapper, SQLiteSession
 
@@ -21,9 +20,10 @@ from ....vm.model import STAGES
 from ...guard.guard import Guard, Session
 from ..common import Gap, Setup, context_in, needs_history, remembers
 from ..history import Conversation
+from ..recent import recent_of
 from . import private
 from .items import SdkItem, listed, reviewed
-from .storage import Recent, States, Trail, history_keys, sound
+from .storage import States, Trail, history_keys, sound
 
 _MEMORY, _SAVED = "_otari_memory", "otari_guardrails"
 _EVERY_ITEM = 2**31 - 1  # with no limit, a store applies its own
@@ -35,7 +35,6 @@ _UNKNOWN_RESPONSE = Gap(
 )
 
 _run: ContextVar[Run] = ContextVar("otari_run")
-_recent: WeakKeyDictionary[Guard, Recent] = WeakKeyDictionary()
 _under_way: set[Run] = set()
 # The tool that is running, if it belongs to a guarded agent.
 calling_tool: ContextVar[Caller | None] = ContextVar("otari_caller", default=None)
@@ -161,7 +160,7 @@ class Run:
             memory.stored = {name: state for name, state in self._trail.states.items() if name not in taken}
         state = memory.take(guard, [other.guard for other in setups_of(start.agent)])
         if state is None:
-            state = _recent.setdefault(guard, Recent()).find(self._keys_at_start())
+            state = recent_of(guard).find(self._keys_at_start())
             if state is None and start.previous_response_id and start.resumed is None and remembers(guard):
                 setup.refuse([_UNKNOWN_RESPONSE])
         memory.sessions[guard] = setup.session(state, context)
@@ -210,7 +209,7 @@ class Run:
         own = [guard for guard in self.sessions if guard in self._memory.sessions]
         keys = self._keys_at_end() if own else ()
         for guard in own:
-            _recent.setdefault(guard, Recent()).keep(keys, self.sessions[guard].state)
+            recent_of(guard).keep(keys, self.sessions[guard].state)
 
     async def _reviewed(
         self, guard: Guard, items: list[SdkItem], by_person: bool, is_new: bool = False

@@ -11,12 +11,10 @@ A list from `to_input_list()` and a conversation at the provider can carry nothi
 from __future__ import annotations
 
 import json
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from secrets import token_hex
-from threading import Lock
 from typing import Any
 
 from ....vm.state import State
@@ -25,9 +23,6 @@ from .private import UNSENT_KEY
 
 # Each guard's state, under a name for its policy.
 States = dict[str, dict[str, Any]]
-
-RECENT_BYTES = 32 << 20
-_ENTRY_BYTES = 256  # about what a key and its place cost
 
 
 def sound(states: object) -> States:
@@ -116,33 +111,3 @@ def history_keys(items: Iterable[SdkItem]) -> Iterator[str]:
     for item in items:
         so_far.update(json.dumps(fields_of(item), sort_keys=True, default=repr).encode())
         yield f"history {so_far.hexdigest()}"
-
-
-class Recent:
-    """The states that one guard's latest runs ended with. The one that was used longest ago goes first."""
-
-    def __init__(self) -> None:
-        self._states: OrderedDict[str, str] = OrderedDict()
-        self._bytes, self._lock = 0, Lock()
-
-    def find(self, keys: Iterable[str]) -> dict[str, Any] | None:
-        with self._lock:
-            if (key := next(filter(self._states.__contains__, keys), None)) is None:
-                return None
-            self._states.move_to_end(key)
-            state: dict[str, Any] = json.loads(self._states[key])
-        return state
-
-    def keep(self, keys: Iterable[str], state: dict[str, Any]) -> None:
-        text = json.dumps(state)
-        with self._lock:
-            for key in keys:
-                self._drop(key)
-                self._states[key] = text
-                self._bytes += len(text) + _ENTRY_BYTES
-            while self._bytes > RECENT_BYTES:
-                self._drop(next(iter(self._states)))
-
-    def _drop(self, key: str) -> None:
-        if key in self._states:
-            self._bytes -= len(self._states.pop(key)) + _ENTRY_BYTES

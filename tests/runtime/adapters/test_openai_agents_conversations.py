@@ -20,8 +20,9 @@ from openai import AsyncOpenAI
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseCustomToolCall
 
 from otari_guardrails.runtime.adapters.common import UnguardedPathError
-from otari_guardrails.runtime.adapters.openai_agents import guarded, storage
+from otari_guardrails.runtime.adapters.openai_agents import guarded
 from otari_guardrails.runtime.adapters.openai_agents.private import UNSENT_KEY
+from otari_guardrails.runtime.adapters.recent import Recent
 from tests.support.drivers.openai_agents import compacting
 from tests.support.policies import KEY, KEY_PATTERN, blocklist, guard_of, regex
 
@@ -310,8 +311,8 @@ async def test_a_stamp_does_not_grow_with_the_conversation(store):
 
 
 def test_the_process_remembers_only_so_much(monkeypatch):
-    monkeypatch.setattr(storage, "RECENT_BYTES", 3000)
-    recent = storage.Recent()
+    monkeypatch.setattr("otari_guardrails.runtime.adapters.recent.RECENT_BYTES", 3000)
+    recent = Recent()
     for number in range(100):
         recent.keep([str(number)], {"fired": [number]})
         assert recent.find(["0"]) == {"fired": [0]}
