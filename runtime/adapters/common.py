@@ -7,7 +7,13 @@ stage is refused there, unless the caller accepts the gap by name.
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date, time
+from email.headerregistry import Address
+from enum import Enum
+from ipaddress import IPv4Address, IPv6Address
+from pathlib import PurePath
 from typing import NamedTuple, TypeVar
+from uuid import UUID
 
 from ...vm.model import CONTEXT, FROM_INPUT, INPUT, RESULT, STAGES, TOOL_OUTPUT, TOOL_USE, Stage
 from ..guard.decision import Decision
@@ -83,7 +89,23 @@ def context_in(holder: object, guard: Guard) -> dict[str, object]:
     names = [term.name for term in terms if term.value == CONTEXT.name]
     names += [member[1] for term in terms for member in term.members if member[0] == CONTEXT.name]
     values = {name: holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None) for name in names}
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: plain for name, value in values.items() if (plain := _plain(value)) is not None}
+
+
+def _plain(value: object) -> object:
+    """A value that has one obvious text becomes that text. Any other is left for the session to take or refuse."""
+    from pydantic import AnyUrl, NameEmail  # each framework brings it, but the core does not
+
+    match value:
+        case Enum():
+            return _plain(value.value)
+        case date() | time():
+            return value.isoformat()
+        case Address(addr_spec=address) | NameEmail(email=address):
+            return address
+        case UUID() | PurePath() | AnyUrl() | IPv4Address() | IPv6Address():
+            return str(value)
+    return value
 
 
 def enforces(guard: Guard, stage: Stage) -> bool:
