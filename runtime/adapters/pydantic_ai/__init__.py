@@ -7,6 +7,7 @@ it is counted when it passes and taken back if it then waits or fails validation
 from __future__ import annotations
 
 import copy
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
 from dataclasses import replace
@@ -21,7 +22,7 @@ from ..history import Conversation
 with needs_extra("pydantic-ai"):
     from pydantic_ai import CallToolsNode, ModelRequestNode, RunContext, UserPromptNode, exceptions
     from pydantic_ai.agent import AbstractAgent, AgentRunResult
-    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool, WrapRunHandler
     from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturn, UserPromptPart
     from pydantic_ai.models import Model, ModelRequestContext
     from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApproved, ToolDefinition, ToolDenied
@@ -157,7 +158,7 @@ class Guardrails(DeferralAware):
     ) -> Any:
         # Calls that wait for approval or run elsewhere are validated too, but never reach the execution hooks.
         conversation, item, approved = Conversation(self._run.session), call_of(call), ctx.tool_call_approved
-        if approved:
+        if approved and not conversation.is_answered(item):
             conversation.take_back(item)  # it may have been counted as a call that runs elsewhere
         decision = await drive(conversation.tool_use(item, approved))
         # The framework cannot have an external call approved.
@@ -185,6 +186,8 @@ class Guardrails(DeferralAware):
                 conversation.take_back(item)
         if decision.blocked:
             raise ValidationDeferral(exceptions.ApprovalRequired({**metadata, _KEY: decision.text}), validated)
+        if tool_def.kind != "external":
+            self._run.queued[item.id] = item
         return validated
 
     async def handle_deferred_tool_calls(
@@ -208,11 +211,15 @@ class Guardrails(DeferralAware):
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: object, args: object, handler: Handler
     ) -> object:
         results = ResultChecks(self._run.session, call_of(call))
+        self._run.queued.pop(call.tool_call_id, None)
         token = CALLERS.set((*CALLERS.get(), self._run))
         try:
             result = await with_checked_errors(handler(args), results.error, _CONTROL_FLOW)
         except exceptions.ApprovalRequired:
             Conversation(results.session).take_back(results.call)
+            raise
+        except (CancelledError, exceptions.RunCancelled):
+            Conversation(results.session).finish(results.call)  # it began, so nothing may take it back
             raise
         finally:
             CALLERS.reset(token)
@@ -232,7 +239,9 @@ class Guardrails(DeferralAware):
             if isinstance(answer, str | ToolApproved | ToolDenied):
                 continue
             results = ResultChecks(self._run.session, call_of(call))
-            if self._run.is_rebuilt:
+            if self._run.is_rebuilt and self._run.is_retry:
+                Conversation(results.session).restore(results.call)  # the run that failed may have counted it
+            elif self._run.is_rebuilt:
                 # It had no result in the history, so it has not been counted.
                 await drive(Conversation(results.session).tool_use(results.call, approved=True))
             if isinstance(answer, Exception):
@@ -250,6 +259,16 @@ class Guardrails(DeferralAware):
         if "_run" in vars(self):
             self._run.store(self._run.messages)
         raise error
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        """Unlike `on_run_error`, this sees every way in which a run can be cut short."""
+        result: AgentRunResult[Any] | None = None
+        try:
+            result = await handler()
+            return result
+        finally:
+            if "_run" in vars(self):
+                self._run.end(failed=result is None)
 
 
 def _has_handler(ctx: RunContext[Any]) -> bool:
