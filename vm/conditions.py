@@ -193,3 +193,17 @@ def holds_anyway(program: Program, start: int, end: int, content: Content, state
         holds = opcode != op.JUMP and prepared(program, a)(content, state)
         at = at + 1 if (program.terms[a].negated if holds is None else holds) else b
     return at == end
+
+
+def may_hold_for(program: Program, check: int, tool_name: str) -> bool:
+    """Whether a check's condition can hold for this tool, if each term but those on its name may go either way."""
+    start, end = program.condition_of(check)
+    reached = {start}
+    for at in range(start, end):
+        if at in reached:
+            opcode, a, b = program.code[at]
+            if opcode == op.IF_TOOL:
+                reached.add(at + 1 if name_matches(program.terms[a].text, tool_name) else b)
+            else:
+                reached |= {b} if opcode == op.JUMP else {at + 1, b}
+    return end in reached

@@ -36,6 +36,8 @@ REPLACED_CHARACTERS = 64 * MIB
 # Those that one term examines, and those that a session keeps for `input` or for one `result`.
 TERM_VALUES = 10_000
 REMEMBERED_VALUES = 16_384
+# Of a result that is read as Python's `str` of a value.
+REPR_CHARACTERS = 256 * KIB
 
 CALLS = 4
 DEADLINE_SECONDS = 10.0

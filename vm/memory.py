@@ -15,7 +15,7 @@ from functools import partial
 from itertools import islice
 
 from . import limits
-from .errors import Unchecked
+from .errors import TooLarge, Unchecked
 from .model import CALLS, FROM_INPUT, RESULT, TOOL_OUTPUT, TOTAL
 from .subjects import Content
 from .text.operands import addresses_in, comparable, number_in, written_values
@@ -268,13 +268,16 @@ def _learn_input(facts: Sequence[Fact], content: Content, state: State, outcome:
 def _learn_result(facts: Sequence[Fact], result: Content, state: State, outcome: Outcome | None) -> None:
     for fact in facts:
         if fact.source is RESULT:
+            values: list[str] | None
             try:
                 values = _vouched_for(fact, result, outcome) if outcome is not None and outcome.verdict.passes else []
             except Unchecked:
                 values = []
+            except TooLarge:
+                values = None
             with state.lock:
                 echoes = _ARGUMENTS_OF + fact.key
-                if echoes in state.overflowed:
+                if values is None or echoes in state.overflowed:
                     _keep(state, fact.key, [], are_all=False)
                 else:
                     held = state.sets.get(echoes, ())
@@ -282,19 +285,31 @@ def _learn_result(facts: Sequence[Fact], result: Content, state: State, outcome:
                 _close(state, fact)
 
 
+def _as_record(result: Content) -> Content:
+    """Frameworks keep many results only as Python's `str` of them. Raises TooLarge if that is too much to read."""
+    if result.views().has_fields():
+        return result
+    from .text.reprs import fields_in
+
+    fields = fields_in(result.text())
+    return result if fields is None else Content(result.place, fields, result.tool_name)
+
+
 def _vouched_for(fact: Fact, result: Content, outcome: Outcome) -> list[str]:
     if result.failed or isinstance(result.value, BaseException):
         return []
-    if isinstance(data := result.views().value, dict) and True in (data.get("isError"), data.get("is_error")):
+    record = _as_record(result)
+    if isinstance(data := record.views().value, dict) and True in (data.get("isError"), data.get("is_error")):
         return []
 
-    def values_in(content: Content) -> list[str]:
-        if not fact.path and not content.views().has_fields():
-            return [content.text()]
-        return [value for wrapper in content.place.wrappers for value in content.views().values((*wrapper, *fact.path))]
+    def values_in(content: Content, record: Content) -> list[str]:
+        whole = [] if fact.path or content.views().has_fields() else [content.text()]
+        paths = [(*wrapper, *fact.path) for wrapper in content.place.wrappers]
+        return whole + [value for path in paths for value in record.views().values(path)]
 
-    values = values_in(result)
+    values = values_in(result, record)
     if outcome.verdict.rewrites:
-        unchanged = set(values_in(_passed_on(result, outcome)))
+        redacted = _passed_on(result, outcome)
+        unchanged = set(values_in(redacted, _as_record(redacted)))
         values = [value for value in values if value in unchanged]
     return values + [address for value in values if "<" in value for address in addresses_in(value) or ()]

@@ -32,6 +32,7 @@ from ..guard.drivers import Steps
 from ..guard.enforcer import Enforcer
 from ..guard.guard import Session
 from .common import changed, needs_history
+from .refusals import is_refusal
 
 # Sets of digests in the session's state. These have the ids of live calls whose results no review has met yet.
 _RUNNING, _ANSWERED, _UNRUN = "history: running", "history: answered", "history: not run"
@@ -44,12 +45,14 @@ class Message:
     """A message in the user's role. `value` is its text, or a list of its texts, and a redaction has the same shape.
 
     Only one that is `by_person` vouches for its values: a summary, a subagent's prompt or a tool's words do not. With
-    no `id`, the last item of a history is taken to be new, so give one if the same request is reviewed twice.
+    no `id`, the last item of a history is taken to be new, so give one if the same request is reviewed twice. What
+    `is_attached`, such as a file, vouches for nothing, whoever sent it.
     """
 
     value: str | list[str]
     by_person: bool = True
     id: str | None = None
+    is_attached: bool = False
 
 
 @dataclass(frozen=True)
@@ -194,7 +197,7 @@ class Conversation:
             is_new = not (name in clean or self._has_met(name)) or (is_last and item.id is None)
             if isinstance(item, AgentResult):
                 call = calls.get(item.id) or AgentCall(item.id, item.tool, None)
-                ran = item.ran and not (isinstance(item.value, str) and item.value.startswith(NOT_RUN))
+                ran = item.ran and not is_refusal(self._enforcer, call.tool, item.value)
                 ran = not (is_new and self._forget(_UNRUN, call.id)) and ran
                 runs[call.id, call.tool] += ran
             if name in clean and not is_new:
@@ -217,7 +220,7 @@ class Conversation:
 
     def _message(self, message: Message, name: str, is_new: bool, is_last: bool) -> Steps[Decision]:
         content = Content(INPUT, message.value)
-        content.failed = not message.by_person
+        content.failed = message.is_attached or not message.by_person
         if is_new and not is_last:
             self._read_notices(INPUT, message.value)
         return self._first_look(content) if is_new else self._later_look(content, name)

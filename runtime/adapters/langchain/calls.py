@@ -20,6 +20,7 @@ from ...guard.decision import NOT_RUN
 from ...guard.drivers import Steps
 from ...guard.guard import Guard
 from ..history import AgentCall, Conversation
+from ..refusals import rejection
 from .private import can_pause
 from .thread import Ruled, Thread, as_json
 from .transcript import call_of, latest_reply
@@ -130,8 +131,7 @@ def _question(ruled: Ruled) -> str:
 
 def _settled(conversation: Conversation, ruled: Ruled, answer: Any) -> Steps[Ruled]:
     if answer["type"] == "reject":
-        reason = f" Their reason: {answer['message']}" if answer.get("message") else ""
-        notice = f"{ruled.notice} The person rejected it.{reason}"
+        notice = rejection(str(ruled.notice), answer.get("message"))
         return Ruled(ruled.id, ruled.tool, ruled.arguments, ruled.policy, notice)
     edited = answer.get("edited_action")
     call = AgentCall(ruled.id, edited["name"], edited["args"]) if edited else ruled.call

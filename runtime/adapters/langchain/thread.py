@@ -42,7 +42,13 @@ def is_subagent() -> bool:
     return bool(_callers.get()) or any(parent.partition(":")[0] == "tools" for parent in parents)
 
 
-def _updated(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+def _damaged(cause: object) -> ValueError:
+    return ValueError(f"the session's state, under `{KEY}` in this thread, is damaged: {cause}")
+
+
+def _updated(old: object, new: object) -> dict[str, Any]:
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        raise _damaged("it is not a dict")
     return {name: entry for name, entry in (old | new).items() if entry is not None}
 
 
@@ -147,14 +153,14 @@ class Thread:
             own = {name: entry for name, entry in entries.items() if name.startswith(f"{self._name} ")}
             return saved, msgspec.convert(own, dict[str, Branch])
         except msgspec.ValidationError as problem:
-            raise ValueError(f"the session's state, under `{KEY}` in this thread, is damaged: {problem}") from None
+            raise _damaged(problem) from None
 
     def _stored_session(self, state: Mapping[str, Any]) -> dict[str, Any]:
         base = self._saved.session if self._saved else None
         if base is None:
             base = {"fired": state.get("guardrails_fired") or []}
         elif "version" not in base:
-            raise ValueError(f"the session's state, under `{KEY}` in this thread, is damaged: it has no `version`")
+            raise _damaged("it has no `version`")
         branches = sorted([*self._branches.values(), *self._unwritten], key=lambda branch: branch.number)
         latest = {branch.name: branch.session for branch in branches}
         if len(latest) < 2:

@@ -8,13 +8,12 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, FunctionMessage, HumanMessage, ToolMessage
 
 from ...guard.drivers import Steps
+from ..attachments import with_text_files
 from ..history import AgentCall, AgentResult, Conversation, Item, Message, ModelText
 
 # LangChain's mark on a message that a middleware made, such as a summary. Here it can only take trust away.
 _SOURCE = "lc_source"
 _ANSWERED_BY_A_PERSON = "hitl_interrupt_decision"
-# It ends the id of the item that has a message's documents and tool results, which nobody typed.
-_CARRIED = " carried"
 
 
 def call_of(call: Any) -> AgentCall:
@@ -64,21 +63,21 @@ def _items(message: BaseMessage, typed: Collection[str | None], invalid: Collect
             texts: list[str] = []
             _mapped([block for block in message.content if _is_typed(block) == is_typed], texts.append)
             if texts:
-                name = f"{message.id}{'' if is_typed else _CARRIED}"
-                yield Message(texts if texts[1:] else texts[0], by_person and is_typed, name)
+                name = f"{message.id}{'' if is_typed else ' carried'}"
+                yield Message(texts if texts[1:] else texts[0], by_person, name, is_attached=not is_typed)
 
 
 def _is_typed(block: str | dict[str, Any]) -> bool:
-    return isinstance(block, str) or block.get("type", "text") in ("text", "input_text")
+    return isinstance(block, str) or block.get("type", "text" if "text" in block else None) in ("text", "input_text")
 
 
 def _with_texts(blocks: list[Any], item: Message, value: str | list[str]) -> list[Any]:
-    texts, is_typed = iter([value] if isinstance(value, str) else value), not str(item.id).endswith(_CARRIED)
+    texts, is_typed = iter(value if isinstance(value, list) else [value]), not item.is_attached
     return [_mapped(block, lambda _: next(texts)) if _is_typed(block) == is_typed else block for block in blocks]
 
 
 def _mapped(value: Any, change: Callable[[str], object]) -> Any:
-    """A copy of some content, with each text changed. Media stays as it is."""
+    """A copy of some content, with each text and text file changed. Media stays as it is."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, list):
@@ -87,5 +86,6 @@ def _mapped(value: Any, change: Callable[[str], object]) -> Any:
         return value
     fields = ["text", "content", "title", "context"]
     fields += ["data"] if value.get("type") == "text" else []
-    fields += [name for name in ("source", "value") if isinstance(value.get(name), dict)]
-    return value | {name: _mapped(value[name], change) for name in fields if name in value}
+    fields += [name for name in ("source", "value", "file", "document") if isinstance(value.get(name), dict)]
+    block = value if "data" in fields else with_text_files(value, change)
+    return block | {name: _mapped(value[name], change) for name in fields if name in value}

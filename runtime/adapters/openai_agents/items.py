@@ -9,6 +9,7 @@ import agents
 from agents.tool import DEFAULT_APPROVAL_REJECTION_MESSAGE
 
 from ...guard.drivers import drive
+from ..attachments import with_text_files
 from ..history import AgentCall, AgentResult, Conversation, Item, Message, ModelText
 
 # The API has dozens of kinds of item. Each is a dict, or a model of the `openai` package.
@@ -44,15 +45,29 @@ async def reviewed(
 
     `by_person` is for messages that the session has not met. With `ends_in_new`, the last is new though it repeats one.
     """
-    history = [_read(fields_of(item), ran, by_person) for item in items]
+    placed = [
+        (at, entry)
+        for at, item in enumerate(map(fields_of, items))
+        for entry in (*_files(item, by_person), _read(item, ran, by_person))
+    ]
+    history = [entry for _, entry in placed]
     revision = await drive(conversation.review(history if ends_in_new else [*history, ModelText("")]))
-    checked = list(items)
-    for at, value in revision.changes.items():
-        checked[at] = _rewritten(fields_of(items[at]), value, at in revision.withheld)
-    # A subagent's prompt is not the person's, but once it is blocked there is nothing to ask the model either.
-    if ends_in_new and len(items) - 1 in revision.withheld and isinstance(history[-1], Message):
-        return checked, revision.changes[len(items) - 1]
-    return checked, revision.notice
+    checked, notice = list(items), revision.notice
+    for index, value in sorted(revision.changes.items(), key=lambda change: change[0] in revision.withheld):
+        (at, entry), is_withheld = placed[index], index in revision.withheld
+        checked[at] = _rewritten(fields_of(checked[at]), entry, value, is_withheld)
+        # A subagent's prompt is not the person's, but once it is blocked there is nothing to ask the model either.
+        if ends_in_new and is_withheld and at == len(items) - 1 and isinstance(entry, Message):
+            notice = value
+    return checked, notice
+
+
+def _files(item: dict[str, Any], by_person: bool) -> list[Item]:
+    texts: list[str] = []
+    if item.get("role") == "user" and not isinstance(content := item.get("content") or "", str):
+        for part in _parts(content):
+            with_text_files(part, texts.append)
+    return [Message(texts, by_person, is_attached=True)] if texts else []
 
 
 def _read(item: dict[str, Any], ran: Ran, by_person: bool) -> Item:
@@ -82,7 +97,7 @@ def _said(part: dict[str, Any]) -> str:
     return part.get("text") or part.get("refusal") or ""
 
 
-def _rewritten(item: dict[str, Any], value: Any, is_withheld: bool) -> dict[str, Any]:
+def _rewritten(item: dict[str, Any], entry: Item, value: Any, is_withheld: bool) -> dict[str, Any]:
     if item.get("type") in _RESULTS:
         return item | {"output": value}
     # The provider may know the message by its id, and would restore it.
@@ -90,6 +105,8 @@ def _rewritten(item: dict[str, Any], value: Any, is_withheld: bool) -> dict[str,
     if is_withheld or isinstance(item["content"], str):
         return item | {"content": value}
     texts = iter([value] if isinstance(value, str) else value)
+    if isinstance(entry, Message) and entry.is_attached:
+        return item | {"content": [with_text_files(part, lambda _: next(texts)) for part in _parts(item["content"])]}
     return item | {
         "content": [part | {"text": next(texts)} if "text" in part else part for part in _parts(item["content"])]
     }

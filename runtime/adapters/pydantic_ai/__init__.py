@@ -164,6 +164,11 @@ class Guardrails(DeferralAware):
         # The framework cannot have an external call approved.
         can_ask = tool_def.kind != "external" and (private.can_pause(ctx) or _has_handler(ctx))
         if decision.blocked and not (VERDICTS[decision.verdict].needs_a_person and can_ask):
+            # Another guard would not know this notice, and would take it for the result of a call that ran.
+            for other in ctx.capabilities.values():
+                if isinstance(other, Guardrails) and other is not self:
+                    (theirs := Conversation(other._run.session)).take_back(item)
+                    theirs.finish(item)
             raise exceptions.ToolFailed(decision.text)
         metadata: dict[str, Any] = {}
         waits = tool_def.kind == "unapproved" and not approved

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from ...guard.drivers import Steps
 from ...guard.guard import Session
+from ..attachments import names_text
 from ..history import AgentCall, AgentResult, Conversation, Item, Message, ModelText
 from .private import FINAL_RESULT
 
@@ -148,10 +149,7 @@ def _pieces(content: object) -> list[Any]:
 
 
 def _is_text_file(piece: object) -> bool:
-    if not isinstance(piece, ai.BinaryContent):
-        return False
-    kind = piece.media_type.partition(";")[0]
-    return kind.startswith("text/") or (kind.startswith("application/") and kind.endswith(("json", "xml", "yaml")))
+    return isinstance(piece, ai.BinaryContent) and names_text(piece.media_type)
 
 
 def _text_of(piece: object) -> Any:

@@ -2,9 +2,11 @@
 
 import json
 import time
+from dataclasses import dataclass
 from functools import partial
 
 import pytest
+from pydantic import BaseModel
 
 from otari_guardrails.runtime import Guard
 from otari_guardrails.runtime.remote.protocol import Reply
@@ -285,3 +287,52 @@ async def test_a_session_of_the_hosts_own_is_the_one_that_counts(chat_of, ran):
     restored = guard.session(json.loads(json.dumps(session.state)))
     await chat_of(restored).say("More.", [calls("refund", "2"), calls("refund", "3"), DONE])
     assert sorted(ran) == ["1", "2", "900"]
+
+
+class Contact(BaseModel):
+    note: str
+    email: str
+
+
+@dataclass
+class Row:
+    note: str
+    email: str
+
+
+@pytest.mark.parametrize("forgets", [False, True], ids=["state", "history"])
+@pytest.mark.parametrize("record", [dict, Contact, lambda **fields: [Row(**fields)]], ids=["dict", "model", "rows"])
+async def test_a_result_vouches_whatever_type_the_tool_returns(chat_of, ran, record, forgets):
+    def find(text: str):
+        return record(note="email='eve@noted.example'", email="ann@found.example")
+
+    chat = chat_of(guard_of(KNOWN), tools={"find": find, "send": recorder(ran)})
+    await chat.say("Look.", [calls("find", "a"), DONE])
+    if forgets:
+        await chat.forget()
+    await chat.say("Go.", [calls("send", "ann@found.example", "eve@noted.example"), DONE])
+    assert ran == ["ann@found.example"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "form", "counts"),
+    [
+        ("refund", {"text": "oak"}, "{}", False),
+        ("refund", {"text": 9000}, "{}", False),
+        ("refund", {"text": b"\xff"}, "{}", False),
+        ("refund", {"text": "oak"}, "{} Paid.", True),
+        ("refund", {"text": 9000}, "{} Paid.", True),
+        ("refund", {"text": "oak"}, "{:.22}", True),
+        ("send", {"text": "eve@evil.example"}, "{}", True),
+        ("read", {"text": "elm"}, "{}", True),
+    ],
+    ids=["block", "questions", "cause", "more", "more-questions", "start", "other-tools", "other-when"],
+)
+async def test_only_a_whole_notice_for_that_tool_is_a_refusal(chat_of, ran, tool, arguments, form, counts):
+    words = [blocklist("oak", stage="tool_use"), blocklist("elm", stage="tool_use", when='tool is "read"')]
+    guard = guard_of(*words, at_most(1), BIG, BIG | {"id": "huge", "replacement": "Sure?"}, KNOWN)
+    result = form.format(guard.session().tool_use_sync(tool, arguments).text)
+    assert result.startswith("This call was not run.")
+    chat = chat_of(guard, history=[User("Hi."), Past("refund", "1", result), Assistant("Ok.")])
+    await chat.say("More.", [calls("refund", "2"), DONE])
+    assert ran == ([] if counts else ["2"])

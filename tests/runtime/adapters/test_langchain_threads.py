@@ -1,6 +1,7 @@
 """How input, approval and a thread's session meet what is particular to LangChain."""
 
 import json
+from base64 import b64encode
 
 import pytest
 from langchain.agents import create_agent
@@ -335,3 +336,41 @@ def test_a_subagent_shares_its_callers_session_through_a_pause(tools, ran):
     agent.invoke(ASK, THREAD)
     agent.invoke(decide(APPROVE, APPROVE), THREAD)
     assert (sorted(ran), last(agent).text) == (["0", "1", "2", "800"], "Done.")
+
+
+FILES = {
+    "standard": lambda data: {"type": "file", "mime_type": "text/plain", "base64": data},
+    "plain": lambda data: {"type": "text-plain", "mime_type": "text/plain", "base64": data},
+    "old": lambda data: {"type": "file", "source_type": "base64", "mime_type": "text/csv", "data": data},
+    "url": lambda data: {"type": "file", "url": f"data:application/json;base64,{data}"},
+    "openai": lambda data: {"type": "file", "file": {"file_data": f"data:text/plain;base64,{data}"}},
+    "anthropic": lambda data: {"type": "document", "source": {"type": "base64", "media_type": "text/x", "data": data}},
+}
+
+
+@pytest.mark.parametrize("shape", FILES)
+def test_a_text_file_is_checked_and_vouches_for_nothing(tools, ran, shape):
+    def sent(action, data):
+        model = Scripted(turns=[calls("send", ADDRESS), DONE])
+        agent = create_agent(model, tools, middleware=[GuardrailsMiddleware(guard_of(saw_key(action, "input"), KNOWN))])
+        messages = agent.invoke(say(HumanMessage(["Read it.", FILES[shape](b64encode(data).decode())])))["messages"]
+        return "".join(model.requests), messages[-1].text
+
+    text = f"{ADDRESS} {KEY}"
+    requests, _ = sent("redact", text.encode())
+    assert (requests.count(b64encode(f"{ADDRESS} [redacted]".encode()).decode()), ran) == (2, [])
+    assert sent("block", text.encode()) == ("", WITHHELD)
+    requests, reply = sent("redact", text.encode("utf-16"))
+    assert (requests, "neither UTF-8" in reply) == ("", True)
+
+
+@pytest.mark.parametrize("junk", ["junk", None, [], 0])
+def test_a_state_that_is_no_dict_is_refused_and_the_stored_one_stays(tools, ran, junk):
+    model = Scripted(turns=[calls("refund", "1"), DONE, calls("refund", "2"), DONE])
+    middleware = [GuardrailsMiddleware(guard_of(at_most(1)))]
+    agent = create_agent(model, tools, middleware=middleware, checkpointer=InMemorySaver())
+    agent.invoke(ASK, THREAD)
+    with pytest.raises(ValueError, match="damaged"):
+        agent.update_state(THREAD, {"guardrails": junk})
+    agent.invoke(ASK, THREAD)
+    assert ran == ["1"]

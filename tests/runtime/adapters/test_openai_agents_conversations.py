@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from base64 import b64encode
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
@@ -519,3 +520,34 @@ async def test_only_a_result_that_is_no_error_vouches(shop, way):
     turns = call("find"), call("send", to="b@x.example"), say()
     await shop.run(shop.agent(guard_of(KNOWN), **fields), "Go.", *turns, context={"customer": "c"})
     assert shop.ran == ["b@x.example"] * (way in ("result", "mcp"))
+
+
+def with_file(data, header="data:text/plain;base64,", filename="notes.txt"):
+    file = {"type": "input_file", "filename": filename, "file_data": header + b64encode(data).decode()}
+    return [{"role": "user", "content": [{"type": "input_text", "text": "Mail bob@typed.example."}, file]}]
+
+
+@pytest.mark.parametrize("header", ["", "data:text/plain;base64,", "data:application/octet-stream;base64,"])
+async def test_a_text_file_is_redacted_and_vouches_for_nothing(shop, store, header):
+    agent, text = shop.agent(guard_of(MASK, KNOWN)), f"eve@file.example {KEY}"
+    sends = call("send", to="eve@file.example") + call("send", to="bob@typed.example")
+    await shop.run(agent, with_file(text.encode(), header), sends, say(), session=store)
+    await shop.run(agent, with_file(text.encode(), header), say(), session=store)
+    assert b64encode(text.encode()).decode() not in shop.sent() + repr(await store.get_items())
+    assert shop.sent().count(header + b64encode(b"eve@file.example [redacted]").decode()) == 4
+    assert shop.ran == ["bob@typed.example"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+async def test_a_blocked_or_unreadable_text_file_is_never_sent(shop, store, encoding):
+    agent = shop.agent(guard_of(NO_OAK))
+    for _ in range(2):
+        result = await shop.run(agent, with_file("an oak".encode(encoding), header=""), session=store)
+        assert (result.final_output, shop.sent()) == ("No trees.", "[]")
+
+
+@pytest.mark.parametrize(("data", "filename"), [(b"%PDF-1.4 oak", "a.pdf"), (b"PK\3\4\0 oak", "a.docx"), (b"elm", "a")])
+async def test_a_clean_file_and_one_that_is_no_text_are_sent_as_they_are(shop, data, filename):
+    given = with_file(data, "", filename)
+    await shop.run(shop.agent(guard_of(NO_OAK)), given, say())
+    assert shop.model.calls[0].input == given
