@@ -17,6 +17,7 @@ from ..diagnostics import catalogue
 from ..diagnostics.findings import Diagnostic, describe_place, escape, listed, quote
 from ..passes.entries import words_of
 from ..passes.globs import is_dead, shallower_twins
+from ..passes.terms import impossible_terms
 from ..regex import measure
 from ..regex.assertions import WORD_EDGES
 from ..regex.compiled import compile_pattern
@@ -91,6 +92,8 @@ def proved_warnings(policy: ir.Policy) -> Iterator[Diagnostic]:
 
 def _readable(sources: Sequence[ir.Rule]) -> Iterator[_Written]:
     for index, source in enumerate(sources):
+        if isinstance(source, ir.Check) and source.when and any(impossible_terms(source, source.when)):
+            continue  # its error says what is wrong
         with suppress(RegexError):
             written = _Written(source, from_source(index, source), list(texts_of(source)))
             for term in terms_of(source.when.tree) if isinstance(source, ir.Check) and source.when else ():

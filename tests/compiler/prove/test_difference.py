@@ -264,7 +264,7 @@ def test_one_changed_pattern_among_many(edit):
 
 def test_a_program_of_format_1_has_the_meaning_that_it_had():
     source, kept = ({"checks": [tools("send", when=f'not {word}args.to is "a*"')]} for word in ("", "any "))
-    document = json.loads(compile_policy(kept).to_bytes().partition(b"\n")[2].replace(b"not any ", b"not "))
+    document = json.loads(compile_policy(kept).to_bytes().partition(b"\n")[2].replace(b"any args", b"args"))
     stored = Side(Program(document))
     for new, relation in ((source, "stricter"), (kept, "same")):
         relations = {stage.relation for stage in compare(stored, Side(compile_policy(new)))}
