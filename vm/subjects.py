@@ -12,7 +12,18 @@ from functools import cache
 
 from . import limits
 from .errors import TooLarge, Unchecked
-from .text.values import EDGES, SCALARS, SPACES, STRUCTURE, json_text, leaves_of, spelt, utf8
+from .text.values import (
+    BASE64_KEYS,
+    EDGES,
+    SCALARS,
+    SPACES,
+    STRUCTURE,
+    WRITTEN_BASE64_KEYS,
+    json_text,
+    leaves_of,
+    spelt,
+    utf8,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,9 +82,7 @@ class Content:
                     break
             else:
                 text = json_text(data)
-                if not (
-                    "\\" in text or "[" in text or text.rfind("{") or "blob" in data or "data" in data or self.asides
-                ):
+                if BASE64_KEYS.isdisjoint(data) and not ("\\" in text or "[" in text or text.rfind("{") or self.asides):
                     return text
         leaves, literals, blocks, _ = self._leaves or self._read()
         if sight & STRUCTURE and type(self.data) is not str:
@@ -88,7 +97,7 @@ class Content:
         if is_all and "\\" not in joined and not blocks:
             self._is_plain = not (may_nest and self._may_hold_json(leaves))
             # JSON with no escape shows each of its strings as it is, unless that is base64.
-            if self._is_plain or not (sight & (STRUCTURE | EDGES) or '"blob"' in joined or '"data"' in joined):
+            if self._is_plain or not (sight & (STRUCTURE | EDGES) or any(key in joined for key in WRITTEN_BASE64_KEYS)):
                 return joined
         return self.views().scannable(sight)
 

@@ -30,7 +30,7 @@ def _changed(written: str | bytes, labels: list[Any], change: Callable[[Any], An
         header, data = ("", written) if isinstance(written, bytes) else _decoded(written)
     except ValueError:
         return change(written)  # it is no base64, so it is text as it stands
-    text = _text_in(data)
+    text = utf8_text(data)
     if text is None and not any(map(names_text, [header.removeprefix("data:"), *labels])):
         return written
     content = data if text is None else text
@@ -56,7 +56,7 @@ def _is_url(value: object) -> bool:
     return isinstance(value, str) and value[:5].lower() == "data:"
 
 
-def _text_in(data: bytes) -> str | None:
+def utf8_text(data: bytes) -> str | None:
     try:
         return None if b"\0" in data or data.startswith(b"%PDF-") else data.decode()
     except UnicodeDecodeError:

@@ -438,6 +438,25 @@ def test_an_unreadable_object_is_named_and_a_kind_of_date_is_read():
     assert not BLOCKS.tool_output_sync("t", [type("Stamp", (datetime.datetime,), {})(2024, 1, 2)]).blocked
 
 
+@pytest.mark.parametrize("written", [lambda block: block, lambda block: [block], json.dumps])
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda data: {"type": "file", "mime_type": "text/plain", "base64": data},
+        lambda data: {"type": "file", "source_type": "base64", "mime_type": "text/csv", "data": data},
+        lambda data: {"type": "input_file", "filename": "a.txt", "file_data": f"data:text/plain;base64,{data}"},
+        lambda data: {"type": "file", "file": {"file_data": f"data:text/plain;base64,{data}"}},
+    ],
+)
+def test_a_text_file_in_a_frameworks_block_is_read(block, written):
+    def holding(text):
+        return written(block(base64.b64encode(text.encode()).decode()))
+
+    assert BLOCKS.tool_output_sync("t", holding(f"key {KEY}")).blocked
+    assert REDACTS.tool_output_sync("t", holding(f"key {KEY}")).text == holding("key [redacted]")
+    assert BLOCKS.tool_output_sync("t", holding("no key")).verdict == "allow"
+
+
 def test_a_field_that_is_only_called_blob_is_text():
     value = {"blob": "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"}
     assert BLOCKS.tool_output_sync("t", value).text is value

@@ -11,6 +11,7 @@ import json
 import re
 
 from ..errors import Unchecked
+from .values import BASE64_KEYS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ _MEDIA = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _HEADER_BYTES = 16
-_BLOCK_TYPES = ("image", "audio", "base64")
+_BLOCK_TYPES = ("image", "audio", "base64", "file", "text-plain")
+_DATA_URL = re.compile(r"(?i)data:[^,]{0,200};base64,")
 _LABELS = frozenset(["mimeType", "mime_type", "media_type"])
 _URL_SAFE = str.maketrans("-_", "+/", "\r\n=")
 # Long enough that compressed data hardly ever holds one by chance.
@@ -75,7 +77,8 @@ class Base64:
     """
 
     def __init__(self, written: str, declared: bool) -> None:
-        bare = written.translate(_URL_SAFE)
+        self._header = url[0] if (url := _DATA_URL.match(written)) else ""
+        bare, declared = written[len(self._header) :].translate(_URL_SAFE), declared or bool(url)
         self._data = binascii.a2b_base64(bare + "=" * (-len(bare) % 4), strict_mode=True)
         self.is_certain = declared or _is_media(self._data)
         if _is_media(self._data):
@@ -85,15 +88,15 @@ class Base64:
             self.readable = text_in(self._data) if declared else self._data.decode(errors="replace")
 
     def holding(self, text: str) -> str:
-        return binascii.b2a_base64(with_text(self._data, text), newline=False).decode()
+        return self._header + binascii.b2a_base64(with_text(self._data, text), newline=False).decode()
 
 
 def blocks_in(objects: Iterable[dict[Any, Any]]) -> dict[str, Base64]:
-    """The base64 of each embedded resource, image or sound among these, by how it is written."""
+    """The base64 of each embedded resource, file, image or sound among these, by how it is written."""
     found = {}
     for fields in objects:
         is_media = fields.get("type") in _BLOCK_TYPES
-        for written in (fields.get("blob"), is_media and fields.get("data")):
+        for written in map(fields.get, BASE64_KEYS if is_media else ("blob", "file_data")):
             if written and isinstance(written, str):
                 try:
                     is_resource = "uri" in fields and not re.fullmatch("[0-9a-f]+", written)

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 LINES, STRUCTURE, SPACES, EDGES = 1, 2, 4, 8
 LITERALS = {True: "true", False: "false", None: "null"}
 CONTAINERS = frozenset([dict, list, tuple])
+# The keys under which a content block may hold a file.
+BASE64_KEYS = frozenset(["blob", "data", "base64", "file_data"])
+WRITTEN_BASE64_KEYS = tuple(f'"{key}"' for key in BASE64_KEYS)
 SCALARS = frozenset([int, float, bool, type(None)])
 
 # Past this many values, a list that is shared many times over, or holds itself, is worth looking for.
@@ -111,8 +114,8 @@ def leaves_of(root: dict[Any, Any] | list[Any], most: int | None) -> Leaves | No
     if count * size > limits.CONTENT_BYTES and count * max(map(len, keys), default=0) > limits.CONTENT_BYTES:
         size += sum(len(str(key)) for node in nodes if type(node) is dict for key in node)  # each use is written out
     blocks = []
-    if "blob" in keys or "data" in keys:
-        blocks = [node for node in nodes if type(node) is dict and ("blob" in node or "data" in node)]
+    if not BASE64_KEYS.isdisjoint(keys):
+        blocks = [node for node in nodes if type(node) is dict and not node.keys().isdisjoint(BASE64_KEYS)]
     return leaves, literals, blocks, size
 
 

@@ -19,7 +19,7 @@ from ..errors import Unchecked
 from . import documents
 from .documents import Form
 from .escapes import Reading, coded_lines, decodings
-from .values import LINES, LITERALS, SPACES, STRUCTURE, json_text, too_many_values
+from .values import LINES, LITERALS, SPACES, STRUCTURE, WRITTEN_BASE64_KEYS, json_text, too_many_values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Views:
                     written = documents.distinct_leaves(leaf)
                     literals |= {word: written.pop(word) for word in LITERALS.values() if word in written}
                     inner.update(zip(map(documents.leaf_of, written), written.values(), strict=True))
-                    if '"blob"' in written or '"data"' in written:
+                    if any(key in written for key in WRITTEN_BASE64_KEYS):
                         from .binary import blocks_in_json
 
                         blocks |= blocks_in_json(leaf)

@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from ...guard.drivers import Steps
 from ...guard.guard import Session
-from ..attachments import names_text
+from ..attachments import names_text, utf8_text
 from ..history import AgentCall, AgentResult, Conversation, Item, Message, ModelText
 from .private import FINAL_RESULT
 
@@ -98,7 +98,7 @@ class History:
         if (name := _words_field(part)) is None:
             return []
         pieces = _pieces(getattr(part, name))
-        files = [Message(it.data.decode(errors="replace"), by_person=False) for it in pieces if _is_text_file(it)]
+        files = [Message(_file_content(it.data), by_person=False) for it in pieces if _is_text_file(it)]
         texts = [text for piece in pieces if (text := _text_of(piece)) is not None]
         by_person = by_person and isinstance(part, UserPromptPart | ai.SpeechPart)
         return [*files, Message(texts[0] if len(texts) == 1 else texts, by_person)] if texts else [*files]
@@ -146,6 +146,11 @@ def _words_field(part: Any) -> str | None:
 
 def _pieces(content: object) -> list[Any]:
     return list(content) if isinstance(content, Sequence) and not isinstance(content, str) else [content]
+
+
+def _file_content(data: bytes) -> Any:
+    """A text file in another encoding stays bytes, which are unchecked."""
+    return data if (text := utf8_text(data)) is None else text
 
 
 def _is_text_file(piece: object) -> bool:
