@@ -41,21 +41,12 @@ def run(
     answers: Mapping[int, Answer] | None = None,
     *,
     trace: bool = False,
+    adds_facts: bool = True,
 ) -> Outcome:
     """`mode` overrides that of each rule's file. With `answers`, even none, the run does not suspend."""
-    if program.facts and state is not None and type(subject) is Content and (facts := program.facts_in(subject)):
-        return _remembering()(facts, subject, state, partial(_run, program, subject, state, mode, answers, trace))
-    return _run(program, subject, state, mode, answers, trace)
-
-
-def _run(
-    program: Program,
-    subject: Content | Evidence,
-    state: State | None,
-    mode: str | None,
-    answers: Mapping[int, Answer] | None,
-    trace: bool,
-) -> Outcome:
+    if program.facts and adds_facts and state and type(subject) is Content and (facts := program.facts_in(subject)):
+        decide = partial(run, program, subject, state, mode, answers, trace=trace, adds_facts=False)
+        return _remembering()(facts, subject, state, decide)
     entry = program.entries.get(subject.place.name)
     candidates: dict[int, Any] = {}
     scanned = 0

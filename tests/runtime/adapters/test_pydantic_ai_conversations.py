@@ -560,3 +560,9 @@ async def test_a_history_from_a_browser():
     for _ in range(2):
         assert await post(f"Write to {ANN}.", sends(ANN)) == "Done."
     assert talk.sent == [ANN]
+
+
+async def test_a_text_file_in_another_encoding_is_not_sent_unread():
+    agent = Agent("test", capabilities=[Guardrails(guard_of(blocklist("quince", stage="input", on_fail="redact")))])
+    result = await agent.run(["Read it.", ai.BinaryContent("a quince".encode("utf-16"), media_type="text/plain")])
+    assert result.output.startswith("[A guardrail withheld this message: ")
