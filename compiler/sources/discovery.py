@@ -172,7 +172,12 @@ def _expand(path: str) -> tuple[list[str], list[tuple[str, str]]]:
 def _list_policy_folder(listing: Listing, root: str, prefix: str, *, user: bool) -> None:
     found, unread = _scan_policy_folder(root)
     start = len(root.rstrip(os.sep)) + 1
-    listing.files += [SourceFile(prefix + path[start:], os.path.realpath(path), user) for path in found]
+    # A hook does this at every call, so each folder is resolved once.
+    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, found))}
+    for path in found:
+        folder, name = os.path.split(path)
+        real = os.path.realpath(path) if os.path.islink(path) else os.path.join(folders[folder], name)
+        listing.files.append(SourceFile(prefix + path[start:], real, user))
     listing.unread += [(_portable(prefix + path[start:]), reason) for path, reason in unread]
 
 

@@ -19,17 +19,17 @@ if TYPE_CHECKING:
     from ..payloads import Fields
     from .harness import Harness
 
-# Each one's module and class. A module is imported when it is first needed.
-HARNESSES = {
-    "claude-code": ("claude_code", "ClaudeCode"),
-    "codex": ("codex", "Codex"),
+# Each one's module, which is imported when it is first needed; its class; and the keys that give its payloads away.
+HARNESSES: dict[str, tuple[str, str, set[str]]] = {
+    "claude-code": ("claude_code", "ClaudeCode", set()),
+    "codex": ("codex", "Codex", {"turn_id", "model"}),
 }
 DEFAULT = next(iter(HARNESSES))
 
 
 @cache
 def harness_named(name: str) -> Harness:
-    module, class_name = HARNESSES[name]
+    module, class_name, _ = HARNESSES[name]
     harness: Harness = getattr(__import__(module, globals(), level=1, fromlist=[class_name]), class_name)(name)
     return harness
 
@@ -39,7 +39,8 @@ def every_harness() -> list[Harness]:
 
 
 def sender_of(payload: Fields) -> Harness:
-    return next((harness for harness in every_harness() if harness.sent(payload)), harness_named(DEFAULT))
+    """For a payload that came with no `--harness`."""
+    return harness_named(next((name for name, row in HARNESSES.items() if row[2] and row[2] <= set(payload)), DEFAULT))
 
 
 def step_in(payload: Fields, harness: Harness, too_deep: Collection[str] = ()) -> Step:

@@ -68,9 +68,6 @@ class Codex(Harness):
     reply_marks = (b'"assistant"',)
     polls = {"write_stdin": ("session_id",), "wait": ("cell_id",)}
 
-    def sent(self, payload: Fields) -> bool:
-        return "turn_id" in payload and "model" in payload
-
     def effects(self, tool: str, arguments: object) -> list[Effect]:
         [(moment, text)], folder = super().effects(tool, arguments), text_in(arguments, *_FOLDER_KEYS)
         if not moment.has_command:

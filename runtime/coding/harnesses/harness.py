@@ -82,10 +82,6 @@ class Harness:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def sent(self, payload: Fields) -> bool:
-        """Whether a payload that came with no `--harness` is this one's."""
-        return False
-
     def read_call(self, step: Step, tool: str, arguments: object) -> None:
         step.moments += self.tools[tool].moments
         try:

@@ -30,9 +30,6 @@ class Heron(Harness):
     stop_event = "AfterTurn"
     settings_file = ".heron/hooks.json"
 
-    def sent(self, payload):
-        return "heron_version" in payload
-
     def replaced_result(self, step, ruling, is_clean):
         return {"instead": ruling.passed_on}
 """
@@ -50,7 +47,7 @@ def checkout(tmp_path, monkeypatch):
 def heron(tmp_path, monkeypatch):
     (tmp_path / "heron.py").write_text(HERON)
     monkeypatch.setattr(harnesses, "__path__", [*harnesses.__path__, str(tmp_path)])
-    monkeypatch.setitem(harnesses.HARNESSES, "heron", ("heron", "Heron"))
+    monkeypatch.setitem(harnesses.HARNESSES, "heron", ("heron", "Heron", {"heron_version"}))
     yield
     harnesses.harness_named.cache_clear()
     sys.modules.pop(f"{harnesses.__name__}.heron", None)

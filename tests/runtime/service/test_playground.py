@@ -57,6 +57,15 @@ def test_the_page_in_a_browser():
         api.expect(page.locator("#verdict mark")).to_have_text([KEY], timeout=30_000)
         api.expect(page.locator("#verdict")).to_contain_text(HOSTILE)
 
+        rule = {"stage": "tool_use", "type": "tool_pattern", "tools": ["*"], "when": "args.n > context.most"}
+        page.fill("#source", json.dumps({"checks": [rule | {"on_fail": "ask"}]}))
+        page.select_option("#stage", "tool_use")
+        page.fill("#sample", '{"n": 9}')
+        page.fill("#context", "most=10")
+        api.expect(page.locator("#outcome")).to_have_text("allowed", timeout=30_000)
+        page.fill("#context", "most=5")
+        api.expect(page.locator("#outcome")).to_have_text("put to a person", timeout=30_000)
+
         page.fill("#source", json.dumps({HOSTILE: 1}))
         api.expect(page.locator("#findings")).to_contain_text("<img src=x", timeout=30_000)
         api.expect(page.locator("#outcome")).to_have_text("not run")
