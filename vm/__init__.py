@@ -44,7 +44,9 @@ def run(
     adds_facts: bool = True,
 ) -> Outcome:
     """`mode` overrides that of each rule's file. With `answers`, even none, the run does not suspend."""
-    if program.facts and adds_facts and state and type(subject) is Content and (facts := program.facts_in(subject)):
+    if program.facts and adds_facts and type(subject) is Content and (facts := program.facts_in(subject)):
+        if state is None:
+            raise SessionRequiredError(subject.place.name)
         decide = partial(run, program, subject, state, mode, answers, trace=trace, adds_facts=False)
         return _remembering()(facts, subject, state, decide)
     entry = program.entries.get(subject.place.name)

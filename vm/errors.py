@@ -9,9 +9,7 @@ class SessionRequiredError(RuntimeError):
     """A stage whose conditions need a session was run with none."""
 
     def __str__(self) -> str:
-        return (
-            f"a check on `{self.args[0]}` uses `fired` or another term that needs memory: run it on `guard.session()`"
-        )
+        return f"`{self.args[0]}` reads or feeds `fired` or another term that needs memory: run it on `guard.session()`"
 
 
 class Unchecked(Exception):

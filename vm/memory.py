@@ -261,6 +261,7 @@ def _learn_input(facts: Sequence[Fact], content: Content, state: State, outcome:
         try:
             text = "\n".join(_passed_on(content, outcome).views().plain)
         except Unchecked:
+            _keep(state, FROM_INPUT.name, [], are_all=False)
             return
         _keep(state, FROM_INPUT.name, *written_values(text, limits.REMEMBERED_VALUES))
 
@@ -271,10 +272,8 @@ def _learn_result(facts: Sequence[Fact], result: Content, state: State, outcome:
             values: list[str] | None
             try:
                 values = _vouched_for(fact, result, outcome) if outcome is not None and outcome.verdict.passes else []
-            except Unchecked:
-                values = []
-            except TooLarge:
-                values = None
+            except (Unchecked, TooLarge):
+                values = None  # the model may have been shown any value
             with state.lock:
                 echoes = _ARGUMENTS_OF + fact.key
                 if values is None or echoes in state.overflowed:

@@ -156,7 +156,7 @@ class Content:
 
     def _values_in_json(self, path: Sequence[str]) -> list[str]:
         views = self.views()
-        if not views.has_fields() and views.text().lstrip().startswith("{"):
+        if not views.has_fields() and _opens_as_object(views.text()):
             # A host may repair them and run the call, so they must not count as missing.
             raise Unchecked("the arguments are not valid JSON, so a condition on them cannot be tested")
         if len(values := views.values(path)) > limits.TERM_VALUES:
@@ -211,3 +211,8 @@ class Evidence:
         self.ignore_case = ignore_case
         self.max_judges = max_judges
         self.unreadable = unreadable
+
+
+def _opens_as_object(text: str) -> bool:
+    """Perhaps in a list or in a code fence, as models sometimes write arguments."""
+    return text.lstrip().removeprefix("```").removeprefix("json").lstrip().lstrip("[ \t\r\n").startswith("{")

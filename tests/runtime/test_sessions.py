@@ -103,6 +103,29 @@ def test_a_term_that_needs_a_session_is_never_silently_false(when):
         verdicts(guard_of(rule(when)), 1)
 
 
+def test_what_a_session_must_learn_from_is_not_passed_without_one():
+    guard = guard_of(rule('args.amount in [input, result("find").id]'))
+    for unseen in (lambda: guard.input_sync("a"), lambda: guard.tool_output_sync("find", {"id": "a"})):
+        with pytest.raises(SessionRequiredError):
+            unseen()
+    assert guard.tool_output_sync("other", "a").verdict == "allow"
+
+
+def test_a_miss_is_undecided_after_content_that_could_not_be_read():
+    guard = guard_of(rule('args.amount in [input, result("find").id]'))
+    after_input, after_result = guard.session(), guard.session()
+    after_input.input_sync("a".encode("utf-16"))
+    after_result.tool_output_sync("find", {"id": "a", "more": iter([1])})
+    for session in (after_input, after_result):
+        assert [error.kind for error in session.tool_use_sync("pay", {"amount": "a"}).errors] == ["undecided"]
+
+
+@pytest.mark.parametrize("arguments", ['```json\n{"amount": 900}\n```', '```\n{"amount": 900}', '[{"amount": 900}'])
+def test_arguments_that_a_host_could_repair_are_unchecked(arguments):
+    decision = guard_of(rule("args.amount > 500")).tool_use_sync("pay", arguments)
+    assert decision.blocked and [error.kind for error in decision.errors] == ["unchecked"]
+
+
 def test_context_is_never_a_glob_and_is_not_stored():
     guard = guard_of(rule("args.amount not in [context.usual]"))
     session = guard.session(context={"usual": "a*"})
